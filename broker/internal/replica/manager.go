@@ -1,0 +1,189 @@
+// Package replica keeps a broker's replicas: which it leads and follows, the streams between
+// followers and leaders, and the in-sync replicas (ISR) of the partitions that it leads.
+//
+// A follower holds one stream to each broker that it follows, and subscribes there to each
+// partition, saying where its log ends. From that a leader judges who is in sync, and proposes
+// changes to the controller. The outcome arrives as all metadata does, in the next image.
+//
+// An idle partition costs a few small values in memory: no goroutine, no timer and no traffic. Its
+// metadata is read from the image and not copied, and whatever needs work is listed in a set, which
+// one goroutine serves for all partitions:
+//
+//	proposeLoop  sends ISR proposals, and repeats those that failed
+//	lagLoop      looks for followers that have fallen behind
+//	reportLoop   reports the logs of partitions that await an election of the best log
+//	streamLoop   starts and stops a followLoop for each broker that is followed
+//
+// One mutex guards all of it. It is never held across I/O.
+package replica
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/proto/metadatapb"
+	"github.com/balsa/balsa/proto/nodepb"
+	"github.com/balsa/balsa/publisher"
+)
+
+const (
+	defaultLagTime = 30 * time.Second
+	// maxPerRequest bounds the partitions in one request to the controller.
+	maxPerRequest = 4096
+	// submitTimeout bounds the wait for one such request. All of them are safe to repeat.
+	submitTimeout = 10 * time.Second
+	// noBrokerEpoch stands for a broker epoch that is not known.
+	noBrokerEpoch int64 = -1
+)
+
+// Config sets up a replica manager.
+type Config struct {
+	BrokerID int32
+	// LagTime is how long a follower may stay behind before it is dropped from the ISR, as Kafka's
+	// replica.lag.time.max.ms. It is checked twice in that time. Zero means 30 seconds.
+	LagTime time.Duration
+	// Dial opens a connection whose other end the leader passes to ServeFollower. The connection
+	// must outlive ctx.
+	Dial func(ctx context.Context, leader image.Broker) (net.Conn, error)
+	// Submit takes a request to the active controller, trying until ctx ends. It returns the
+	// failure of a whole request as a *nodepb.Error.
+	Submit func(ctx context.Context, request *nodepb.SubmitRequest) (*nodepb.SubmitResponse, error)
+	// Logger may be nil.
+	Logger *slog.Logger
+	// Metrics may be nil.
+	Metrics prometheus.Registerer
+}
+
+// ReplicaManager keeps the replicas of one start of a broker. Its methods are safe for concurrent use.
+type ReplicaManager struct { //nolint:revive // Kafka's name for it
+	config  Config
+	logger  *slog.Logger
+	metrics *metrics
+	started time.Time
+
+	mu    sync.Mutex
+	image *image.MetadataImage
+	// incarnation and brokerEpoch come from this broker's registration in the first image.
+	incarnation metadatapb.UUID
+	brokerEpoch int64
+	partitions  map[partitionID]*partition
+	leading     leading
+	following   following
+	proposals   proposals
+	reports     reports
+}
+
+var _ publisher.ReplicaManager = (*ReplicaManager)(nil)
+
+// NewReplicaManager returns a manager that has no replicas. It takes in images and serves followers
+// from now on, and reaches out to other nodes while Run runs.
+func NewReplicaManager(config Config) *ReplicaManager {
+	config.LagTime = cmp.Or(config.LagTime, defaultLagTime)
+	m := &ReplicaManager{
+		config:      config,
+		logger:      cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
+		started:     time.Now(),
+		image:       image.Empty(),
+		brokerEpoch: noBrokerEpoch,
+		partitions:  map[partitionID]*partition{},
+		leading:     newLeading(),
+		following:   newFollowing(),
+		proposals:   newProposals(),
+		reports:     newReports(),
+	}
+	m.metrics = newMetrics(config.Metrics, m)
+	return m
+}
+
+// Run does the manager's work until ctx ends, and returns when its goroutines have. Call it once.
+func (m *ReplicaManager) Run(ctx context.Context) {
+	var group sync.WaitGroup
+	for _, loop := range [...]func(context.Context){m.proposeLoop, m.lagLoop, m.reportLoop, m.streamLoop} {
+		group.Go(func() { loop(ctx) })
+	}
+	group.Wait()
+}
+
+// ApplyChanges implements [publisher.ReplicaManager]. The first image must hold the registration of
+// this start of the broker.
+func (m *ReplicaManager) ApplyChanges(img *image.MetadataImage, changes publisher.ReplicaChanges) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	newController := img.Provenance().Controller.Epoch != m.image.Provenance().Controller.Epoch
+	m.image = img
+	m.noteRegistration()
+
+	for _, replica := range changes.Deleted {
+		p := m.local(replica)
+		m.stepDown(p)
+		m.unfollow(p)
+		m.reports.forget(p)
+		delete(m.partitions, p.id)
+	}
+	for _, replica := range changes.Leaders {
+		p := m.local(replica)
+		m.unfollow(p)
+		m.reports.forget(p)
+		m.lead(p, m.metadata(p))
+	}
+	for _, replica := range changes.Followers {
+		p := m.local(replica)
+		state := m.metadata(p)
+		m.stepDown(p)
+		m.follow(p, state)
+		m.noteElection(p, state)
+	}
+
+	if len(changes.Brokers) > 0 {
+		m.reviewUnderReplicated()
+		m.following.redial(changes.Brokers)
+	}
+	if newController || slices.Contains(changes.Brokers, m.config.BrokerID) {
+		m.reports.repeat()
+	}
+	return nil
+}
+
+// noteRegistration takes this broker's epoch from the image. If another process has registered
+// under its id, it keeps its old epoch, by which the controller and the leaders can refuse it.
+// It needs mu.
+func (m *ReplicaManager) noteRegistration() {
+	self, registered := m.image.Cluster().Broker(m.config.BrokerID)
+	if registered && (m.brokerEpoch == noBrokerEpoch || self.Incarnation == m.incarnation) {
+		m.incarnation, m.brokerEpoch = self.Incarnation, self.Epoch
+	}
+}
+
+// local finds a replica's partition, or adds it. It needs mu.
+func (m *ReplicaManager) local(replica publisher.Replica) *partition {
+	id := partitionID{replica.Topic.ID(), replica.Index}
+	p := m.partitions[id]
+	if p == nil {
+		p = &partition{id: id, leaderEpoch: noEpoch, source: image.NoLeader}
+		m.partitions[id] = p
+	}
+	return p
+}
+
+// metadata returns a local partition's state in the current image. It needs mu.
+func (m *ReplicaManager) metadata(p *partition) image.Partition {
+	state, _ := m.image.Topics().ByID(p.id.topic).Partition(p.id.index)
+	return state
+}
+
+// now reads a clock that takes a third of the memory of a time.Time.
+func (m *ReplicaManager) now() time.Duration { return time.Since(m.started) }
+
+func (m *ReplicaManager) submit(ctx context.Context, request *nodepb.SubmitRequest) (*nodepb.SubmitResponse, error) {
+	ctx, cancel := context.WithTimeout(ctx, submitTimeout)
+	defer cancel()
+	return m.config.Submit(ctx, request)
+}

@@ -1,0 +1,178 @@
+package replica
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/balsa/balsa/internal/notify"
+)
+
+// The pause before a stream is dialled again doubles from the one to the other.
+const (
+	minRedialPause = 20 * time.Millisecond
+	maxRedialPause = time.Second
+)
+
+// outbound is the follower's end of the stream between one start of this broker and one of a
+// leader. It outlives its connections.
+type outbound struct {
+	leaderID                       int32
+	leaderBrokerEpoch, brokerEpoch int64
+	stop                           context.CancelFunc
+	// wake rings when there is something to send, or a reason to dial without delay.
+	wake notify.Bell
+
+	// open is set while a leader has accepted a connection. It needs mu, and so does unsent.
+	open bool
+	// unsent has the partitions whose subscription has changed since that connection last heard.
+	unsent set[partitionID]
+}
+
+// followLoop connects to a leader again and again, until ctx ends.
+func (m *ReplicaManager) followLoop(ctx context.Context, stream *outbound) {
+	backoff := notify.Backoff{Min: minRedialPause, Max: maxRedialPause}
+	var warned time.Time
+	for {
+		began := time.Now()
+		err := m.connect(ctx, stream)
+		if ctx.Err() != nil {
+			return
+		}
+		if time.Since(warned) > time.Minute {
+			warned = time.Now()
+			m.logger.Warn("no replication stream to a leader; still trying", "leader", stream.leaderID, "error", err)
+		}
+		if time.Since(began) > maxRedialPause {
+			backoff.Reset()
+		}
+		if backoff.Sleep(ctx, stream.wake) != nil {
+			return
+		}
+	}
+}
+
+// connect runs one connection, and returns why it ended.
+func (m *ReplicaManager) connect(ctx context.Context, stream *outbound) error {
+	conn, err := m.dial(ctx, stream.leaderID)
+	if err != nil {
+		return err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	defer closeWith(ctx, conn)()
+	group.Go(func() error {
+		if err := greet(conn, stream.brokerEpoch); err != nil {
+			return err
+		}
+		group.Go(func() error { return listen(conn) })
+		m.setOpen(stream, true)
+		defer m.setOpen(stream, false)
+		return m.speak(ctx, conn, stream)
+	})
+	return group.Wait()
+}
+
+func (m *ReplicaManager) dial(ctx context.Context, leaderID int32) (net.Conn, error) {
+	m.mu.Lock()
+	leader, registered := m.image.Cluster().Broker(leaderID)
+	m.mu.Unlock()
+	if !registered {
+		return nil, errors.New("it is not registered")
+	}
+	ctx, cancel := context.WithTimeout(ctx, streamTimeout)
+	defer cancel()
+	return m.config.Dial(ctx, leader)
+}
+
+func greet(conn net.Conn, brokerEpoch int64) error {
+	if err := send(conn, frame{kind: frameOpen, version: streamVersion, brokerEpoch: brokerEpoch}); err != nil {
+		return err
+	}
+	accept, err := receive(conn, frameAccept)
+	if err != nil {
+		return fmt.Errorf("it did not accept the stream: %w", err)
+	}
+	if accept.version != streamVersion {
+		return fmt.Errorf("it speaks version %d, and this release needs %d", accept.version, streamVersion)
+	}
+	return nil
+}
+
+// setOpen notes that a connection begins or ends. A new one has heard of no subscription.
+func (m *ReplicaManager) setOpen(stream *outbound, open bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	stream.open, stream.unsent = open, nil
+	if !open {
+		return
+	}
+	for id, p := range m.partitions {
+		if p.source == stream.leaderID {
+			stream.unsent.add(id)
+		}
+	}
+}
+
+// listen reads what the leader sends, until it fails or falls silent.
+func listen(conn net.Conn) error {
+	for {
+		if _, err := receive(conn, framePing); err != nil {
+			return err
+		}
+	}
+}
+
+// speak sends subscriptions as they change, and pings.
+func (m *ReplicaManager) speak(ctx context.Context, conn net.Conn, stream *outbound) error {
+	ticker := time.NewTicker(pingInterval)
+	defer ticker.Stop()
+	err := m.sendSubscriptions(conn, stream)
+	for err == nil {
+		select {
+		case <-ctx.Done():
+			err = context.Cause(ctx)
+		case <-ticker.C:
+			err = send(conn, frame{kind: framePing})
+		case <-stream.wake:
+			err = m.sendSubscriptions(conn, stream)
+		}
+	}
+	return err
+}
+
+func (m *ReplicaManager) sendSubscriptions(conn net.Conn, stream *outbound) error {
+	m.mu.Lock()
+	unsent := stream.unsent.take()
+	m.mu.Unlock()
+	for ids := range unsent.chunks(maxSubscriptions) {
+		if err := send(conn, frame{kind: frameSubscribe, subscriptions: m.subscriptions(stream, ids)}); err != nil {
+			return err
+		}
+		// On a slow link the ticker's turn may be far off, and the leader speaks only when pinged.
+		if len(ids) == maxSubscriptions {
+			if err := send(conn, frame{kind: framePing}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// subscriptions says how these partitions stand towards a stream's leader now.
+func (m *ReplicaManager) subscriptions(stream *outbound, ids []partitionID) []subscription {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	subscriptions := make([]subscription, len(ids))
+	for i, id := range ids {
+		if p := m.partitions[id]; p != nil && p.source == stream.leaderID {
+			subscriptions[i] = subscription{id: id, leaderEpoch: p.leaderEpoch, end: p.log.end()}
+		} else {
+			subscriptions[i] = subscription{id: id, leaderEpoch: noEpoch}
+		}
+	}
+	return subscriptions
+}

@@ -1,0 +1,107 @@
+package replica
+
+import (
+	"context"
+	"maps"
+	"time"
+
+	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/proto/nodepb"
+)
+
+// reportInterval is how often reports are repeated. The controller keeps them only in memory.
+const reportInterval = time.Second
+
+// reports is the work of the reportLoop.
+type reports struct {
+	ready notify.Bell
+	// awaited has the replicas whose logs the controller needs to know before it elects a leader.
+	awaited set[*partition]
+	// due has those of them that are to be reported now.
+	due set[*partition]
+}
+
+func newReports() reports { return reports{ready: notify.NewBell()} }
+
+func (r *reports) forget(p *partition) {
+	r.awaited.remove(p)
+	r.due.remove(p)
+}
+
+// repeat makes every report due again.
+func (r *reports) repeat() {
+	if len(r.awaited) > 0 {
+		r.due = maps.Clone(r.awaited)
+		r.ready.Ring()
+	}
+}
+
+// noteElection begins or ends the reports of a replica that does not lead. It needs mu.
+func (m *ReplicaManager) noteElection(p *partition, state image.Partition) {
+	if !state.AwaitsBestLog() || !state.LastKnown.Contains(m.config.BrokerID) {
+		m.reports.forget(p)
+		return
+	}
+	m.reports.awaited.add(p)
+	m.reports.due.add(p)
+	m.reports.ready.Ring()
+}
+
+// reportLoop sends the reports that are due.
+func (m *ReplicaManager) reportLoop(ctx context.Context) {
+	ticker := time.NewTicker(reportInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			m.mu.Lock()
+			m.reports.repeat()
+			m.mu.Unlock()
+		case <-m.reports.ready:
+			m.mu.Lock()
+			due := m.reports.due.take()
+			m.mu.Unlock()
+			m.sendReports(ctx, due)
+		}
+	}
+}
+
+// sendReports gives up at the first failure, because the next tick starts afresh.
+func (m *ReplicaManager) sendReports(ctx context.Context, due set[*partition]) {
+	for partitions := range due.chunks(maxPerRequest) {
+		request := m.describeLogs(partitions)
+		if len(request.Reports) == 0 {
+			continue
+		}
+		_, err := m.submit(ctx, &nodepb.SubmitRequest{Kind: &nodepb.SubmitRequest_ReportLogs{ReportLogs: request}})
+		if err != nil {
+			if ctx.Err() == nil {
+				m.logger.Warn("reports for elections of the best log failed, and will be repeated", "error", err)
+			}
+			return
+		}
+	}
+}
+
+// describeLogs reports on those of the partitions that are still awaited.
+func (m *ReplicaManager) describeLogs(partitions []*partition) *nodepb.ReportLogsRequest {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	request := &nodepb.ReportLogsRequest{BrokerEpoch: m.brokerEpoch}
+	for _, p := range partitions {
+		if m.reports.awaited.has(p) {
+			end := p.log.end()
+			request.Reports = append(request.Reports, &nodepb.LogReport{
+				TopicId:     p.id.topic.Bytes(),
+				Partition:   p.id.index,
+				LeaderEpoch: p.leaderEpoch,
+				LastEpoch:   end.epoch,
+				EndOffset:   end.offset,
+			})
+		}
+	}
+	return request
+}
