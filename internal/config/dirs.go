@@ -1,0 +1,50 @@
+package config
+
+import (
+	"path/filepath"
+	"slices"
+)
+
+func (s *settings) readDirs(n *Node) error {
+	key := keyLogDirs
+	if len(s.list(key)) == 0 {
+		key = keyLogDir
+	}
+	given := s.list(key)
+	if len(given) == 0 {
+		given = []string{defaultLogDir}
+	}
+	var dirs []string
+	for _, dir := range given {
+		dir, err := s.absolute(key, dir)
+		if err != nil {
+			return err
+		}
+		if slices.Contains(dirs, dir) {
+			return s.errorf(key, "it names %s twice: want each directory once", dir)
+		}
+		dirs = append(dirs, dir)
+	}
+	if n.Broker {
+		n.LogDirs = dirs
+	}
+
+	n.MetadataDir = dirs[0]
+	var err error
+	if dir := s.text(keyMetadataDir); dir != "" {
+		n.MetadataDir, err = s.absolute(keyMetadataDir, dir)
+	}
+	return err
+}
+
+func (s *settings) absolute(key, dir string) (string, error) {
+	// Kafka would make a directory with the quotation mark in its name, and leave the data behind.
+	if dir[0] == '"' || dir[0] == '\'' {
+		return "", s.invalid(key, dir, "a path without quotation marks")
+	}
+	abs, err := filepath.Abs(dir)
+	if err != nil {
+		return "", s.errorf(key, "%w", err)
+	}
+	return abs, nil
+}

@@ -1,0 +1,127 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// Sources are the places that settings come from. An override beats the environment, which beats
+// the file.
+type Sources struct {
+	// File is the path of a properties file, or "".
+	File string
+	// Environ is the environment, as [os.Environ] returns it.
+	Environ []string
+	// Overrides are key=value pairs from the command line. The last for a key wins.
+	Overrides []string
+}
+
+// Load merges the sources and checks the result. It binds and dials nothing, and touches no
+// directory.
+func Load(sources Sources) (*Node, error) {
+	s := newSettings()
+	if sources.File != "" {
+		if err := s.readFile(sources.File); err != nil {
+			return nil, err
+		}
+	}
+	s.readEnviron(sources.Environ)
+	for i, override := range sources.Overrides {
+		key, value, ok := strings.Cut(override, "=")
+		if !ok || strings.TrimSpace(key) == "" {
+			// It is not quoted, since it may be a stray password.
+			return nil, fmt.Errorf("--override number %d is not of the form key=value", i+1)
+		}
+		s.set(key, value, "--override")
+	}
+	if sources.File != "" && s.standalone() {
+		// More likely a file that was cut short than a wish for a new cluster.
+		return nil, fmt.Errorf("%s holds none of Kafka's settings: give it at least process.roles and node.id, "+
+			"or name no file to run a single node", sources.File)
+	}
+	return s.node()
+}
+
+// FromSettings is [Load] for settings that a program has made.
+func FromSettings(given map[string]string) (*Node, error) {
+	s := newSettings()
+	for _, key := range slices.Sorted(maps.Keys(given)) {
+		s.set(key, given[key], "")
+	}
+	return s.node()
+}
+
+// standaloneSettings stand in for a configuration that says nothing.
+var standaloneSettings = map[string]string{
+	keyRoles:               "broker,controller",
+	keyNodeID:              "1",
+	keyVoters:              "1@localhost:9093",
+	keyControllerListeners: "CONTROLLER",
+	keyListeners:           "PLAINTEXT://:9092,CONTROLLER://localhost:9093",
+	keyAdvertised:          "PLAINTEXT://localhost:9092",
+}
+
+// standalone reports whether nothing is set that Kafka would find in its properties file.
+func (s *settings) standalone() bool {
+	for key := range s.given {
+		if key != keyClusterID && !strings.HasPrefix(key, ownPrefix) {
+			return false
+		}
+	}
+	return true
+}
+
+func (s *settings) node() (*Node, error) {
+	if s.standalone() {
+		for key, value := range standaloneSettings {
+			s.set(key, value, "the settings of a single node")
+		}
+	}
+	n := &Node{Settings: make(map[string]string, len(s.given))}
+	for key, setting := range s.given {
+		n.Settings[key] = setting.value
+	}
+	// Each step relies on those before it.
+	steps := []func(*Node) error{
+		s.refuseUnsupported, s.readPlainKeys, s.readIdentity, s.readQuorum, s.readListeners, s.readDirs, s.checkTimeouts,
+	}
+	for _, step := range steps {
+		if err := step(n); err != nil {
+			return nil, err
+		}
+	}
+	n.Warnings = slices.Concat(s.warnings, s.unhonoured())
+	return n, nil
+}
+
+// readPlainKeys fills in the fields that depend on one key each, and reports all their faults at once.
+func (s *settings) readPlainKeys(n *Node) error {
+	var faults []error
+	for _, k := range keys {
+		if k.read == nil || (!s.has(k.name) && k.fallback == "") {
+			continue
+		}
+		value := k.fallback
+		if s.has(k.name) {
+			value = s.given[k.name].value
+		}
+		if want := k.read(n, value); want != "" {
+			faults = append(faults, s.invalid(k.name, value, want))
+		}
+	}
+	return errors.Join(append(faults, s.checkTopicDefaults())...)
+}
+
+func (s *settings) checkTimeouts(n *Node) error {
+	// The interval is the broker's and the timeout the controller's. A node that has one role need not
+	// know the other's value, so a default says nothing there.
+	known := (n.Broker || s.has(keyHeartbeat)) && (n.Controller || s.has(keySession))
+	if known && n.HeartbeatInterval >= n.SessionTimeout {
+		return fmt.Errorf("%s is %d, but must be less than %s, which is %d, or brokers would be fenced between heartbeats",
+			s.name(keyHeartbeat), n.HeartbeatInterval.Milliseconds(), s.name(keySession), n.SessionTimeout.Milliseconds())
+	}
+	return nil
+}

@@ -1,0 +1,152 @@
+package config
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/charmap"
+	"golang.org/x/text/encoding/unicode"
+)
+
+// This file reads Java's properties format. The usual library, magiconair/properties, does not say
+// which line a key is on, and ends a value at a backslash that is followed by CRLF.
+
+const (
+	maxFileBytes = 4 << 20
+	// blanks are Java's, and the no-break space that comes with text copied from a web page.
+	blanks = " \t\f\u00a0"
+)
+
+func (s *settings) readFile(path string) error {
+	text, err := readText(path)
+	if err != nil {
+		return fmt.Errorf("reading the properties file: %w", err)
+	}
+	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n")
+	for next := 0; next < len(lines); {
+		origin := fmt.Sprintf("%s, line %d", path, next+1)
+		entry, used := joinContinued(lines[next:])
+		next += used
+		if entry == "" {
+			continue
+		}
+		key, value, err := splitEntry(entry)
+		if err != nil {
+			return fmt.Errorf("%s: %w", origin, err)
+		}
+		s.set(key, value, origin)
+	}
+	return nil
+}
+
+// readText reads a file that is in UTF-8, UTF-16 or, failing those, Latin-1.
+func readText(path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = file.Close() }() // it was only read
+	raw, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
+	if err != nil {
+		return "", err
+	}
+	if len(raw) > maxFileBytes {
+		return "", fmt.Errorf("%s is larger than %d MiB", path, maxFileBytes>>20)
+	}
+	raw = bytes.TrimPrefix(raw, []byte("\ufeff"))
+	text, err := encodingOf(raw).NewDecoder().Bytes(raw)
+	if err != nil || bytes.IndexByte(text, 0) >= 0 {
+		return "", fmt.Errorf("%s is not text in UTF-8, UTF-16 or Latin-1", path)
+	}
+	// Files that were joined together have a byte order mark where each began.
+	return strings.ReplaceAll(string(text), "\ufeff", ""), nil
+}
+
+func encodingOf(raw []byte) encoding.Encoding {
+	switch {
+	case len(raw) >= 2 && (raw[0] == 0 || string(raw[:2]) == "\xfe\xff"):
+		return unicode.UTF16(unicode.BigEndian, unicode.UseBOM)
+	case len(raw) >= 2 && (raw[1] == 0 || string(raw[:2]) == "\xff\xfe"):
+		return unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)
+	case utf8.Valid(raw):
+		return encoding.Nop
+	}
+	return charmap.ISO8859_1
+}
+
+// joinContinued returns the entry that begins on the first line, or "" for a comment or an empty
+// line, and the number of lines that it takes.
+func joinContinued(lines []string) (entry string, used int) {
+	var joined strings.Builder
+	for _, line := range lines {
+		used++
+		// Unlike Java, this overlooks blanks after the backslash, which nobody can see.
+		line = strings.Trim(line, blanks)
+		if used == 1 && (strings.HasPrefix(line, "#") || strings.HasPrefix(line, "!")) {
+			break
+		}
+		if backslashes := len(line) - len(strings.TrimRight(line, `\`)); backslashes%2 == 0 {
+			joined.WriteString(line)
+			break
+		}
+		joined.WriteString(line[:len(line)-1])
+	}
+	return joined.String(), used
+}
+
+// splitEntry parts key from value at the first blank, colon or equals sign that is not escaped.
+func splitEntry(entry string) (key, value string, err error) {
+	end, escaped := len(entry), false
+	for i, r := range entry {
+		if !escaped && strings.ContainsRune(blanks+"=:", r) {
+			end = i
+			break
+		}
+		escaped = !escaped && r == '\\'
+	}
+	if end == 0 {
+		return "", "", errors.New("a value has no key: want key=value")
+	}
+	rest := strings.TrimLeft(entry[end:], blanks)
+	if strings.HasPrefix(rest, "=") || strings.HasPrefix(rest, ":") {
+		rest = rest[1:]
+	}
+	if key, err = unescape(entry[:end]); err != nil {
+		return "", "", err
+	}
+	if value, err = unescape(rest); err != nil {
+		return "", "", fmt.Errorf("%s: %w", key, err)
+	}
+	return key, value, nil
+}
+
+func unescape(text string) (string, error) {
+	var units []uint16 // two \u escapes may make one character
+	for runes := []rune(text); len(runes) > 0; runes = runes[1:] {
+		r := runes[0]
+		if r == '\\' && len(runes) > 1 {
+			runes = runes[1:]
+			r = runes[0]
+			if i := strings.IndexRune("tnrf", r); i >= 0 {
+				r = rune("\t\n\r\f"[i])
+			} else if r == 'u' {
+				unit, err := strconv.ParseUint(string(runes[1:min(5, len(runes))]), 16, 16)
+				if err != nil || len(runes) < 5 {
+					return "", errors.New(`\u must be followed by four hexadecimal digits; write a backslash as \\`)
+				}
+				units, runes = append(units, uint16(unit)), runes[4:]
+				continue
+			}
+		}
+		units = utf16.AppendRune(units, r)
+	}
+	return string(utf16.Decode(units)), nil
+}
