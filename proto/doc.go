@@ -1,0 +1,11 @@
+// Package proto holds balsa's schemas, under balsa/, and the code generated from them:
+//
+//   - metadatapb: the records of the metadata log, as they are stored and streamed.
+//   - nodepb: the calls that nodes make to each other.
+//   - apipb: the gRPC API that every listener offers to programs.
+//
+// Stored data and adjacent releases depend on the field numbers: add fields, and never renumber
+// or reuse one.
+package proto
+
+//go:generate go tool -modfile=../tools/go.mod buf generate
