@@ -1,0 +1,121 @@
+package delta
+
+import (
+	"fmt"
+
+	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/proto/metadatapb"
+)
+
+// ClusterDelta lists the registrations that changed.
+type ClusterDelta struct {
+	Brokers     []Change[image.Broker]
+	Controllers []Change[image.Controller]
+}
+
+// Cluster says what changed among the brokers and controllers.
+func (d *MetadataDelta) Cluster() ClusterDelta {
+	return ClusterDelta{
+		Brokers: changes(d, d.brokers, func(img *image.MetadataImage, id int32) (image.Broker, bool) {
+			return img.Cluster().Broker(id)
+		}),
+		Controllers: changes(d, d.controllers, func(img *image.MetadataImage, id int32) (image.Controller, bool) {
+			return img.Cluster().Controller(id)
+		}),
+	}
+}
+
+func (d *MetadataDelta) registerBroker(r *metadatapb.RegisterBroker) {
+	broker := image.Broker{
+		ID:                  r.GetId(),
+		Epoch:               r.GetEpoch(),
+		Incarnation:         metadatapb.UUIDFrom(r.GetIncarnation()),
+		Endpoints:           endpoints(r.GetEndpoints()),
+		InterBrokerListener: r.GetInterBrokerListener(),
+		Rack:                r.GetRack(),
+		Features:            featureRanges(r.GetFeatures()),
+		Fenced:              r.GetFenced(),
+		ShuttingDown:        r.GetShuttingDown(),
+	}
+	for _, directory := range r.GetDirectories() {
+		broker.Directories = append(broker.Directories, metadatapb.UUIDFrom(directory))
+	}
+	for _, protocol := range r.GetProtocols() {
+		broker.Protocols = append(broker.Protocols, image.Protocol{Name: protocol.GetName(), Data: protocol.GetData()})
+	}
+	d.brokers.add(broker.ID)
+	d.builder.Put(broker)
+
+	if identity := d.builder.Peek().Cluster().Identity(); identity.LastBrokerEpoch < broker.Epoch {
+		identity.LastBrokerEpoch = broker.Epoch
+		d.builder.Put(identity)
+	}
+}
+
+func (d *MetadataDelta) changeBroker(r *metadatapb.ChangeBroker) error {
+	broker, err := d.touchBroker(r.GetId(), r.GetEpoch())
+	if err != nil {
+		return err
+	}
+	if r.Fenced != nil {
+		broker.Fenced = r.GetFenced()
+	}
+	if r.ShuttingDown != nil {
+		broker.ShuttingDown = r.GetShuttingDown()
+	}
+	d.builder.Put(broker)
+	return nil
+}
+
+func (d *MetadataDelta) unregisterBroker(r *metadatapb.UnregisterBroker) error {
+	broker, err := d.touchBroker(r.GetId(), r.GetEpoch())
+	if err != nil {
+		return err
+	}
+	d.builder.Remove(broker)
+	return nil
+}
+
+// touchBroker returns the registration that a record is about to change.
+func (d *MetadataDelta) touchBroker(id int32, epoch int64) (image.Broker, error) {
+	broker, found := d.builder.Peek().Cluster().Broker(id)
+	if !found || broker.Epoch != epoch {
+		return image.Broker{}, fmt.Errorf("broker %d is not registered at epoch %d", id, epoch)
+	}
+	d.brokers.add(id)
+	return broker, nil
+}
+
+func (d *MetadataDelta) registerController(r *metadatapb.RegisterController) {
+	d.controllers.add(r.GetId())
+	d.builder.Put(image.Controller{
+		ID:          r.GetId(),
+		Incarnation: metadatapb.UUIDFrom(r.GetIncarnation()),
+		Endpoints:   endpoints(r.GetEndpoints()),
+		Features:    featureRanges(r.GetFeatures()),
+	})
+}
+
+func (d *MetadataDelta) unregisterController(r *metadatapb.UnregisterController) error {
+	if !d.builder.Remove(image.Controller{ID: r.GetId()}) {
+		return fmt.Errorf("controller %d is not registered", r.GetId())
+	}
+	d.controllers.add(r.GetId())
+	return nil
+}
+
+func endpoints(stored []*metadatapb.Endpoint) (out []image.Endpoint) {
+	for _, e := range stored {
+		out = append(out, image.Endpoint{
+			Listener: e.GetListener(), Host: e.GetHost(), Port: e.GetPort(), SecurityProtocol: e.GetSecurityProtocol(),
+		})
+	}
+	return out
+}
+
+func featureRanges(stored []*metadatapb.FeatureRange) (out []image.FeatureRange) {
+	for _, r := range stored {
+		out = append(out, image.FeatureRange{Name: r.GetName(), Min: r.GetMin(), Max: r.GetMax()})
+	}
+	return out
+}

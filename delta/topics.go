@@ -1,0 +1,169 @@
+package delta
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+
+	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/proto/metadatapb"
+)
+
+// TopicsDelta lists the topics that changed. Act on Deleted first: a name that one topic gave up
+// may be in Changed under a new id.
+type TopicsDelta struct {
+	// Deleted holds the topics as they were.
+	Deleted []*image.TopicImage
+	// Changed holds the topics that were created, or whose partitions changed.
+	Changed []TopicDelta
+}
+
+// TopicDelta is one topic before and after. Old is nil if the topic is new.
+type TopicDelta struct {
+	Old, New *image.TopicImage
+}
+
+// Partitions yields the partitions that are new or changed, in their new state.
+func (t TopicDelta) Partitions() iter.Seq2[int32, image.Partition] { return t.New.ChangedSince(t.Old) }
+
+// Before returns a partition as it was, if it existed.
+func (t TopicDelta) Before(index int32) (image.Partition, bool) {
+	if t.Old == nil {
+		return image.Partition{}, false
+	}
+	return t.Old.Partition(index)
+}
+
+func (t TopicDelta) empty() bool {
+	for range t.Partitions() {
+		return false
+	}
+	return t.Old != nil
+}
+
+// Topics says what changed among the topics.
+func (d *MetadataDelta) Topics() TopicsDelta {
+	var topics TopicsDelta
+	for _, id := range d.topics.order {
+		topic := TopicDelta{Old: d.base.Topics().ByID(id), New: d.next.Topics().ByID(id)}
+		switch {
+		case topic.New == nil && topic.Old != nil:
+			topics.Deleted = append(topics.Deleted, topic.Old)
+		case topic.New != nil && !topic.empty():
+			topics.Changed = append(topics.Changed, topic)
+		}
+	}
+	return topics
+}
+
+func (d *MetadataDelta) addTopic(r *metadatapb.Topic) error {
+	id := metadatapb.UUIDFrom(r.GetId())
+	if id.IsZero() {
+		return fmt.Errorf("topic %q has no id", r.GetName())
+	}
+	d.topics.add(id)
+	return d.builder.AddTopic(id, r.GetName())
+}
+
+// touchTopic returns the topic that a record is about to change.
+func (d *MetadataDelta) touchTopic(field []byte) (*image.TopicImage, error) {
+	id := metadatapb.UUIDFrom(field)
+	topic := d.builder.Peek().Topics().ByID(id)
+	if topic == nil {
+		return nil, fmt.Errorf("no topic has id %s", id)
+	}
+	d.topics.add(id)
+	return topic, nil
+}
+
+func (d *MetadataDelta) removeTopic(r *metadatapb.RemoveTopic) error {
+	topic, err := d.touchTopic(r.GetId())
+	if err != nil {
+		return err
+	}
+	for _, config := range slices.Collect(d.builder.Peek().Configs().Of(image.TopicResource(topic.Name()))) {
+		d.configs.add(configKeyOf(config))
+		d.builder.Remove(config)
+	}
+	d.builder.RemoveTopic(topic.ID())
+	return nil
+}
+
+func (d *MetadataDelta) setPartitions(r *metadatapb.Partitions) error {
+	topic, err := d.touchTopic(r.GetTopicId())
+	if err != nil {
+		return err
+	}
+	count := len(r.SetIndexes)
+	if len(r.Leaders) != count || len(r.LeaderEpochs) != count || len(r.PartitionEpochs) != count {
+		return errors.New("its columns differ in length")
+	}
+	sets := make([]image.ReplicaSets, len(r.Sets))
+	for i, s := range r.Sets {
+		sets[i] = image.ReplicaSets{
+			Replicas:   image.BrokerListOf(s.GetReplicas()...),
+			ISR:        image.BrokerListOf(s.GetIsr()...),
+			ELR:        image.BrokerListOf(s.GetElr()...),
+			LastKnown:  image.BrokerListOf(s.GetLastKnown()...),
+			Adding:     image.BrokerListOf(s.GetAdding()...),
+			Removing:   image.BrokerListOf(s.GetRemoving()...),
+			Recovering: s.GetRecovering(),
+		}
+	}
+	for i, set := range r.SetIndexes {
+		if uint64(set) >= uint64(len(sets)) {
+			return fmt.Errorf("it has %d replica sets, and refers to number %d", len(sets), set)
+		}
+		p := image.Partition{
+			ReplicaSets: sets[set], Leader: r.Leaders[i], LeaderEpoch: r.LeaderEpochs[i], PartitionEpoch: r.PartitionEpochs[i],
+		}
+		if err := d.builder.SetPartition(topic.ID(), r.First+int32(i), p); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *MetadataDelta) changePartitions(r *metadatapb.PartitionChanges) error {
+	for _, patch := range r.GetPatches() {
+		for _, index := range patch.GetPartitions() {
+			// Looked up each time, because the first change replaces the topic with a copy.
+			topic, err := d.touchTopic(r.GetTopicId())
+			if err != nil {
+				return err
+			}
+			p, found := topic.Partition(index)
+			if !found {
+				return fmt.Errorf("topic %q has no partition %d", topic.Name(), index)
+			}
+			if err := d.builder.SetPartition(topic.ID(), index, patched(p, patch)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func patched(p image.Partition, patch *metadatapb.PartitionPatch) image.Partition {
+	replace := func(list *image.BrokerList, with *metadatapb.BrokerList) {
+		if with != nil {
+			*list = image.BrokerListOf(with.Ids...)
+		}
+	}
+	replace(&p.Replicas, patch.Replicas)
+	replace(&p.ISR, patch.Isr)
+	replace(&p.ELR, patch.Elr)
+	replace(&p.LastKnown, patch.LastKnown)
+	replace(&p.Adding, patch.Adding)
+	replace(&p.Removing, patch.Removing)
+	if patch.Recovering != nil {
+		p.Recovering = patch.GetRecovering()
+	}
+	if patch.Leader != nil {
+		p.Leader = patch.GetLeader()
+		p.LeaderEpoch++
+	}
+	p.PartitionEpoch++
+	return p
+}

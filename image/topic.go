@@ -1,0 +1,112 @@
+package image
+
+import (
+	"iter"
+	"slices"
+
+	"github.com/balsa/balsa/proto/metadatapb"
+)
+
+const (
+	// chunkSize is how many partitions are copied when one of them changes.
+	chunkSize = 256
+	// partitionsPerRecord bounds the records of a snapshot.
+	partitionsPerRecord = 4096
+)
+
+// TopicImage is one topic with its partitions, which are numbered from 0 without gaps.
+type TopicImage struct {
+	id     metadatapb.UUID
+	name   string
+	chunks []chunk // all but the last are full
+	sum    uint64  // of the topic's own hash and its partitions'
+	edit   edit
+}
+
+type chunk struct {
+	partitions []storedPartition
+	edit       edit
+}
+
+// ID returns the topic's id. A topic that is deleted and created again has a new one.
+func (t *TopicImage) ID() metadatapb.UUID { return t.id }
+
+// Name returns the topic's name.
+func (t *TopicImage) Name() string { return t.name }
+
+// PartitionCount returns the number of partitions.
+func (t *TopicImage) PartitionCount() int32 {
+	if len(t.chunks) == 0 {
+		return 0
+	}
+	last := len(t.chunks) - 1
+	return int32(last*chunkSize + len(t.chunks[last].partitions))
+}
+
+// Partition finds a partition.
+func (t *TopicImage) Partition(index int32) (Partition, bool) {
+	if index < 0 || index >= t.PartitionCount() {
+		return Partition{}, false
+	}
+	return t.chunks[index/chunkSize].partitions[index%chunkSize].value(), true
+}
+
+// Partitions yields the partitions in order, with their indexes.
+func (t *TopicImage) Partitions() iter.Seq2[int32, Partition] { return t.ChangedSince(nil) }
+
+// ChangedSince yields, in order, the partitions that old lacks or holds in another state. Old is
+// another image of the same topic, or nil. What the two share is not looked at.
+func (t *TopicImage) ChangedSince(old *TopicImage) iter.Seq2[int32, Partition] {
+	return func(yield func(int32, Partition) bool) {
+		for c, chunk := range t.chunks {
+			var before []storedPartition
+			if old != nil && c < len(old.chunks) {
+				if before = old.chunks[c].partitions; &before[0] == &chunk.partitions[0] {
+					continue
+				}
+			}
+			for i, p := range chunk.partitions {
+				if (i >= len(before) || before[i] != p) && !yield(int32(c*chunkSize+i), p.value()) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// setPartition replaces a partition or appends the next. The topic must belong to the edit.
+func (t *TopicImage) setPartition(e edit, index int32, p Partition) {
+	if int(index/chunkSize) == len(t.chunks) {
+		t.chunks = append(t.chunks, chunk{edit: e})
+	}
+	c := &t.chunks[index/chunkSize]
+	if c.edit != e {
+		*c = chunk{partitions: slices.Clone(c.partitions), edit: e}
+	}
+	if i := int(index % chunkSize); i < len(c.partitions) {
+		t.sum -= c.partitions[i].value().hash(t.id, index)
+		c.partitions[i] = p.stored()
+	} else {
+		c.partitions = append(c.partitions, p.stored())
+	}
+	t.sum += p.hash(t.id, index)
+}
+
+func (t *TopicImage) writeRecords(yield func(*metadatapb.Record) bool) bool {
+	topic := &metadatapb.Topic{Id: t.id.Bytes(), Name: t.name}
+	if !yield(&metadatapb.Record{Kind: &metadatapb.Record_Topic{Topic: topic}}) {
+		return false
+	}
+	count := t.PartitionCount()
+	run := make([]Partition, 0, min(count, partitionsPerRecord))
+	for index, p := range t.Partitions() {
+		if run = append(run, p); len(run) < partitionsPerRecord && index < count-1 {
+			continue
+		}
+		if !yield(PartitionsRecord(t.id, index+1-int32(len(run)), run)) {
+			return false
+		}
+		run = run[:0]
+	}
+	return true
+}

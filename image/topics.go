@@ -1,0 +1,155 @@
+package image
+
+import (
+	"cmp"
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+
+	"github.com/balsa/balsa/proto/metadatapb"
+)
+
+// TopicsImage holds the topics.
+type TopicsImage struct {
+	byName tree[namedTopic]
+	byID   tree[identifiedTopic]
+	// dotted holds the names that contain a dot, to find collisions without a scan.
+	dotted     tree[dottedName]
+	partitions int
+	sum        uint64
+}
+
+type namedTopic struct {
+	name  string
+	topic *TopicImage
+}
+
+type identifiedTopic struct {
+	id    metadatapb.UUID
+	topic *TopicImage
+}
+
+type dottedName struct {
+	folded, name string
+}
+
+func (n namedTopic) compare(other namedTopic) int           { return cmp.Compare(n.name, other.name) }
+func (n identifiedTopic) compare(other identifiedTopic) int { return n.id.Compare(other.id) }
+func (n dottedName) compare(other dottedName) int {
+	return cmp.Or(cmp.Compare(n.folded, other.folded), cmp.Compare(n.name, other.name))
+}
+
+func foldDots(name string) string { return strings.ReplaceAll(name, ".", "_") }
+
+// Len returns the number of topics.
+func (t *TopicsImage) Len() int { return t.byName.len() }
+
+// PartitionCount returns the number of partitions of all topics.
+func (t *TopicsImage) PartitionCount() int { return t.partitions }
+
+// ByName finds a topic, or returns nil.
+func (t *TopicsImage) ByName(name string) *TopicImage {
+	entry, _ := t.byName.get(namedTopic{name: name})
+	return entry.topic
+}
+
+// ByID finds a topic, or returns nil.
+func (t *TopicsImage) ByID(id metadatapb.UUID) *TopicImage {
+	entry, _ := t.byID.get(identifiedTopic{id: id})
+	return entry.topic
+}
+
+// All yields the topics by name.
+func (t *TopicsImage) All() iter.Seq[*TopicImage] {
+	return func(yield func(*TopicImage) bool) {
+		for entry := range t.byName.all() {
+			if !yield(entry.topic) {
+				return
+			}
+		}
+	}
+}
+
+// Lookalike finds a topic whose name equals this one when dots are taken for underscores, as they
+// are in the names of Kafka's metrics.
+func (t *TopicsImage) Lookalike(name string) (string, bool) {
+	folded := foldDots(name)
+	if t.ByName(folded) != nil {
+		return folded, true
+	}
+	for entry := range t.dotted.run(dottedName{folded: folded}, func(n dottedName) bool { return n.folded == folded }) {
+		return entry.name, true
+	}
+	return "", false
+}
+
+func (t *TopicsImage) records() iter.Seq[*metadatapb.Record] {
+	return func(yield func(*metadatapb.Record) bool) {
+		for topic := range t.All() {
+			if !topic.writeRecords(yield) {
+				return
+			}
+		}
+	}
+}
+
+func (t *TopicsImage) index(e edit, topic *TopicImage) {
+	t.byName.writable(e).Set(namedTopic{topic.name, topic})
+	t.byID.writable(e).Set(identifiedTopic{topic.id, topic})
+}
+
+// AddTopic adds a topic that has no partitions. Its id and its name must both be free.
+func (b *Builder) AddTopic(id metadatapb.UUID, name string) error {
+	topics := &b.next.topics
+	if taken := cmp.Or(topics.ByID(id), topics.ByName(name)); taken != nil {
+		return fmt.Errorf("topic %q with id %s clashes with topic %q with id %s", name, id, taken.name, taken.id)
+	}
+	topic := &TopicImage{id: id, name: name, sum: newDigest("topic").id(id).text(name).sum(), edit: b.edit}
+	topics.index(b.edit, topic)
+	if folded := foldDots(name); folded != name {
+		topics.dotted.writable(b.edit).Set(dottedName{folded, name})
+	}
+	topics.sum += topic.sum
+	return nil
+}
+
+// RemoveTopic drops a topic and its partitions, if there is one with this id.
+func (b *Builder) RemoveTopic(id metadatapb.UUID) {
+	topics := &b.next.topics
+	topic := topics.ByID(id)
+	if topic == nil {
+		return
+	}
+	topics.byName.writable(b.edit).Delete(namedTopic{name: topic.name})
+	topics.byID.writable(b.edit).Delete(identifiedTopic{id: id})
+	if folded := foldDots(topic.name); folded != topic.name {
+		topics.dotted.writable(b.edit).Delete(dottedName{folded, topic.name})
+	}
+	topics.partitions -= int(topic.PartitionCount())
+	topics.sum -= topic.sum
+}
+
+// SetPartition replaces a partition of a topic, or adds the one after its last.
+func (b *Builder) SetPartition(id metadatapb.UUID, index int32, p Partition) error {
+	topics := &b.next.topics
+	topic := topics.ByID(id)
+	if topic == nil {
+		return fmt.Errorf("no topic has id %s", id)
+	}
+	count := topic.PartitionCount()
+	if index < 0 || index > count {
+		return fmt.Errorf("topic %q has %d partitions, so partition %d cannot be set", topic.name, count, index)
+	}
+	if topic.edit != b.edit {
+		topic = &TopicImage{id: id, name: topic.name, chunks: slices.Clone(topic.chunks), sum: topic.sum, edit: b.edit}
+		topics.index(b.edit, topic)
+	}
+	if index == count {
+		topics.partitions++
+	}
+	topics.sum -= topic.sum
+	topic.setPartition(b.edit, index, p)
+	topics.sum += topic.sum
+	return nil
+}
