@@ -1,0 +1,59 @@
+package controller
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/raftlog"
+)
+
+// Config sets up a controller.
+type Config struct {
+	NodeID int32
+	// ClusterID is written to the log if that is still empty.
+	ClusterID string
+
+	Log Log
+	// Image returns the image of the last batch that this node has applied.
+	Image   func() *image.MetadataImage
+	Watcher Watcher
+
+	// SessionTimeout is how long a broker may stay silent before it is fenced.
+	SessionTimeout time.Duration
+	// Partitions and ReplicationFactor are for topics that do not state theirs. Zero means one
+	// partition, and as many replicas as there are registered brokers, up to three.
+	Partitions, ReplicationFactor int32
+	// UncleanElection applies where neither the topic nor the cluster sets
+	// unclean.leader.election.enable.
+	UncleanElection bool
+	// KeepTopics refuses to delete topics.
+	KeepTopics bool
+
+	Logger *slog.Logger
+	// Metrics may be nil.
+	Metrics prometheus.Registerer
+}
+
+// Log is the controller's view of the quorum.
+type Log interface {
+	// Lead waits until this node leads. It fails only when ctx ends.
+	Lead(ctx context.Context) (raftlog.Term, error)
+	// Leader says who leads now, as far as this node knows.
+	Leader() raftlog.Leader
+	// Voters returns the ids of the controllers that vote.
+	Voters() []int32
+}
+
+// Watcher finds out that a broker's process is gone sooner than a session timeout would.
+type Watcher interface {
+	// AwaitGone blocks until the process behind this registration is known to be gone, and says
+	// how in a few words, such as "connection refused". It fails only when ctx ends.
+	AwaitGone(ctx context.Context, broker image.Broker) (reason string, err error)
+	// Replaced dials the registration's address once, and reports whether another incarnation of
+	// the same broker answers there.
+	Replaced(ctx context.Context, broker image.Broker) bool
+}

@@ -1,0 +1,25 @@
+// Package handler defines what the built-in protocol handlers, in the folders below, may ask of a
+// node beyond the exported service.
+package handler
+
+import (
+	"context"
+
+	"github.com/balsa/balsa/broker/protocol"
+	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/proto/nodepb"
+)
+
+// Service is the [protocol.BrokerService] that a handler in the node's own process is started with.
+// Errors from its own methods are of type *[nodepb.Error], and so carry Kafka's code.
+type Service interface {
+	protocol.BrokerService
+
+	// Image returns the node's published image.
+	Image() *image.MetadataImage
+	// Submit gets a client's request to the active controller, for as long as ctx allows. Only the
+	// request's Kind need be set. When it succeeds, Image shows the outcome.
+	Submit(ctx context.Context, caller protocol.Caller, request *nodepb.SubmitRequest) (*nodepb.SubmitResponse, error)
+	// DescribeQuorum asks the active controller how far each node has got.
+	DescribeQuorum(ctx context.Context, caller protocol.Caller) (*nodepb.DescribeQuorumResponse, error)
+}
