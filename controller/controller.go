@@ -1,0 +1,99 @@
+// Package controller decides every change to the cluster's metadata, and tracks which brokers are
+// alive.
+//
+// Each controller node runs a [Controller]. The one whose node leads the quorum is active: a single
+// goroutine takes the waiting requests, decides each against the image left by the one before, and
+// appends them to the log as one batch. The others stand by, and only watch the brokers.
+//
+// The image is the controller's only copy of the metadata. Beside it, the active controller keeps
+// the brokers' sessions and their reports of logs, and a successor does without both. The rules
+// themselves are pure functions, in the internal package decide.
+package controller
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/balsa/balsa/delta"
+	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/loader"
+	"github.com/balsa/balsa/raftlog"
+)
+
+// defaultSessionTimeout is Kafka's broker.session.timeout.ms.
+const defaultSessionTimeout = 9 * time.Second
+
+// Controller is one node's controller, active or standing by. All methods are safe for concurrent use.
+type Controller struct {
+	config  Config
+	metrics *metrics
+	watches *watches
+	// active is nil unless this node leads, and has committed its takeover.
+	active notify.Value[*writer]
+	// maxBatchBytes is a field so that tests can reach it with few partitions.
+	maxBatchBytes int
+}
+
+var _ loader.MetadataPublisher = (*Controller)(nil)
+
+// New returns a controller that does nothing until Run. Install it as a publisher too.
+func New(config Config) *Controller {
+	if config.Logger == nil {
+		config.Logger = slog.New(slog.DiscardHandler)
+	}
+	if config.SessionTimeout <= 0 {
+		config.SessionTimeout = defaultSessionTimeout
+	}
+	c := &Controller{config: config, watches: newWatches(config.Watcher), maxBatchBytes: raftlog.MaxBatchBytes}
+	c.metrics = newMetrics(config.Metrics, c)
+	return c
+}
+
+// Run watches the brokers, and writes whenever this node leads. It returns when ctx has ended, and
+// its goroutines with it. Call it once.
+func (c *Controller) Run(ctx context.Context) {
+	var group sync.WaitGroup
+	defer group.Wait()
+	group.Go(func() { c.watches.run(ctx) })
+
+	backoff := notify.Backoff{Min: 5 * time.Millisecond, Max: time.Second}
+	for ctx.Err() == nil {
+		term, err := c.config.Log.Lead(ctx)
+		if err != nil {
+			return
+		}
+		w := newWriter(c, term)
+		if err := w.takeOver(ctx); err != nil {
+			c.report(ctx, "the controller could not take over", w, err)
+			_ = backoff.Sleep(ctx, nil) // the loop looks at ctx
+			continue
+		}
+		backoff.Reset()
+
+		c.active.Set(w)
+		err = w.run(ctx)
+		c.active.Set(nil)
+		w.close()
+		c.report(ctx, "the controller is no longer active", w, err)
+	}
+}
+
+func (c *Controller) report(ctx context.Context, message string, w *writer, err error) {
+	if ctx.Err() == nil {
+		c.config.Logger.Warn(message, "epoch", w.epoch, "error", err)
+	}
+}
+
+// Name implements [loader.MetadataPublisher].
+func (c *Controller) Name() string { return "controller" }
+
+// OnMetadataUpdate implements [loader.MetadataPublisher]. It tells the controller whom to watch.
+func (c *Controller) OnMetadataUpdate(d *delta.MetadataDelta, img *image.MetadataImage, _ loader.Manifest) error {
+	if len(d.Cluster().Brokers) > 0 {
+		c.watches.follow(img.Cluster().Brokers())
+	}
+	return nil
+}

@@ -1,0 +1,117 @@
+package decide
+
+import (
+	"cmp"
+
+	"github.com/balsa/balsa/delta"
+	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/proto/metadatapb"
+	"github.com/balsa/balsa/proto/nodepb"
+)
+
+// Reports holds what brokers have said about their logs, for the partitions that await the best
+// one. It is not replicated: brokers repeat their reports to a new controller. The zero value is empty.
+type Reports struct {
+	partitions map[partitionKey]map[int32]report
+}
+
+// report counts only while the broker and the partition are at the epochs that it was made at.
+type report struct {
+	brokerEpoch int64
+	leaderEpoch int32
+	lastEpoch   int32
+	endOffset   int64
+	damaged     bool
+}
+
+func (r report) longerThan(other report) bool {
+	return cmp.Or(cmp.Compare(r.lastEpoch, other.lastEpoch), cmp.Compare(r.endOffset, other.endOffset)) > 0
+}
+
+// Len returns the number of partitions that have reports.
+func (r *Reports) Len() int { return len(r.partitions) }
+
+func (r *Reports) put(p partition, broker image.Broker, log *nodepb.LogReport) {
+	if r.partitions == nil {
+		r.partitions = map[partitionKey]map[int32]report{}
+	}
+	if r.partitions[p.key()] == nil {
+		r.partitions[p.key()] = map[int32]report{}
+	}
+	r.partitions[p.key()][broker.ID] = report{
+		brokerEpoch: broker.Epoch, leaderEpoch: log.GetLeaderEpoch(),
+		lastEpoch: log.GetLastEpoch(), endOffset: log.GetEndOffset(), damaged: log.GetDamaged(),
+	}
+}
+
+// Forget drops the reports that a change has used up, or left without a partition.
+func (r *Reports) Forget(d *delta.MetadataDelta) {
+	if r.Len() == 0 {
+		return
+	}
+	topics := d.Topics()
+	for _, topic := range topics.Deleted {
+		for index := range topic.PartitionCount() {
+			delete(r.partitions, partitionKey{topic.ID(), index})
+		}
+	}
+	for _, topic := range topics.Changed {
+		for index, p := range topic.Partitions() {
+			if !p.AwaitsBestLog() {
+				delete(r.partitions, partitionKey{topic.New.ID(), index})
+			}
+		}
+	}
+}
+
+// best finds the undamaged log that reaches furthest, once every broker in LastKnown is active and
+// has reported. Epochs has the active brokers.
+func (r *Reports) best(p partition, epochs map[int32]int64) (winner int32, found bool) {
+	if !p.AwaitsBestLog() {
+		return image.NoLeader, false
+	}
+	reports := r.partitions[p.key()]
+	for id := range p.Replicas.Filter(p.LastKnown.Contains).All() {
+		log, reported := reports[id]
+		if epoch, active := epochs[id]; !active || !reported || log.brokerEpoch != epoch || log.leaderEpoch != p.LeaderEpoch {
+			return image.NoLeader, false
+		}
+		if !log.damaged && (!found || log.longerThan(reports[winner])) {
+			winner, found = id, true
+		}
+	}
+	return winner, found
+}
+
+// ReportLogs keeps a broker's reports, and elects for the partitions that waited only for those.
+// A report that no partition awaits is left out: the broker's image is behind, and will catch up.
+func (d *Decider) ReportLogs(img *image.MetadataImage, id int32, request *nodepb.ReportLogsRequest) Outcome {
+	broker, err := currentBroker(img, id, request.GetBrokerEpoch())
+	if err != nil {
+		return refuse(err)
+	}
+	var (
+		c          changes
+		elector    = d.elector(img)
+		elected    []string
+		seen       = map[partitionKey]bool{}
+		unfinished bool
+	)
+	for _, log := range request.GetReports() {
+		p, found := findPartition(img.Topics().ByID(metadatapb.UUIDFrom(log.GetTopicId())), log.GetPartition())
+		if !found || !p.AwaitsBestLog() || !p.LastKnown.Contains(id) || log.GetLeaderEpoch() != p.LeaderEpoch || seen[p.key()] {
+			continue
+		}
+		seen[p.key()] = true
+		d.Reports.put(p, broker, log)
+		if c.bytes >= d.stepBytes() {
+			unfinished = true
+		} else if next, how := elector.settle(p); c.add(p, next, how) {
+			elected = append(elected, p.String())
+		}
+	}
+	out := c.outcome(nodeCause(metadatapb.CauseKind_CAUSE_KIND_BEST_LOG_ELECTION, id,
+		"the best log was elected for %s (broker %d reported last)", named("partition", elected), id))
+	out.Unfinished = unfinished
+	return out
+}
