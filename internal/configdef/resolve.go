@@ -80,13 +80,12 @@ func (r Resolver) Broker(replicas int) []Entry {
 	entries := make([]Entry, 0, len(brokerDefs))
 	for _, key := range slices.Sorted(maps.Keys(brokerDefs)) {
 		def := brokerDefs[key]
-		entry := Entry{Def: def, Source: SourceDefault}
-		// What is on offer under a weaker key is listed after this key's own value, but never stands in for it.
+		// What is on offer under another key is listed after this key's own value, but never stands in for it.
 		synonyms := r.offers(def.inherits, replicas)
-		if own := slices.IndexFunc(synonyms, func(s Synonym) bool { return s.Key == key }); own >= 0 {
-			entry.Value, entry.Source, entry.Synonyms = synonyms[own].Value, synonyms[own].Source, synonyms[own:]
+		for len(synonyms) > 0 && synonyms[0].Key != key {
+			synonyms = synonyms[1:]
 		}
-		entries = append(entries, entry)
+		entries = append(entries, def.entry(synonyms))
 	}
 	return entries
 }
@@ -99,15 +98,29 @@ func (r Resolver) Cluster() []Entry {
 		if !known { // a later release wrote it
 			def = Def{Key: config.Key, Secret: true}
 		}
-		entries = append(entries, def.Entry(config.Value, SourceCluster))
+		entries = append(entries, def.entry([]Synonym{def.synonym(config.Value, SourceCluster)}))
 	}
 	return entries
 }
 
-// Entry describes the key when it has a value from one source only.
-func (d Def) Entry(value string, source Source) Entry {
-	synonym := d.synonym(value, source)
-	return Entry{Def: d, Value: synonym.Value, Source: source, Synonyms: []Synonym{synonym}}
+// StaticEntry describes a key that only a node's own settings can give a value.
+func (d Def) StaticEntry(static map[string]string) Entry {
+	var synonyms []Synonym
+	if value, set := static[d.Key]; set {
+		synonyms = append(synonyms, d.synonym(value, SourceStatic))
+	}
+	if d.Default != nil {
+		synonyms = append(synonyms, d.synonym(*d.Default, SourceDefault))
+	}
+	return d.entry(synonyms)
+}
+
+// entry gives the key the first of the values on offer.
+func (d Def) entry(synonyms []Synonym) Entry {
+	if len(synonyms) == 0 {
+		return Entry{Def: d, Source: SourceDefault}
+	}
+	return Entry{Def: d, Value: synonyms[0].Value, Source: synonyms[0].Source, Synonyms: synonyms}
 }
 
 // offers lists the values that some broker keys have, strongest first.

@@ -1,0 +1,154 @@
+package kafka
+
+import (
+	"bufio"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"github.com/balsa/balsa/broker/protocol"
+	"github.com/balsa/balsa/internal/config"
+)
+
+const (
+	// firstReadBytes is the most that is allocated for a frame on the word of its size alone.
+	firstReadBytes = 4 << 10
+	// A frame, in either direction, has transferGrace to get across, and more if it is large. A client
+	// that stalls therefore holds its memory for only so long.
+	transferGrace         = 30 * time.Second
+	slowestBytesPerSecond = 256 << 10
+)
+
+// connection is one client's connection.
+type connection struct {
+	*server
+	conn         protocol.Conn
+	reader       *bufio.Reader
+	address      string
+	onController bool
+}
+
+func newConnection(s *server, conn protocol.Conn) *connection {
+	return &connection{
+		server: s, conn: conn, reader: bufio.NewReaderSize(conn, firstReadBytes), address: conn.RemoteAddr().String(),
+		onController: slices.ContainsFunc(s.node.Listeners, func(l config.Listener) bool {
+			return l.Controller && l.Name == conn.Listener
+		}),
+	}
+}
+
+func (c *connection) serve(ctx context.Context) {
+	// A drain interrupts reading, and nothing else. An error means that the connection is closed already.
+	stop := context.AfterFunc(c.draining, func() { _ = c.conn.SetReadDeadline(time.Now()) })
+	defer stop()
+	for {
+		if err := c.serveOne(ctx); err != nil {
+			c.report(ctx, err)
+			return
+		}
+	}
+}
+
+func (c *connection) serveOne(ctx context.Context) (err error) {
+	call := &call{
+		server: c.server, onController: c.onController, claim: claim{budget: c.memory},
+		caller: protocol.Caller{Principal: protocol.Anonymous, Address: c.address, Listener: c.conn.Listener},
+	}
+	defer func() {
+		call.claim.shrinkTo(0)
+		if cause := recover(); cause != nil {
+			err = badFrame(panicked, "a bug in balsa: %v\n%s", cause, debug.Stack())
+		}
+	}()
+
+	frame, err := c.readFrame(ctx, &call.claim)
+	if err != nil {
+		return err
+	}
+	reply, err := call.respond(ctx, frame)
+	if err != nil {
+		return err
+	}
+	call.claim.shrinkTo(int64(cap(reply)))
+	if err := c.conn.SetWriteDeadline(transferDeadline(len(reply))); err != nil {
+		return err
+	}
+	_, err = c.conn.Write(reply)
+	return err
+}
+
+// readFrame returns the next request, without its size.
+func (c *connection) readFrame(ctx context.Context, claim *claim) ([]byte, error) {
+	var idleDeadline time.Time
+	if c.node.IdleTimeout > 0 {
+		idleDeadline = time.Now().Add(c.node.IdleTimeout)
+	}
+	if err := c.readUntil(idleDeadline); err != nil {
+		return nil, err
+	}
+	var prefix [4]byte
+	if _, err := io.ReadFull(c.reader, prefix[:]); err != nil {
+		return nil, err
+	}
+	size := int(int32(binary.BigEndian.Uint32(prefix[:])))
+	switch {
+	case size < fixedHeaderBytes:
+		return nil, badFrame(malformed, "a frame of %d bytes is too short to be a request", size)
+	case size > int(c.node.MaxRequestBytes):
+		return nil, badFrame(tooLarge, "a frame of %d bytes is over socket.request.max.bytes, which is %d; "+
+			"the client may be speaking TLS or another protocol", size, c.node.MaxRequestBytes)
+	}
+
+	if err := c.readUntil(transferDeadline(size)); err != nil {
+		return nil, err
+	}
+	var frame []byte
+	for len(frame) < size { // the buffer doubles, so it is never much larger than what has arrived
+		have := len(frame)
+		more := min(size-have, max(have, firstReadBytes))
+		if err := claim.grow(ctx, int64(more)); err != nil {
+			return nil, err
+		}
+		frame = append(make([]byte, 0, have+more), frame...)[:have+more]
+		if _, err := io.ReadFull(c.reader, frame[have:]); err != nil {
+			return nil, fmt.Errorf("reading a frame of %d bytes: %w", size, err)
+		}
+	}
+	return frame, nil
+}
+
+// readUntil sets the deadline for reading. It looks for a drain afterwards, since it may just have
+// replaced the drain's deadline.
+func (c *connection) readUntil(deadline time.Time) error {
+	if err := c.conn.SetReadDeadline(deadline); err != nil {
+		return err
+	}
+	return c.draining.Err()
+}
+
+func transferDeadline(bytes int) time.Time {
+	return time.Now().Add(transferGrace + time.Duration(bytes/slowestBytesPerSecond)*time.Second)
+}
+
+// report says why the connection ends. Clients cannot flood the log: at most one a second is a warning.
+func (c *connection) report(ctx context.Context, err error) {
+	level := slog.LevelDebug
+	if bad, ok := errors.AsType[*badFrameError](err); ok {
+		c.metrics.badFrames.WithLabelValues(string(bad.reason)).Inc()
+		if now := time.Now().Unix(); c.lastWarnedAt.Swap(now) != now {
+			level = slog.LevelWarn
+		}
+		if bad.reason == panicked {
+			level = slog.LevelError
+		}
+	}
+	if !errors.Is(err, io.EOF) {
+		c.logger.Log(ctx, level, "closing a Kafka connection", "client", c.address, "listener", c.conn.Listener, "error", err)
+	}
+}

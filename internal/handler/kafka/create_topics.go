@@ -1,0 +1,83 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/balsa/balsa/internal/config"
+	"github.com/balsa/balsa/proto/metadatapb"
+	"github.com/balsa/balsa/proto/nodepb"
+)
+
+var createTopicsAPI = api{
+	key: kmsg.CreateTopics, minVersion: 2, maxVersion: 7, answer: typed(createTopics),
+	layout: structure(
+		array(structure(
+			stringField, int32Field, int16Field, // name, partitions, replication factor
+			array(structure(int32Field, array(int32Field))),    // assignments
+			array(structure(stringField, nullableStringField)), // configs
+		)),
+		int32Field, boolField, // timeout, validate only
+	),
+}
+
+func createTopics(ctx context.Context, c *call, request *kmsg.CreateTopicsRequest, response *kmsg.CreateTopicsResponse) error {
+	create := &nodepb.CreateTopicsRequest{ValidateOnly: request.ValidateOnly}
+	for _, topic := range request.Topics {
+		create.Topics = append(create.Topics, newTopic(topic, c.node))
+	}
+	reply, failure := c.submit(ctx, request.TimeoutMillis,
+		&nodepb.SubmitRequest{Kind: &nodepb.SubmitRequest_CreateTopics{CreateTopics: create}})
+
+	resolver := c.resolver(c.service.Image())
+	for i, result := range perItem(len(request.Topics), reply.GetCreateTopics().GetResults(), failure, failedTopic) {
+		topic := kmsg.NewCreateTopicsResponseTopic()
+		topic.Topic = request.Topics[i].Topic
+		topic.ErrorCode, topic.ErrorMessage = errorFields(result.GetError())
+		if result.GetError() == nil && request.Version >= 5 {
+			topic.TopicID = metadatapb.UUIDFrom(result.GetId())
+			topic.NumPartitions, topic.ReplicationFactor = result.GetPartitions(), int16(result.GetReplicationFactor())
+			// The topic's own settings come from the request, since one that was only validated is in no image.
+			own := map[string]string{}
+			for _, setting := range create.Topics[i].Configs {
+				own[setting.GetKey()] = setting.GetValue()
+			}
+			entries := resolver.Topic(own, int(result.GetReplicationFactor()))
+			if err := c.claim.grow(ctx, entriesBytes(entries)); err != nil {
+				return err
+			}
+			topic.Configs = make([]kmsg.CreateTopicsResponseTopicConfig, len(entries))
+			for j, entry := range entries {
+				topic.Configs[j] = kmsg.CreateTopicsResponseTopicConfig{
+					Name: entry.Key, Value: entry.Value, Source: int8(entry.Source), IsSensitive: entry.Secret,
+				}
+			}
+		}
+		response.Topics = append(response.Topics, topic)
+	}
+	return nil
+}
+
+func newTopic(topic kmsg.CreateTopicsRequestTopic, node *config.Node) *nodepb.NewTopic {
+	converted := &nodepb.NewTopic{
+		Name: validText(topic.Topic), Partitions: topic.NumPartitions, ReplicationFactor: int32(topic.ReplicationFactor),
+	}
+	// Operators set these two on brokers, where the controller would never see them.
+	if len(topic.ReplicaAssignment) == 0 && converted.Partitions == -1 {
+		converted.Partitions = cmp.Or(node.NumPartitions, -1)
+	}
+	if len(topic.ReplicaAssignment) == 0 && converted.ReplicationFactor == -1 {
+		converted.ReplicationFactor = cmp.Or(node.ReplicationFactor, -1)
+	}
+	for _, assignment := range topic.ReplicaAssignment {
+		converted.Assignments = append(converted.Assignments,
+			&nodepb.Assignment{Partition: assignment.Partition, Replicas: assignment.Replicas})
+	}
+	for _, setting := range topic.Configs {
+		converted.Configs = append(converted.Configs,
+			&nodepb.ConfigValue{Key: validText(setting.Name), Value: validOptionalText(setting.Value)})
+	}
+	return converted
+}

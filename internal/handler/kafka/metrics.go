@@ -1,0 +1,29 @@
+package kafka
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/balsa/balsa/internal/metric"
+)
+
+type metrics struct {
+	requests       *prometheus.CounterVec
+	requestSeconds *prometheus.HistogramVec
+	badFrames      *prometheus.CounterVec
+}
+
+func newMetrics(registerer prometheus.Registerer) *metrics {
+	with := promauto.With(registerer)
+	return &metrics{
+		requests: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "balsa_kafka_requests_total", Help: "Kafka requests answered.",
+		}, []string{"api"}),
+		requestSeconds: with.NewHistogramVec(
+			metric.Seconds("balsa_kafka_request_seconds", "Time from a Kafka request's last byte until its answer was ready."),
+			[]string{"api"}),
+		badFrames: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "balsa_kafka_bad_frames_total", Help: "Kafka requests that got no answer, and cost their connection.",
+		}, []string{"reason"}),
+	}
+}

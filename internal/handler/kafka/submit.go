@@ -1,0 +1,95 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/balsa/balsa/proto/nodepb"
+)
+
+const (
+	// defaultTimeout is for requests that have no timeout, or one that is not positive.
+	defaultTimeout = 30 * time.Second
+	maxTimeout     = 5 * time.Minute
+	noTimeout      = 0
+)
+
+// submit gets a request to the controller, which does all the checking.
+func (c *call) submit(
+	ctx context.Context, timeoutMillis int32, request *nodepb.SubmitRequest,
+) (*nodepb.SubmitResponse, *nodepb.Error) {
+	timeout := defaultTimeout
+	if timeoutMillis > 0 {
+		timeout = min(time.Duration(timeoutMillis)*time.Millisecond, maxTimeout)
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	response, err := c.service.Submit(ctx, c.caller, request)
+	if err != nil {
+		return nil, refusalFrom(err)
+	}
+	return response, response.GetError()
+}
+
+// perItem returns a result for each of a request's items. If the request failed as a whole, they
+// all say so.
+func perItem[R any](items int, results []R, failure *nodepb.Error, failed func(*nodepb.Error) R) []R {
+	if failure == nil && len(results) != items {
+		failure = refusal(kerr.UnknownServerError, "the controller gave %d results for %d items", len(results), items)
+	}
+	if failure != nil {
+		return slices.Repeat([]R{failed(failure)}, items)
+	}
+	return results
+}
+
+func failedTopic(failure *nodepb.Error) *nodepb.TopicResult {
+	return &nodepb.TopicResult{Error: failure}
+}
+
+func refusal(code *kerr.Error, format string, args ...any) *nodepb.Error {
+	return &nodepb.Error{Code: int32(code.Code), Message: fmt.Sprintf(format, args...)}
+}
+
+func refusalFrom(err error) *nodepb.Error {
+	if refused, ok := errors.AsType[*nodepb.Error](err); ok {
+		return refused
+	}
+	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) {
+		return refusal(kerr.RequestTimedOut, "the controller did not answer in time; the outcome is unknown")
+	}
+	return refusal(kerr.UnknownServerError, "%v", err)
+}
+
+// errorFields returns a refusal, or its absence, as the two fields that responses have for it.
+func errorFields(refused *nodepb.Error) (code int16, message *string) {
+	if refused == nil {
+		return 0, nil
+	}
+	return int16(refused.GetCode()), clipped(&refused.Message)
+}
+
+// clipped cuts a text down to what a string in Kafka's protocol can hold.
+func clipped(text *string) *string {
+	if text == nil || len(*text) <= math.MaxInt16 {
+		return text
+	}
+	return new(strings.ToValidUTF8((*text)[:math.MaxInt16], ""))
+}
+
+// validText replaces bytes that are not UTF-8, as Kafka does. Protobuf would refuse to carry them.
+func validText(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
+
+func validOptionalText(text *string) *string {
+	if text == nil {
+		return nil
+	}
+	return new(validText(*text))
+}
