@@ -15,10 +15,10 @@ import (
 type sessions struct {
 	timeout time.Duration
 	watches *watches
-	// began counts as a heartbeat from every broker: the last controller's times are lost.
-	began time.Time
 
-	mu      sync.Mutex
+	mu sync.Mutex
+	// began counts as a heartbeat from every broker: the last controller's times are lost.
+	began   time.Time
 	brokers map[int32]*session
 }
 
@@ -35,13 +35,20 @@ func newSessions(timeout time.Duration, watches *watches) *sessions {
 	return &sessions{timeout: timeout, watches: watches, began: time.Now(), brokers: map[int32]*session{}}
 }
 
+// restart gives every broker a full session, from the moment when heartbeats can reach this term.
+func (s *sessions) restart() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.began = time.Now()
+}
+
 // of needs mu. A registration that has been replaced gets a session that is not kept.
 func (s *sessions) of(broker image.Broker) *session {
 	kept := s.brokers[broker.ID]
 	if kept != nil && kept.epoch == broker.Epoch {
 		return kept
 	}
-	fresh := &session{epoch: broker.Epoch, heard: s.began}
+	fresh := &session{epoch: broker.Epoch}
 	if kept == nil || kept.epoch < broker.Epoch {
 		s.brokers[broker.ID] = fresh
 	}
@@ -63,11 +70,15 @@ func (s *sessions) renew(broker image.Broker, published *metadatapb.Position) {
 // end says when a broker's session ends unless it is renewed, and why, if that is not silence.
 func (s *sessions) end(broker image.Broker) (at time.Time, verdict string) {
 	if verdict := s.watches.verdict(broker); verdict != "" {
-		return s.began, verdict
+		return time.Now(), verdict
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.of(broker).heard.Add(s.timeout), ""
+	heard := s.of(broker).heard
+	if heard.IsZero() {
+		heard = s.began
+	}
+	return heard.Add(s.timeout), ""
 }
 
 // lapsed says why a broker must be fenced, or returns "".

@@ -80,6 +80,7 @@ func (w *writer) takeOver(ctx context.Context) error {
 
 // run is the write loop. Each round makes one batch, and waits for its commit.
 func (w *writer) run(ctx context.Context) error {
+	w.sessions.restart()
 	for {
 		if err := w.awaitWork(ctx); err != nil {
 			return err

@@ -90,9 +90,10 @@ func New(brokers []Broker, factor int, random *rand.Rand) (*Placer, error) {
 // Next returns the replicas of one more partition. The first is not fenced.
 func (p *Placer) Next() []int32 {
 	// Each lap round the leaders pairs them with other followers, so that the partitions of a
-	// broker that fails do not all move to the same neighbour.
+	// broker that fails do not all move to the same neighbour. The order of the racks shifts with
+	// every lap, and the brokers within them once each order has had its turn.
 	lap, leader := p.placed/len(p.leaders), p.leaders[p.placed%len(p.leaders)]
-	if p.placed%len(p.leaders) == 0 {
+	if p.placed%(len(p.leaders)*max(1, len(p.racks)-1)) == 0 {
 		for _, r := range p.racks {
 			r.unfenced.turn++
 		}
