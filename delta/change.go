@@ -37,7 +37,9 @@ func addKeys[K comparable, V any](set *keySet[K], values iter.Seq[V], key func(V
 }
 
 // changes looks each key up before and after the delta, and returns what differs.
-func changes[K comparable, V any](d *MetadataDelta, keys keySet[K], find func(*image.MetadataImage, K) (V, bool)) []Change[V] {
+func changes[K comparable, V any](
+	d *MetadataDelta, keys keySet[K], find func(*image.MetadataImage, K) (V, bool),
+) []Change[V] {
 	var all []Change[V]
 	for _, key := range keys.order {
 		var change Change[V]

@@ -25,6 +25,16 @@ func (d *MetadataDelta) Cluster() ClusterDelta {
 	}
 }
 
+func (d *MetadataDelta) setCluster(r *metadatapb.Cluster) error {
+	// A counter below a registered epoch would repeat epochs, and would not survive a snapshot,
+	// whose registrations raise it again.
+	if last := d.builder.Peek().Cluster().Identity().LastBrokerEpoch; r.GetLastBrokerEpoch() < last {
+		return fmt.Errorf("the last broker epoch is %d, and cannot go back to %d", last, r.GetLastBrokerEpoch())
+	}
+	d.builder.Put(image.ClusterIdentity{ID: r.GetClusterId(), LastBrokerEpoch: r.GetLastBrokerEpoch()})
+	return nil
+}
+
 func (d *MetadataDelta) registerBroker(r *metadatapb.RegisterBroker) {
 	broker := image.Broker{
 		ID:                  r.GetId(),

@@ -93,7 +93,7 @@ func (d *MetadataDelta) replay(record *metadatapb.Record) error {
 	case *metadatapb.Record_FeatureLevel:
 		return d.setFeature(r.FeatureLevel)
 	case *metadatapb.Record_Cluster:
-		d.builder.Put(image.ClusterIdentity{ID: r.Cluster.GetClusterId(), LastBrokerEpoch: r.Cluster.GetLastBrokerEpoch()})
+		return d.setCluster(r.Cluster)
 	case *metadatapb.Record_RegisterBroker:
 		d.registerBroker(r.RegisterBroker)
 	case *metadatapb.Record_ChangeBroker:

@@ -19,7 +19,8 @@ type TopicsDelta struct {
 	Changed []TopicDelta
 }
 
-// TopicDelta is one topic before and after. Old is nil if the topic is new.
+// TopicDelta is one topic before and after. Old is nil if the topic is new. New has fewer
+// partitions or another name only after a snapshot that took the log back or repaired a divergence.
 type TopicDelta struct {
 	Old, New *image.TopicImage
 }
@@ -39,7 +40,7 @@ func (t TopicDelta) empty() bool {
 	for range t.Partitions() {
 		return false
 	}
-	return t.Old != nil
+	return t.Old != nil && t.Old.Name() == t.New.Name() && t.Old.PartitionCount() == t.New.PartitionCount()
 }
 
 // Topics says what changed among the topics.
@@ -116,7 +117,8 @@ func (d *MetadataDelta) setPartitions(r *metadatapb.Partitions) error {
 			return fmt.Errorf("it has %d replica sets, and refers to number %d", len(sets), set)
 		}
 		p := image.Partition{
-			ReplicaSets: sets[set], Leader: r.Leaders[i], LeaderEpoch: r.LeaderEpochs[i], PartitionEpoch: r.PartitionEpochs[i],
+			ReplicaSets: sets[set], Leader: r.Leaders[i],
+			LeaderEpoch: r.LeaderEpochs[i], PartitionEpoch: r.PartitionEpochs[i],
 		}
 		if err := d.builder.SetPartition(topic.ID(), r.First+int32(i), p); err != nil {
 			return err
