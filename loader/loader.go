@@ -177,7 +177,8 @@ func (l *MetadataLoader) advance() {
 	}
 	l.batches.take() // nobody wants this delta: the first publish starts from the empty image
 	at := img.Provenance().Position
-	if at != (raftlog.Position{}) && l.highWatermark != nil && !at.Before(*l.highWatermark) && (l.gate == nil || l.gate(img)) {
+	reached := at != (raftlog.Position{}) && l.highWatermark != nil && !at.Before(*l.highWatermark)
+	if reached && (l.gate == nil || l.gate(img)) {
 		l.caughtUp = true
 		l.work.Ring()
 	}
@@ -233,7 +234,9 @@ func (l *MetadataLoader) publish(last, next round) {
 	l.published.Set(next.image)
 }
 
-func (l *MetadataLoader) update(publishers []MetadataPublisher, d *delta.MetadataDelta, img *image.MetadataImage, manifest Manifest) {
+func (l *MetadataLoader) update(
+	publishers []MetadataPublisher, d *delta.MetadataDelta, img *image.MetadataImage, manifest Manifest,
+) {
 	for _, p := range publishers {
 		started := time.Now()
 		err := p.OnMetadataUpdate(d, img, manifest)

@@ -34,12 +34,14 @@ func newMetrics(registerer prometheus.Registerer, l *MetadataLoader) *metrics {
 		func() int64 { return int64(l.Image().Topics().PartitionCount()) })
 
 	return &metrics{
-		applySeconds: with.NewHistogram(metric.Seconds("balsa_delta_apply_seconds", "Time to replay one batch into an image.")),
+		applySeconds: with.NewHistogram(
+			metric.Seconds("balsa_delta_apply_seconds", "Time to replay one batch into an image.")),
 		snapshots: with.NewCounter(prometheus.CounterOpts{
 			Name: "balsa_loader_snapshots_total", Help: "Snapshots loaded.",
 		}),
 		diverged: with.NewGauge(prometheus.GaugeOpts{
-			Name: "balsa_loader_diverged", Help: "1 if this node's image has not the fingerprint that the controller stated.",
+			Name: "balsa_loader_diverged",
+			Help: "1 if this node's image has not the fingerprint that the controller stated.",
 		}),
 		publishSeconds: with.NewHistogramVec(
 			metric.Seconds("balsa_publisher_seconds", "Time that a publisher took over one delta."), []string{"publisher"}),
