@@ -97,7 +97,8 @@ func (m *ReplicaManager) matchStreams(ctx context.Context, group *sync.WaitGroup
 		if leader, registered := m.image.Cluster().Broker(id); registered && m.following.streams[id] == nil {
 			ctx, stop := context.WithCancel(ctx)
 			stream := &outbound{
-				leaderID: id, leaderBrokerEpoch: leader.Epoch, brokerEpoch: m.brokerEpoch, stop: stop, wake: notify.NewBell(),
+				leaderID: id, leaderBrokerEpoch: leader.Epoch, brokerEpoch: m.brokerEpoch,
+				stop: stop, wake: notify.NewBell(),
 			}
 			m.following.streams[id] = stream
 			group.Go(func() { m.followLoop(ctx, stream) })

@@ -148,7 +148,7 @@ func (m *ReplicaManager) sendSubscriptions(conn net.Conn, stream *outbound) erro
 	m.mu.Lock()
 	unsent := stream.unsent.take()
 	m.mu.Unlock()
-	for ids := range unsent.chunks(maxSubscriptions) {
+	for ids := range unsent.chunks(maxSubscriptions, partitionID.compare) {
 		if err := send(conn, frame{kind: frameSubscribe, subscriptions: m.subscriptions(stream, ids)}); err != nil {
 			return err
 		}

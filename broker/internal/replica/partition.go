@@ -36,10 +36,7 @@ func (p *partition) compare(other *partition) int { return p.id.compare(other.id
 
 // set holds what needs some kind of work. The zero value is empty, and so is a set that was once
 // large: it gives its memory back, which a map does not.
-type set[K interface {
-	comparable
-	compare(other K) int
-}] map[K]struct{}
+type set[K comparable] map[K]struct{}
 
 func (s set[K]) has(key K) bool {
 	_, found := s[key]
@@ -77,6 +74,6 @@ func (s *set[K]) take() set[K] {
 
 // chunks yields the keys in order, up to size at a time. Sorting keeps a topic's partitions
 // together, and map order out of the metadata log.
-func (s set[K]) chunks(size int) iter.Seq[[]K] {
-	return slices.Chunk(slices.SortedFunc(maps.Keys(s), K.compare), size)
+func (s set[K]) chunks(size int, compare func(a, b K) int) iter.Seq[[]K] {
+	return slices.Chunk(slices.SortedFunc(maps.Keys(s), compare), size)
 }

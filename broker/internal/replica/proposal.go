@@ -105,7 +105,7 @@ func (m *ReplicaManager) proposeLoop(ctx context.Context) {
 		m.mu.Lock()
 		unsent := m.proposals.unsent.take()
 		m.mu.Unlock()
-		for partitions := range unsent.chunks(maxPerRequest) {
+		for partitions := range unsent.chunks(maxPerRequest, (*partition).compare) {
 			if failed := m.sendProposals(ctx, partitions); failed && resume == nil {
 				resume = time.After(retryPause)
 			}

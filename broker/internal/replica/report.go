@@ -71,7 +71,7 @@ func (m *ReplicaManager) reportLoop(ctx context.Context) {
 
 // sendReports gives up at the first failure, because the next tick starts afresh.
 func (m *ReplicaManager) sendReports(ctx context.Context, due set[*partition]) {
-	for partitions := range due.chunks(maxPerRequest) {
+	for partitions := range due.chunks(maxPerRequest, (*partition).compare) {
 		request := m.describeLogs(partitions)
 		if len(request.Reports) == 0 {
 			continue

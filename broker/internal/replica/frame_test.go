@@ -1,0 +1,66 @@
+package replica
+
+import (
+	"bytes"
+	"encoding/hex"
+	"io"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+var allKinds = []frameKind{frameOpen, frameAccept, frameSubscribe, framePing}
+
+// examples pins version 1 of the format, which adjacent releases must share.
+var examples = map[string]frame{
+	"01" + "0000000a" + "0001" + "0000000000000007": {kind: frameOpen, version: 1, brokerEpoch: 7},
+	"02" + "00000002" + "0001":                      {kind: frameAccept, version: 1},
+	"03" + "00000024" + "ba000000000000000000000000000001" + "00000002" + "00000003" + "ffffffff" + "0000000000000005": {
+		kind: frameSubscribe, subscriptions: []subscription{{partitionID{orders, 2}, 3, logEnd{noEpoch, 5}}},
+	},
+	"04" + "00000000": {kind: framePing},
+}
+
+func TestFrameFormat(t *testing.T) {
+	for want, f := range examples {
+		encoded := f.encode()
+		assert.Equal(t, want, hex.EncodeToString(encoded))
+		decoded, err := decodeFrame(bytes.NewReader(encoded), allKinds...)
+		require.NoError(t, err)
+		assert.Equal(t, f, decoded)
+
+		for size := 1; size < len(encoded); size++ {
+			_, err := decodeFrame(bytes.NewReader(encoded[:size]), allKinds...)
+			require.ErrorIs(t, err, io.ErrUnexpectedEOF)
+		}
+	}
+}
+
+func TestBadSubscriptionsAreRefused(t *testing.T) {
+	for _, subscriptions := range [][]subscription{
+		{{id: partitionID{index: -1}}},
+		{{leaderEpoch: -2}},
+		{{end: logEnd{epoch: -2}}},
+		{{end: logEnd{offset: -1}}},
+		make([]subscription, maxSubscriptions+1),
+	} {
+		encoded := frame{kind: frameSubscribe, subscriptions: subscriptions}.encode()
+		_, err := decodeFrame(bytes.NewReader(encoded), frameSubscribe)
+		require.ErrorIs(t, err, errBadFrame)
+	}
+}
+
+// Whatever is accepted must be exactly the bytes that were read.
+func FuzzDecodeFrame(f *testing.F) {
+	for _, example := range examples {
+		f.Add(example.encode())
+	}
+	f.Add([]byte{byte(frameSubscribe), 0xff, 0xff, 0xff, 0xfc})
+	f.Fuzz(func(t *testing.T, input []byte) {
+		r := bytes.NewReader(input)
+		if decoded, err := decodeFrame(r, allKinds...); err == nil {
+			require.Equal(t, input[:len(input)-r.Len()], decoded.encode())
+		}
+	})
+}
