@@ -26,9 +26,8 @@ func TestAdminRequestsReachTheirDecisions(t *testing.T) {
 		q.beat(1)
 		q.take()
 
-		features := &nodepb.SubmitRequest{Kind: &nodepb.SubmitRequest_UpdateFeatures{UpdateFeatures: &nodepb.UpdateFeaturesRequest{
-			Updates: []*nodepb.FeatureUpdate{{Name: image.MetadataVersion, Level: 1}},
-		}}}
+		update := &nodepb.UpdateFeaturesRequest{Updates: []*nodepb.FeatureUpdate{{Name: image.MetadataVersion, Level: 1}}}
+		features := &nodepb.SubmitRequest{Kind: &nodepb.SubmitRequest_UpdateFeatures{UpdateFeatures: update}}
 		wantCode(t, kerr.InvalidUpdateVersion, q.submit(features)) // voter 101 has not registered
 		standby := image.Controller{ID: 101, Incarnation: metadatapb.NewUUID(), Features: image.SupportedFeatures()}
 		for _, request := range []*nodepb.SubmitRequest{
@@ -72,10 +71,10 @@ func TestReportsAreRepeatedToANewController(t *testing.T) {
 		report := func(id int32) {
 			topic := q.image().Topics().ByName("t")
 			p, _ := topic.Partition(0)
-			q.must(&nodepb.SubmitRequest{NodeId: id, Kind: &nodepb.SubmitRequest_ReportLogs{ReportLogs: &nodepb.ReportLogsRequest{
-				BrokerEpoch: q.broker(id).Epoch,
-				Reports:     []*nodepb.LogReport{{TopicId: topic.ID().Bytes(), LeaderEpoch: p.LeaderEpoch, EndOffset: int64(id)}},
-			}}})
+			log := &nodepb.LogReport{TopicId: topic.ID().Bytes(), LeaderEpoch: p.LeaderEpoch, EndOffset: int64(id)}
+			q.must(&nodepb.SubmitRequest{NodeId: id, Kind: &nodepb.SubmitRequest_ReportLogs{
+				ReportLogs: &nodepb.ReportLogsRequest{BrokerEpoch: q.broker(id).Epoch, Reports: []*nodepb.LogReport{log}},
+			}})
 		}
 		report(2)
 		q.elect(1)

@@ -222,7 +222,9 @@ func (t *term) Append(_ context.Context, batch *metadatapb.Batch) (at raftlog.Po
 	err = t.write(func() {
 		at.Offset = q.image().Provenance().Position.Offset + 2 // offsets have gaps
 		for _, n := range q.nodes {
-			assert.NoError(q.t, n.loader.Commit(at, batch))
+			if err := n.loader.Commit(at, batch); err != nil {
+				q.t.Errorf("node %d: %v", n.id, err) // not on the test's goroutine, so it cannot stop the test
+			}
 		}
 		q.batches = append(q.batches, batch)
 	})

@@ -49,7 +49,9 @@ func registration(id int32) *nodepb.SubmitRequest {
 		Directories: []metadatapb.UUID{{0: byte(id)}},
 	}
 	return &nodepb.SubmitRequest{NodeId: id, Kind: &nodepb.SubmitRequest_RegisterBroker{
-		RegisterBroker: &nodepb.RegisterBrokerRequest{ClusterId: "test", Broker: broker.Record().GetRegisterBroker(), PreviousEpoch: -1},
+		RegisterBroker: &nodepb.RegisterBrokerRequest{
+			ClusterId: "test", Broker: broker.Record().GetRegisterBroker(), PreviousEpoch: -1,
+		},
 	}}
 }
 
@@ -96,7 +98,9 @@ func creation(name string, partitions int32, replicas ...int32) *nodepb.SubmitRe
 }
 
 func creationOf(topics ...*nodepb.NewTopic) *nodepb.SubmitRequest {
-	return &nodepb.SubmitRequest{Kind: &nodepb.SubmitRequest_CreateTopics{CreateTopics: &nodepb.CreateTopicsRequest{Topics: topics}}}
+	return &nodepb.SubmitRequest{Kind: &nodepb.SubmitRequest_CreateTopics{
+		CreateTopics: &nodepb.CreateTopicsRequest{Topics: topics},
+	}}
 }
 
 func topicCode(response *nodepb.SubmitResponse) *kerr.Error {

@@ -35,7 +35,9 @@ func TestKAFKA13173BrokersExpireTogether(t *testing.T) {
 		time.Sleep(time.Second)
 		q.beat(3)
 		time.Sleep(sessionTimeout - time.Second)
-		assert.Equal(t, [][]string{{"broker 1 was fenced (no heartbeat for 9s)", "broker 2 was fenced (no heartbeat for 9s)"}}, q.causes())
+		assert.Equal(t, [][]string{
+			{"broker 1 was fenced (no heartbeat for 9s)", "broker 2 was fenced (no heartbeat for 9s)"},
+		}, q.causes())
 		assert.Equal(t, map[int32]int{3: 1, image.NoLeader: 1}, q.leaders())
 	})
 }
@@ -100,7 +102,9 @@ func TestStandbysVerdictCountsAtTakeover(t *testing.T) {
 		q.nodes[1].findGone(1)
 		assert.Empty(t, q.take())
 		q.elect(1)
-		assert.Equal(t, [][]string{{"controller 101 was elected (epoch 2)", "broker 1 was fenced (connection refused)"}}, q.causes())
+		assert.Equal(t, [][]string{
+			{"controller 101 was elected (epoch 2)", "broker 1 was fenced (connection refused)"},
+		}, q.causes())
 	})
 }
 

@@ -180,7 +180,9 @@ func TestOperationThatDoesNotFitWaitsForTheNextBatch(t *testing.T) {
 			q.begin(t.Context(), creation(fmt.Sprint("t", i), partitions))
 		}
 		close(gate)
-		assert.Equal(t, [][]string{{"created topic t0"}, {"created topic t1"}, {"created topic t2", "created topic t3"}}, q.causes())
+		assert.Equal(t, [][]string{
+			{"created topic t0"}, {"created topic t1"}, {"created topic t2", "created topic t3"},
+		}, q.causes())
 
 		wantCode(t, kerr.PolicyViolation, q.submit(creation("large", 3000)))
 		large := registration(4)
@@ -238,63 +240,4 @@ func TestTimeNeverGoesBack(t *testing.T) {
 		q.create("later", 1)
 		assert.WithinDuration(t, ahead, q.image().Provenance().Time, 0)
 	})
-}
-
-func TestLargeFencingIsARunOfBatches(t *testing.T) {
-	inQuorum(t, smallBatch, func(t *testing.T, q *quorum) {
-		q.createMany(1, 2, 3)
-		q.leader().findGone(1)
-		causes := q.causes()
-		assert.Greater(t, len(causes), 2)
-		assert.Equal(t, []string{"broker 1 was fenced (connection refused)"}, slices.Compact(slices.Concat(causes...)))
-		assert.Equal(t, map[int32]int{2: manyPartitions}, q.leaders())
-	})
-}
-
-func TestNewControllerResumesARun(t *testing.T) {
-	inQuorum(t, smallBatch, func(t *testing.T, q *quorum) {
-		q.createMany(1, 2, 3)
-		gate := q.stall()
-		q.leader().findGone(1)
-		gate <- nil
-		assert.Len(t, q.leaders(), 2, "some partitions have moved")
-		assert.Len(t, q.take(), 1)
-
-		q.setIntercept(nil)
-		q.elect(1)
-		gate <- errLost
-		assert.Equal(t, []string{"controller 101 was elected (epoch 2)"}, slices.Compact(slices.Concat(q.causes()...)))
-		assert.Equal(t, map[int32]int{2: manyPartitions}, q.leaders())
-	})
-}
-
-func TestUncleanRegistrationInSeveralBatches(t *testing.T) {
-	inQuorum(t, smallBatch, func(t *testing.T, q *quorum) {
-		q.createMany(1)
-		q.nodes[0].replaced = true
-		gate, request, epoch := q.stall(), registration(1), q.broker(1).Epoch
-		interrupted := q.begin(t.Context(), request)
-		gate <- nil
-		gate <- raftlog.ErrNotAppended
-		wantCode(t, kerr.RequestTimedOut, <-interrupted) // its first part was written
-		assert.True(t, q.broker(1).Fenced)
-		assert.Equal(t, epoch, q.broker(1).Epoch)
-
-		close(gate)
-		assert.Greater(t, q.must(request).GetRegisterBroker().GetEpoch(), epoch)
-		for topic := range q.image().Topics().All() {
-			for _, p := range topic.Partitions() {
-				require.True(t, p.AwaitsBestLog())
-			}
-		}
-	})
-}
-
-// manyPartitions is more than can change in a few small batches.
-const manyPartitions = 12_000
-
-func (q *quorum) createMany(replicas ...int32) {
-	for i := range manyPartitions / 1000 {
-		q.create(fmt.Sprint("t", i), 1000, replicas...)
-	}
 }

@@ -15,6 +15,11 @@ import (
 func TestBadRegistrations(t *testing.T) {
 	type request = nodepb.RegisterBrokerRequest
 	c := newCluster(t, 1)
+	directories := func(ids ...metadatapb.UUID) func(*request) {
+		return func(r *request) {
+			r.Broker.Directories = image.Broker{Directories: ids}.Record().GetRegisterBroker().Directories
+		}
+	}
 	for name, test := range map[string]struct {
 		spoil func(*request)
 		want  *kerr.Error
@@ -23,12 +28,12 @@ func TestBadRegistrations(t *testing.T) {
 		"no broker":       {func(r *request) { r.Broker = nil }, kerr.InvalidRegistration},
 		"negative id":     {func(r *request) { r.Broker.Id = -1 }, kerr.InvalidRegistration},
 		"no incarnation":  {func(r *request) { r.Broker.Incarnation = []byte{1} }, kerr.InvalidRegistration},
-		"too new":         {func(r *request) { r.Broker.Features[0].Min, r.Broker.Features[0].Max = 8, 9 }, kerr.UnsupportedVersion},
+		"too new":         {func(r *request) { r.Broker.Features[0].Min = 9 }, kerr.UnsupportedVersion},
 		"no features":     {func(r *request) { r.Broker.Features = nil }, kerr.UnsupportedVersion},
-		"no directory":    {func(r *request) { r.Broker.Directories = nil }, kerr.InvalidRegistration},
-		"reserved id":     {func(r *request) { r.Broker.Directories[0] = metadatapb.UUID{15: 1}.Bytes() }, kerr.InvalidRegistration},
-		"other's":         {func(r *request) { r.Broker.Directories[0] = c.broker(1).Directories[0].Bytes() }, kerr.InvalidRegistration},
-		"directory twice": {func(r *request) { r.Broker.Directories = append(r.Broker.Directories, r.Broker.Directories[0]) }, kerr.InvalidRegistration},
+		"no directory":    {directories(), kerr.InvalidRegistration},
+		"reserved id":     {directories(metadatapb.UUID{15: 1}), kerr.InvalidRegistration},
+		"other's":         {directories(c.broker(1).Directories...), kerr.InvalidRegistration},
+		"directory twice": {directories(metadatapb.UUID{7}, metadatapb.UUID{7}), kerr.InvalidRegistration},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := c.registration(2, unclean)

@@ -157,7 +157,9 @@ func (c *cluster) shutDown(id int32) Outcome {
 }
 
 func creation(topics ...*nodepb.NewTopic) *nodepb.SubmitRequest {
-	return &nodepb.SubmitRequest{Kind: &nodepb.SubmitRequest_CreateTopics{CreateTopics: &nodepb.CreateTopicsRequest{Topics: topics}}}
+	return &nodepb.SubmitRequest{Kind: &nodepb.SubmitRequest_CreateTopics{
+		CreateTopics: &nodepb.CreateTopicsRequest{Topics: topics},
+	}}
 }
 
 func automatic(name string, partitions, factor int32, configs ...string) *nodepb.NewTopic {
@@ -227,7 +229,8 @@ func (c *cluster) want(state string) {
 
 func (c *cluster) proposal(p partition, isr ...int32) *nodepb.IsrProposal {
 	proposal := &nodepb.IsrProposal{
-		TopicId: p.topic.ID().Bytes(), Partition: p.index, LeaderEpoch: p.LeaderEpoch, PartitionEpoch: p.PartitionEpoch, Isr: isr,
+		TopicId: p.topic.ID().Bytes(), Partition: p.index, LeaderEpoch: p.LeaderEpoch,
+		PartitionEpoch: p.PartitionEpoch, Isr: isr,
 	}
 	for _, id := range isr {
 		proposal.BrokerEpochs = append(proposal.BrokerEpochs, c.broker(id).Epoch)
@@ -249,7 +252,8 @@ func (c *cluster) setISR(isr ...int32) {
 
 func logOf(p partition, lastEpoch int32, endOffset int64) *nodepb.LogReport {
 	return &nodepb.LogReport{
-		TopicId: p.topic.ID().Bytes(), Partition: p.index, LeaderEpoch: p.LeaderEpoch, LastEpoch: lastEpoch, EndOffset: endOffset,
+		TopicId: p.topic.ID().Bytes(), Partition: p.index, LeaderEpoch: p.LeaderEpoch,
+		LastEpoch: lastEpoch, EndOffset: endOffset,
 	}
 }
 
@@ -266,7 +270,9 @@ func changing(resource image.ConfigResource, changes ...*nodepb.ConfigChange) *n
 }
 
 func alteration(resources ...*nodepb.ResourceChange) *nodepb.SubmitRequest {
-	return &nodepb.SubmitRequest{Kind: &nodepb.SubmitRequest_AlterConfigs{AlterConfigs: &nodepb.AlterConfigsRequest{Resources: resources}}}
+	return &nodepb.SubmitRequest{Kind: &nodepb.SubmitRequest_AlterConfigs{
+		AlterConfigs: &nodepb.AlterConfigsRequest{Resources: resources},
+	}}
 }
 
 func (c *cluster) alter(resource image.ConfigResource, changes ...*nodepb.ConfigChange) *nodepb.Error {
@@ -288,7 +294,8 @@ func (c *cluster) config(resource image.ConfigResource, key string) string {
 }
 
 func (c *cluster) elect(request *nodepb.ElectLeadersRequest) Outcome {
-	return c.apply(c.ElectLeaders(c.img, &nodepb.SubmitRequest{Kind: &nodepb.SubmitRequest_ElectLeaders{ElectLeaders: request}}))
+	submitted := &nodepb.SubmitRequest{Kind: &nodepb.SubmitRequest_ElectLeaders{ElectLeaders: request}}
+	return c.apply(c.ElectLeaders(c.img, submitted))
 }
 
 // wantCode checks a refusal, or its absence if want is nil.

@@ -103,7 +103,9 @@ func describe(resource image.ConfigResource) string {
 	return resource.Type.String() + " " + plain(resource.Name, maxNameBytes)
 }
 
-func (d *Decider) alterResource(img *image.MetadataImage, request *nodepb.ResourceChange) ([]*metadatapb.Record, *nodepb.Error) {
+func (d *Decider) alterResource(
+	img *image.MetadataImage, request *nodepb.ResourceChange,
+) ([]*metadatapb.Record, *nodepb.Error) {
 	resource := resourceOf(request)
 	if err := checkResource(img, resource); err != nil {
 		return nil, err
@@ -138,7 +140,8 @@ func checkResource(img *image.MetadataImage, resource image.ConfigResource) *nod
 			return Errorf(kerr.InvalidRequest, "%s is not a broker id", quoted(resource.Name))
 		}
 	default:
-		return Errorf(kerr.InvalidRequest, "only topics and brokers have settings, and not resources of type %s", resource.Type)
+		return Errorf(kerr.InvalidRequest,
+			"only topics and brokers have settings, and not resources of type %s", resource.Type)
 	}
 	return nil
 }
@@ -163,7 +166,8 @@ func (d *Decider) alterKey(
 	case operation != configSet:
 		def, _ := configdef.Lookup(resource.Type, key)
 		if def.Type != configdef.List {
-			return nil, Errorf(kerr.InvalidConfig, "%s is not a list, so it cannot be appended to or subtracted from", quoted(key))
+			return nil, Errorf(kerr.InvalidConfig,
+				"%s is not a list, so it cannot be appended to or subtracted from", quoted(key))
 		}
 		list := old.Value
 		if !wasSet && def.Default != nil {
@@ -209,7 +213,8 @@ func editList(list, items string, add bool) string {
 func (d *Decider) newConfig(resource image.ConfigResource, key, value string) (image.Config, *nodepb.Error) {
 	config := image.Config{Resource: resource, Key: key, Value: strings.TrimSpace(value)}
 	if len(value) > maxConfigBytes || !utf8.ValidString(value) {
-		return config, Errorf(kerr.InvalidConfig, "the value of %s is not UTF-8 text of at most %d bytes", quoted(key), maxConfigBytes)
+		return config, Errorf(kerr.InvalidConfig,
+			"the value of %s is not UTF-8 text of at most %d bytes", quoted(key), maxConfigBytes)
 	}
 	if err := configdef.Check(resource, key, value); err != nil {
 		return config, Errorf(kerr.InvalidConfig, "%v", err)

@@ -94,8 +94,11 @@ func (d *Decider) createTopic(
 
 	id := d.NewID()
 	result.Id, result.Partitions, result.ReplicationFactor = id.Bytes(), layout.count, layout.factor
-	record := &metadatapb.Record{Kind: &metadatapb.Record_Topic{Topic: &metadatapb.Topic{Id: id.Bytes(), Name: topic.GetName()}}}
-	return slices.Concat([]*metadatapb.Record{record}, configs, []*metadatapb.Record{image.PartitionsRecord(id, 0, partitions)}), nil
+	records := []*metadatapb.Record{
+		{Kind: &metadatapb.Record_Topic{Topic: &metadatapb.Topic{Id: id.Bytes(), Name: topic.GetName()}}},
+	}
+	records = append(records, configs...)
+	return append(records, image.PartitionsRecord(id, 0, partitions)), nil
 }
 
 // layoutOf fills in the defaults. It checks nothing.

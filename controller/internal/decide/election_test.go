@@ -149,7 +149,9 @@ func TestPreferredElection(t *testing.T) {
 
 func TestRequestedUncleanElection(t *testing.T) {
 	c := withTopic(t)
-	request := &nodepb.ElectLeadersRequest{Unclean: true, Topics: []*nodepb.TopicPartitions{{Name: "t", Partitions: []int32{0}}}}
+	request := &nodepb.ElectLeadersRequest{
+		Unclean: true, Topics: []*nodepb.TopicPartitions{{Name: "t", Partitions: []int32{0}}},
+	}
 	assert.Equal(t, []string{"t/0 ELECTION_NOT_NEEDED"}, electionErrors(c.elect(request)))
 	c.fence(3, 2, 1)
 	assert.Equal(t, []string{"t/0 ELIGIBLE_LEADERS_NOT_AVAILABLE"}, electionErrors(c.elect(request)))

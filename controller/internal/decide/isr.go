@@ -71,7 +71,8 @@ func checkProposal(img *image.MetadataImage, sender int32, proposal *nodepb.IsrP
 	}
 	for i, id := range proposal.GetIsr() {
 		broker, registered := img.Cluster().Broker(id)
-		if epoch := proposal.GetBrokerEpochs()[i]; !registered || !broker.Active() || epoch != anyEpoch && epoch != broker.Epoch {
+		epoch := proposal.GetBrokerEpochs()[i]
+		if !registered || !broker.Active() || epoch != anyEpoch && epoch != broker.Epoch {
 			return p, kerr.IneligibleReplica
 		}
 	}

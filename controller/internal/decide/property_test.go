@@ -1,10 +1,10 @@
 package decide
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -96,7 +96,7 @@ func (h *history) check(before *image.MetadataImage, out Outcome) {
 			was := complete
 			complete = p.Replicas.Filter(func(id int32) bool { return was.Contains(id) || p.ISR.Contains(id) })
 		}
-		if registered != nil && out.Cause.GetSummary() == fmt.Sprintf("broker %d registered after an unclean restart", registered.Id) {
+		if registered != nil && strings.HasSuffix(out.Cause.GetSummary(), "unclean restart") {
 			complete = complete.Filter(func(id int32) bool { return id != registered.Id })
 		}
 		h.complete[p.key()] = complete

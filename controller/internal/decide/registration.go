@@ -26,7 +26,8 @@ func (d *Decider) RegisterBroker(
 	if found && restarted && !old.Fenced && alive(old) {
 		endpoint, _ := old.Endpoint(old.InterBrokerListener)
 		return refuse(Errorf(kerr.DuplicateBrokerRegistration,
-			"another broker with id %d is running at %s; stop it, or give this one another node.id", old.ID, endpoint.Address()))
+			"another broker with id %d is running at %s; stop it, or give this one another node.id",
+			old.ID, endpoint.Address()))
 	}
 	if out, needed := d.adoptMinISR(img, metadatapb.CauseKind_CAUSE_KIND_BROKER_REGISTERED,
 		registration.Id, request.GetMinInsyncReplicas()); needed {

@@ -30,11 +30,13 @@ func TestBadTopics(t *testing.T) {
 			automatic("", 1, 1), automatic(".", 1, 1), automatic("..", 1, 1), automatic("a/b", 1, 1), automatic("é", 1, 1),
 			automatic("a\xffb", 1, 1), automatic(strings.Repeat("x", 250), 1, 1), automatic("a_b", 1, 1),
 		},
-		kerr.TopicAlreadyExists:       {automatic("a.b", 1, 1)},
-		kerr.InvalidRequest:           {automatic("__cluster_metadata", 1, 1), withCount},
-		kerr.InvalidPartitions:        {automatic("t", 0, 1), automatic("t", -2, 1)},
-		kerr.InvalidReplicationFactor: {automatic("t", 1, 0), automatic("t", 1, -2), automatic("t", 1, 4), automatic("t", 1, math.MaxInt32)},
-		kerr.InvalidConfig:            {automatic("t", 1, 1, "no.such=1"), automatic("t", 1, 1, "retention.ms=soon"), withNull},
+		kerr.TopicAlreadyExists: {automatic("a.b", 1, 1)},
+		kerr.InvalidRequest:     {automatic("__cluster_metadata", 1, 1), withCount},
+		kerr.InvalidPartitions:  {automatic("t", 0, 1), automatic("t", -2, 1)},
+		kerr.InvalidReplicationFactor: {
+			automatic("t", 1, 0), automatic("t", 1, -2), automatic("t", 1, 4), automatic("t", 1, math.MaxInt32),
+		},
+		kerr.InvalidConfig: {automatic("t", 1, 1, "no.such=1"), automatic("t", 1, 1, "retention.ms=soon"), withNull},
 		kerr.InvalidReplicaAssignment: {
 			withGap, manual("t", []int32{}), manual("t", []int32{1, 1}), manual("t", []int32{1, 9}), manual("t", []int32{3}),
 			manual("t", []int32{1}, []int32{1, 2}),
@@ -62,7 +64,8 @@ func TestClashesWithinOneRequest(t *testing.T) {
 
 func TestKAFKA14612RefusedTopicLeavesNoConfig(t *testing.T) {
 	c := newCluster(t, 1)
-	results := c.tryCreate(automatic("bad", 1, 2, "retention.ms=1"), automatic("good", 1, 1, "retention.ms=1", "retention.ms= 2 "))
+	results := c.tryCreate(automatic("bad", 1, 2, "retention.ms=1"),
+		automatic("good", 1, 1, "retention.ms=1", "retention.ms= 2 "))
 	wantCode(t, kerr.InvalidReplicationFactor, results[0].GetError())
 	assert.Equal(t, []image.Config{{Resource: image.TopicResource("good"), Key: "retention.ms", Value: "2"}},
 		slices.Collect(c.img.Configs().All()))
@@ -119,9 +122,9 @@ func TestPlacementUsesRacks(t *testing.T) {
 func TestTopicSizeLimit(t *testing.T) {
 	c := newCluster(t, 9)
 	c.create(automatic("large", 100_000, 3))
-	for _, partitions := range []int32{c.img.Topics().ByName("large").PartitionCount() * 11, math.MaxInt32} {
+	for _, partitions := range []int32{2_000_000, math.MaxInt32} {
 		wantCode(t, kerr.PolicyViolation, c.CreateTopics(c.img, creation(automatic("t", partitions, 3))).Reply.GetError())
-		wantCode(t, kerr.PolicyViolation, c.grow(&nodepb.NewPartitions{Name: "large", Count: max(partitions, 2_000_000)}).GetError())
+		wantCode(t, kerr.PolicyViolation, c.grow(&nodepb.NewPartitions{Name: "large", Count: partitions}).GetError())
 	}
 
 	c.MaxBytes = 200 // passed by the count, and missed by the records
