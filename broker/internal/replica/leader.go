@@ -156,7 +156,8 @@ func (m *ReplicaManager) lags(p *partition, f *follower) bool {
 // on a stream that is still open, by the start of the broker that the image shows: a later start
 // may have lost what an earlier one had. It needs mu.
 func (m *ReplicaManager) mayJoin(p *partition, f *follower) bool {
-	if f.stream == nil || f.stream != m.leading.streams[f.id] {
+	// One that lags may still be at the high watermark, and would only be dropped again at once.
+	if f.stream == nil || f.stream != m.leading.streams[f.id] || m.lags(p, f) {
 		return false
 	}
 	broker, registered := m.image.Cluster().Broker(f.id)
