@@ -87,6 +87,9 @@ func (t *TopicImage) setPartition(e edit, index int32, p Partition) {
 		t.sum -= c.partitions[i].value().hash(t.id, index)
 		c.partitions[i] = p.stored()
 	} else {
+		if i == cap(c.partitions) { // append's own growth would overshoot a full chunk by a third
+			c.partitions = append(make([]storedPartition, 0, min(max(2*i, 1), chunkSize)), c.partitions...)
+		}
 		c.partitions = append(c.partitions, p.stored())
 	}
 	t.sum += p.hash(t.id, index)
