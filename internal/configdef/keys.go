@@ -1,7 +1,6 @@
 package configdef
 
 import (
-	"math"
 	"strconv"
 	"time"
 )
@@ -108,9 +107,9 @@ var topicKeys = []Def{
 		Doc:      "The size above which a partition loses its oldest segments; -1 is no limit."},
 	{Key: "retention.ms", Type: Long, Default: new("604800000"), rule: atLeast(-1),
 		inherits: []brokerKey{
-			{key: "log.retention.ms"},
-			{key: "log.retention.minutes", unit: time.Minute},
-			{key: "log.retention.hours", unit: time.Hour, fallback: new("168")},
+			{key: "log.retention.ms", signed: true},
+			{key: "log.retention.minutes", signed: true, unit: time.Minute},
+			{key: "log.retention.hours", signed: true, unit: time.Hour, fallback: new("168")},
 		},
 		Doc: "The age at which records may be deleted; -1 is no limit."},
 	{Key: "segment.bytes", Type: Int, Default: new("1073741824"), rule: atLeast(1 << 20),
@@ -141,6 +140,8 @@ type brokerKey struct {
 	key string
 	// unit is set if the key counts in something larger than the topic key's milliseconds.
 	unit time.Duration
+	// signed keys take any negative number for the topic key's -1.
+	signed bool
 	// fallback is the default, if the topic key has several broker keys and this one holds it.
 	fallback *string
 }
@@ -159,14 +160,20 @@ func (b brokerKey) def(topic Def) Def {
 	if b.unit != 0 {
 		def.Type = Int
 	}
+	if b.signed {
+		def.rule = nil
+	}
 	return def
 }
 
 // convert turns a valid value of the broker key into one of the topic key.
 func (b brokerKey) convert(value string) string {
 	n, err := strconv.ParseInt(value, 10, 64)
-	if b.unit == 0 || err != nil || n < 0 || n > math.MaxInt32 {
-		return value
+	switch {
+	case err == nil && b.signed && n < 0:
+		return "-1"
+	case err == nil && b.unit != 0:
+		return strconv.FormatInt(n*b.unit.Milliseconds(), 10)
 	}
-	return strconv.FormatInt(n*b.unit.Milliseconds(), 10)
+	return value
 }

@@ -56,7 +56,10 @@ func (r Resolver) Topic(own map[string]string, replicas int) []Entry {
 		} else if def.hidden {
 			continue
 		}
-		synonyms = append(synonyms, r.offers(def.inherits, replicas)...)
+		// Like Kafka, leave out a default that only restates the topic key's under a weaker key.
+		if offers := r.offers(def.inherits, replicas); len(offers) > 1 || len(def.inherits) == 1 {
+			synonyms = append(synonyms, offers...)
+		}
 		entry := Entry{Def: def, Value: def.Default, Source: SourceDefault, Synonyms: synonyms}
 		entry.Dynamic = true
 		if len(synonyms) > 0 {

@@ -19,7 +19,7 @@ const (
 )
 
 // budget bounds the memory of the requests in hand: their frames, what is decoded from them, and
-// their answers. Sizes are estimates that err on the high side.
+// their answers. Sizes are estimates, and garbage is not counted.
 type budget struct {
 	capacity int64
 	free     *semaphore.Weighted

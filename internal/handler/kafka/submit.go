@@ -3,7 +3,6 @@ package kafka
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -55,7 +54,7 @@ func failedTopic(failure *nodepb.Error) *nodepb.TopicResult {
 }
 
 func refusal(code *kerr.Error, format string, args ...any) *nodepb.Error {
-	return &nodepb.Error{Code: int32(code.Code), Message: fmt.Sprintf(format, args...)}
+	return nodepb.Errorf(code.Code, format, args...)
 }
 
 func refusalFrom(err error) *nodepb.Error {

@@ -1,0 +1,38 @@
+package config
+
+import (
+	"os"
+	"regexp"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func manual(t *testing.T) string {
+	t.Helper()
+	page, err := os.ReadFile("../../docs/configuration.md")
+	require.NoError(t, err)
+	return string(page)
+}
+
+func TestTheManualListsEachKeyWithItsDefault(t *testing.T) {
+	var documented, honoured []string
+	// A default that is not a value of the key, such as "none", is written without backquotes.
+	for _, row := range regexp.MustCompile("(?m)^\\| `([a-z.]+)` \\| (?:`([^`]+)` \\|)?").FindAllStringSubmatch(manual(t), -1) {
+		documented = append(documented, row[1]+"="+row[2])
+	}
+	for _, def := range Honoured() {
+		if def.Default == nil {
+			def.Default = new("")
+		}
+		honoured = append(honoured, def.Key+"="+*def.Default)
+	}
+	assert.Equal(t, honoured, documented)
+}
+
+func TestTheManualsExampleLoads(t *testing.T) {
+	example := regexp.MustCompile("(?s)```properties\n(.*?)```").FindStringSubmatch(manual(t))
+	require.NotNil(t, example)
+	assert.Empty(t, load(t, example[1]).Warnings)
+}
