@@ -574,8 +574,11 @@ func (x *RegisterBrokerRequest) GetMinInsyncReplicas() int32 {
 }
 
 type RegisterBrokerResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Epoch         int64                  `protobuf:"varint,1,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Epoch int64                  `protobuf:"varint,1,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	// With DUPLICATE_BROKER_REGISTRATION: the process that holds the id has just answered, so waiting
+	// for its session to run out is of no use.
+	HolderAnswers bool `protobuf:"varint,2,opt,name=holder_answers,json=holderAnswers,proto3" json:"holder_answers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -615,6 +618,13 @@ func (x *RegisterBrokerResponse) GetEpoch() int64 {
 		return x.Epoch
 	}
 	return 0
+}
+
+func (x *RegisterBrokerResponse) GetHolderAnswers() bool {
+	if x != nil {
+		return x.HolderAnswers
+	}
+	return false
 }
 
 type RegisterControllerRequest struct {
@@ -1177,9 +1187,10 @@ const file_balsa_node_v1_controller_proto_rawDesc = "" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\x129\n" +
 	"\x06broker\x18\x02 \x01(\v2!.balsa.metadata.v1.RegisterBrokerR\x06broker\x12%\n" +
 	"\x0eprevious_epoch\x18\x03 \x01(\x03R\rpreviousEpoch\x12.\n" +
-	"\x13min_insync_replicas\x18\x04 \x01(\x05R\x11minInsyncReplicas\".\n" +
+	"\x13min_insync_replicas\x18\x04 \x01(\x05R\x11minInsyncReplicas\"U\n" +
 	"\x16RegisterBrokerResponse\x12\x14\n" +
-	"\x05epoch\x18\x01 \x01(\x03R\x05epoch\"\x92\x01\n" +
+	"\x05epoch\x18\x01 \x01(\x03R\x05epoch\x12%\n" +
+	"\x0eholder_answers\x18\x02 \x01(\bR\rholderAnswers\"\x92\x01\n" +
 	"\x19RegisterControllerRequest\x12E\n" +
 	"\n" +
 	"controller\x18\x01 \x01(\v2%.balsa.metadata.v1.RegisterControllerR\n" +

@@ -1,0 +1,106 @@
+// Package disk holds the file operations that must survive a power cut. Everything that it
+// creates is private to its owner.
+package disk
+
+import (
+	"bufio"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+)
+
+const (
+	// FileMode is the mode of every data file.
+	FileMode fs.FileMode = 0o600
+	// TempSuffix ends the name of a file that is still being written. One that a crash left behind
+	// holds nothing of value.
+	TempSuffix = ".tmp"
+)
+
+// SyncDir makes the creations, renamings and removals in a directory durable.
+func SyncDir(path string) error {
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}
+
+// MakeDir durably creates a directory and its parents, unless it exists.
+func MakeDir(path string) error {
+	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	parent := filepath.Dir(path)
+	if err := MakeDir(parent); err != nil {
+		return err
+	}
+	if err := os.Mkdir(path, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return SyncDir(parent)
+}
+
+// Draft is a file that appears whole or not at all.
+type Draft struct {
+	*bufio.Writer
+	path string
+	file *os.File
+}
+
+// NewDraft begins the file that will be at path. End it with Commit or Discard.
+func NewDraft(path string) (*Draft, error) {
+	file, err := os.OpenFile(path+TempSuffix, os.O_CREATE|os.O_TRUNC|os.O_WRONLY, FileMode)
+	if err != nil {
+		return nil, err
+	}
+	return &Draft{Writer: bufio.NewWriterSize(file, 64<<10), path: path, file: file}, nil
+}
+
+// Commit puts the file durably in its place.
+func (d *Draft) Commit() error {
+	err := errors.Join(d.Flush(), d.file.Sync(), d.file.Close())
+	if err == nil {
+		err = os.Rename(d.file.Name(), d.path)
+	}
+	if err != nil {
+		d.Discard()
+		return err
+	}
+	return SyncDir(filepath.Dir(d.path))
+}
+
+// Discard drops the draft. After Commit it does nothing.
+func (d *Draft) Discard() {
+	_ = d.file.Close()
+	_ = os.Remove(d.file.Name())
+}
+
+// WriteFile replaces the file at path with what write produces, or leaves it as it was.
+func WriteFile(path string, write func(io.Writer) error) error {
+	draft, err := NewDraft(path)
+	if err != nil {
+		return err
+	}
+	if err := write(draft); err != nil {
+		draft.Discard()
+		return err
+	}
+	return draft.Commit()
+}
+
+// MakeAsideDir creates a new folder under parent/damaged, for files that are kept for inspection.
+func MakeAsideDir(parent string) (string, error) {
+	root := filepath.Join(parent, "damaged")
+	if err := MakeDir(root); err != nil {
+		return "", err
+	}
+	path, err := os.MkdirTemp(root, time.Now().UTC().Format("20060102T150405Z-"))
+	if err != nil {
+		return "", err
+	}
+	return path, SyncDir(root)
+}

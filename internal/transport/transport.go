@@ -1,0 +1,288 @@
+// Package transport connects nodes to each other, and sorts the connections that a node accepts.
+//
+// A node needs no port beyond its Kafka listeners. [Listener] tells Kafka clients, gRPC clients
+// and other nodes apart by their first bytes. A connection between nodes begins with a hello, in
+// which each side says who it is, and the dialler says whom it wants; it then carries one channel.
+package transport
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/balsa/balsa/proto/metadatapb"
+	"github.com/balsa/balsa/proto/nodepb"
+)
+
+// helloTimeout bounds a dial together with its hello.
+const helloTimeout = 2 * time.Second
+
+// Network is the seam through which a node opens sockets. A nil function is the real network,
+// where a name is resolved afresh on each dial.
+type Network struct {
+	Dial   func(ctx context.Context, address string) (net.Conn, error)
+	Listen func(address string) (net.Listener, error)
+}
+
+// Cluster says which cluster, and which life of it, a node or a directory belongs to.
+type Cluster struct {
+	// History is drawn at the founding. It is zero for a node that belongs to no cluster yet.
+	History metadatapb.UUID `json:"history_id"`
+	// Generation begins at 1, and is raised by disaster recovery.
+	Generation uint32 `json:"generation"`
+	// ID is the configurable cluster id, which many deployments share.
+	ID string `json:"cluster_id"`
+}
+
+// ClusterOf reads the cluster from a node's identity.
+func ClusterOf(node *nodepb.Identity) Cluster {
+	return Cluster{History: metadatapb.UUIDFrom(node.GetHistoryId()), Generation: node.GetGeneration(), ID: node.GetClusterId()}
+}
+
+// Founded reports whether this is a cluster at all.
+func (c Cluster) Founded() bool { return !c.History.IsZero() }
+
+func (c Cluster) String() string {
+	if !c.Founded() {
+		return "no cluster yet"
+	}
+	return fmt.Sprintf("cluster %q (history %s, generation %d)", c.ID, c.History, c.Generation)
+}
+
+// AnyID is the id of a [Peer] of which only the address is known.
+const AnyID int32 = -1
+
+// Peer is a node to dial.
+type Peer struct {
+	// ID is the node id that must answer, or [AnyID].
+	ID int32
+	// Directory, unless zero, is the directory id that must answer.
+	Directory metadatapb.UUID
+	Address   string
+}
+
+func (p Peer) String() string {
+	if p.ID == AnyID {
+		return p.Address
+	}
+	return fmt.Sprintf("%d@%s", p.ID, p.Address)
+}
+
+// FindPeer finds a peer by its id. Nothing is found under a negative one.
+func FindPeer(peers []Peer, id int32) (Peer, bool) {
+	i := slices.IndexFunc(peers, func(p Peer) bool { return p.ID == id })
+	if id < 0 || i < 0 {
+		return Peer{}, false
+	}
+	return peers[i], true
+}
+
+// RefusedError says that a node answered the hello, and turned the connection down.
+type RefusedError struct {
+	By     *nodepb.Identity
+	Reason string
+}
+
+func (e *RefusedError) Error() string {
+	return fmt.Sprintf("node %d refused the connection: %s", e.By.GetNodeId(), e.Reason)
+}
+
+// Conn is a connection between two nodes, after the hello.
+type Conn struct {
+	net.Conn
+	// Node is the other end.
+	Node *nodepb.Identity
+}
+
+// Handler serves one accepted connection, which is closed when it returns.
+type Handler func(ctx context.Context, conn Conn)
+
+// Transport is one node's end of all its connections to others. It is safe for concurrent use.
+type Transport struct {
+	network     Network
+	nodeID      int32
+	incarnation metadatapb.UUID
+
+	mu        sync.Mutex
+	cluster   Cluster
+	directory metadatapb.UUID
+	handlers  map[nodepb.Channel]Handler
+	contacts  map[string]*contact
+	view      func() *nodepb.QuorumView
+}
+
+// New returns the transport of a process that has just started, with a new incarnation id. The
+// cluster is the one that the node's directories belong to; if none, it has at most an ID.
+func New(network Network, nodeID int32, cluster Cluster) *Transport {
+	if network.Dial == nil {
+		network.Dial = func(ctx context.Context, address string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "tcp", address)
+		}
+	}
+	if network.Listen == nil {
+		network.Listen = func(address string) (net.Listener, error) { return net.Listen("tcp", address) }
+	}
+	return &Transport{
+		network:     network,
+		nodeID:      nodeID,
+		incarnation: metadatapb.NewUUID(),
+		cluster:     cluster,
+		contacts:    map[string]*contact{},
+		handlers:    map[nodepb.Channel]Handler{nodepb.Channel_CHANNEL_WATCH: holdOpen},
+	}
+}
+
+// NodeID returns this node's id.
+func (t *Transport) NodeID() int32 { return t.nodeID }
+
+// Incarnation returns the id of this start of the node.
+func (t *Transport) Incarnation() metadatapb.UUID { return t.incarnation }
+
+// Cluster returns the cluster that this node belongs to.
+func (t *Transport) Cluster() Cluster {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.cluster
+}
+
+// Identify sets what the node says of itself from now on.
+func (t *Transport) Identify(cluster Cluster, directory metadatapb.UUID) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.cluster, t.directory = cluster, directory
+}
+
+// Handle serves a channel from now on. Until then it is refused.
+func (t *Transport) Handle(channel nodepb.Channel, handler Handler) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.handlers[channel] = handler
+}
+
+// ShowQuorum makes the node answer probes as a controller.
+func (t *Transport) ShowQuorum(view func() *nodepb.QuorumView) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.view = view
+}
+
+// IsSelf reports whether an identity is this very process.
+func (t *Transport) IsSelf(node *nodepb.Identity) bool {
+	return metadatapb.UUIDFrom(node.GetIncarnation()) == t.incarnation
+}
+
+func (t *Transport) identity() *nodepb.Identity {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return &nodepb.Identity{
+		NodeId:      t.nodeID,
+		Incarnation: t.incarnation.Bytes(),
+		HistoryId:   t.cluster.History.Bytes(),
+		Generation:  t.cluster.Generation,
+		ClusterId:   t.cluster.ID,
+		DirectoryId: t.directory.Bytes(),
+	}
+}
+
+// Dial opens a channel to a node of the same cluster. The context bounds only the call.
+func (t *Transport) Dial(ctx context.Context, peer Peer, channel nodepb.Channel) (Conn, error) {
+	conn, reply, err := t.greet(ctx, peer, channel)
+	return Conn{conn, reply.GetReceiver()}, err
+}
+
+// Probe asks whichever node is at an address who it is, whatever its cluster.
+func (t *Transport) Probe(ctx context.Context, address string) (*nodepb.HelloReply, error) {
+	conn, reply, err := t.greet(ctx, Peer{ID: AnyID, Address: address}, nodepb.Channel_CHANNEL_PROBE)
+	if err != nil {
+		return nil, err
+	}
+	_ = conn.Close()
+	return reply, nil
+}
+
+func (t *Transport) greet(ctx context.Context, peer Peer, channel nodepb.Channel) (net.Conn, *nodepb.HelloReply, error) {
+	ctx, cancel := context.WithTimeout(ctx, helloTimeout)
+	defer cancel()
+	conn, err := t.network.Dial(ctx, peer.Address)
+	if err != nil {
+		return nil, nil, err
+	}
+	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
+
+	hello := &nodepb.Hello{Channel: channel, Sender: t.identity(), ReceiverDirectoryId: peer.Directory.Bytes()}
+	if peer.ID != AnyID {
+		hello.ReceiverId = &peer.ID
+	}
+	reply := new(nodepb.HelloReply)
+	if err = writeHello(conn, hello); err == nil {
+		err = readHello(conn, reply)
+	}
+	switch {
+	case !stop():
+		err = fmt.Errorf("no answer to the hello: %w", ctx.Err())
+	case err == nil && reply.Refusal != "":
+		err = &RefusedError{By: reply.Receiver, Reason: reply.Refusal}
+	}
+	if err != nil {
+		_ = conn.Close()
+		return nil, nil, fmt.Errorf("%s: %w", peer.Address, err)
+	}
+	return conn, reply, nil
+}
+
+// accept answers a hello, and serves its channel. On a listener that is for clients alone, it
+// refuses.
+func (t *Transport) accept(ctx context.Context, conn net.Conn, forNodes bool) {
+	_ = conn.SetDeadline(time.Now().Add(helloTimeout))
+	hello := new(nodepb.Hello)
+	err := readHello(conn, hello)
+	if err != nil && !errors.Is(err, errHelloVersion) {
+		return
+	}
+	t.mu.Lock()
+	handler, view := t.handlers[hello.Channel], t.view
+	t.mu.Unlock()
+
+	reply := &nodepb.HelloReply{Receiver: t.identity()}
+	switch {
+	case err != nil:
+		reply.Refusal = err.Error()
+	case !forNodes:
+		reply = &nodepb.HelloReply{
+			Receiver: &nodepb.Identity{NodeId: t.nodeID},
+			Refusal:  "this listener is for clients; dial the controller or the inter-broker listener",
+		}
+	case hello.Channel == nodepb.Channel_CHANNEL_PROBE:
+		if view != nil {
+			reply.Quorum = view()
+		}
+	default:
+		reply.Refusal = refusal(hello, reply.Receiver, handler != nil)
+	}
+	if writeHello(conn, reply) != nil || reply.Refusal != "" || handler == nil {
+		return
+	}
+	_ = conn.SetDeadline(time.Time{})
+	handler(ctx, Conn{conn, hello.Sender})
+}
+
+// refusal says why a hello is turned down, or returns "".
+func refusal(hello *nodepb.Hello, self *nodepb.Identity, served bool) string {
+	ours, theirs := ClusterOf(self), ClusterOf(hello.Sender)
+	directory, wanted := metadatapb.UUIDFrom(self.DirectoryId), metadatapb.UUIDFrom(hello.ReceiverDirectoryId)
+	switch {
+	case !ours.Founded() || ours != theirs:
+		return fmt.Sprintf("it belongs to %s, and the caller to %s", ours, theirs)
+	case hello.ReceiverId != nil && hello.GetReceiverId() != self.NodeId:
+		return fmt.Sprintf("the call is meant for node %d", hello.GetReceiverId())
+	case !wanted.IsZero() && wanted != directory:
+		return fmt.Sprintf("the call is meant for directory %s, and it has %s", wanted, directory)
+	case !served:
+		return fmt.Sprintf("it does not serve %s now", hello.Channel)
+	}
+	return ""
+}

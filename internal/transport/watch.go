@@ -1,0 +1,85 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"io"
+	"syscall"
+	"time"
+
+	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/proto/metadatapb"
+	"github.com/balsa/balsa/proto/nodepb"
+)
+
+// AwaitGone blocks until a process is known to be gone, and says how. It fails only when ctx ends.
+// A zero incarnation stands for the first one reached.
+//
+// It holds an idle connection, which the kernel breaks when the process dies. A broken connection
+// alone proves nothing, and neither does a refusal at an address that was never reached, which may
+// simply be wrong. The two together do, and so does another incarnation at the address. A host
+// that freezes or vanishes gives no verdict; timeouts must cover that.
+func (t *Transport) AwaitGone(ctx context.Context, peer Peer, incarnation metadatapb.UUID) (string, error) {
+	// A dying process may close its connections a moment before its port.
+	pause := notify.Backoff{Min: time.Millisecond, Max: 500 * time.Millisecond}
+	for {
+		conn, err := t.Dial(ctx, peer, nodepb.Channel_CHANNEL_WATCH)
+		if err == nil {
+			answered := metadatapb.UUIDFrom(conn.Node.GetIncarnation())
+			if !incarnation.IsZero() && answered != incarnation {
+				_ = conn.Close()
+				return "its process was restarted", nil
+			}
+			incarnation = answered
+			t.noteReached(peer.Address, incarnation)
+			since := time.Now()
+			holdOpen(ctx, conn)
+			if time.Since(since) > 10*time.Millisecond {
+				pause.Reset()
+				continue
+			}
+		}
+		if errors.Is(err, syscall.ECONNREFUSED) && t.mayConclude(peer.Address, incarnation) {
+			return "connection refused", nil
+		}
+		if err := pause.Sleep(ctx, nil); err != nil {
+			return "", err
+		}
+	}
+}
+
+// verdictsPerContact is how often a refusal counts as death before the process must be reached
+// again. A heartbeat that was already on its way may cancel a true verdict, so once is too few; a
+// firewall that rejects would have a live process condemned for ever, so there must be an end.
+const verdictsPerContact = 2
+
+// contact is the last process that a watch reached at one address.
+type contact struct {
+	incarnation metadatapb.UUID
+	verdicts    int
+}
+
+func (t *Transport) noteReached(address string, incarnation metadatapb.UUID) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.contacts[address] = &contact{incarnation: incarnation}
+}
+
+func (t *Transport) mayConclude(address string, incarnation metadatapb.UUID) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	last := t.contacts[address]
+	if last == nil || last.incarnation != incarnation || last.verdicts == verdictsPerContact {
+		return false
+	}
+	last.verdicts++
+	return true
+}
+
+// holdOpen keeps a watch connection until it breaks or ctx ends.
+func holdOpen(ctx context.Context, conn Conn) {
+	hangUp := func() { _ = conn.Close() }
+	defer hangUp()
+	defer context.AfterFunc(ctx, hangUp)()
+	_, _ = io.CopyN(io.Discard, conn, 1)
+}

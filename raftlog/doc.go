@@ -1,0 +1,12 @@
+// Package raftlog is the ordered log of committed batches, which it feeds to a [StateMachine].
+//
+// On a controller a [Member] takes part in Raft. On a broker a [Follower] receives what the
+// controllers have committed. Both keep a journal of it, from which a controller serves followers
+// and a broker resumes, and which [Replay] reads, even under a running node.
+//
+// A node's metadata folder holds:
+//
+//	journal/   segments and snapshots
+//	raft/      on controllers: the Raft store, which is the truth that the journal copies
+//	damaged/   what was found damaged and kept aside
+package raftlog

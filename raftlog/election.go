@@ -1,0 +1,146 @@
+package raftlog
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/transport"
+	"github.com/balsa/balsa/proto/metadatapb"
+	"github.com/balsa/balsa/proto/nodepb"
+)
+
+// ensureLeader starts an election sooner than Raft's timeouts would: at the start, and when the
+// leader's process dies. It only ever hurries Raft, whose rules decide, and whose timeouts remain.
+func (i *instance) ensureLeader(ctx context.Context) {
+	m := i.member
+	c := &campaign{instance: i, term: i.leader().Epoch}
+	for ctx.Err() == nil {
+		current, changed := m.status.Watch()
+		until(ctx, changed, func(ctx context.Context) {
+			if leader := current.leader; leader.ID != NoLeader {
+				c = &campaign{instance: i, term: leader.Epoch}
+				if leader.ID == m.nodeID() || m.awaitGone(ctx, leader) != nil {
+					return
+				}
+			}
+			c.run(ctx)
+		})
+	}
+}
+
+// awaitGone waits until the leader's process is known to be gone. It fails only when ctx ends.
+func (m *Member) awaitGone(ctx context.Context, leader Leader) error {
+	for {
+		peer, known := transport.FindPeer(m.Controllers(), leader.ID)
+		if !known { // the configuration is still on its way
+			if err := notify.Sleep(ctx, replaceInterval, nil); err != nil {
+				return err
+			}
+			continue
+		}
+		reason, err := m.config.Transport.AwaitGone(ctx, peer, metadatapb.UUID{})
+		if err == nil {
+			m.goneEpoch.Store(leader.Epoch)
+			m.config.Logger.Info("the leader is gone", "leader", leader.ID, "reason", reason)
+		}
+		return err
+	}
+}
+
+// until runs work, cancelling it when stop is closed, and returns once both have happened.
+func until(ctx context.Context, stop <-chan struct{}, work func(context.Context)) {
+	ctx, cancel := context.WithCancel(ctx)
+	var worker sync.WaitGroup
+	defer worker.Wait()
+	defer cancel()
+	worker.Go(func() { work(ctx) })
+	select {
+	case <-stop:
+	case <-ctx.Done():
+	}
+}
+
+// campaign is one stretch without a leader.
+type campaign struct {
+	*instance
+	// term is the highest seen. A higher one means an election, which is left alone until notBefore.
+	term      int64
+	notBefore time.Time
+	waiter    *waiter
+}
+
+// run polls the other voters until ctx ends. When a majority is without a leader, the one with the
+// best log stands at once. The poll takes the place of Raft's pre-vote, which such an election
+// skips: one member's false alarm cannot depose a leader, and the vote is not split.
+func (c *campaign) run(ctx context.Context) {
+	m := c.member
+	if c.waiter == nil {
+		c.waiter = newWaiter(m.config.Logger)
+	}
+	for {
+		if c.shouldStand(ctx) && ctx.Err() == nil {
+			c.holdOff()
+			c.calls.Campaign(ctx)
+		}
+		var others census
+		if time.Now().After(c.waiter.nextLog) {
+			others = takeCensus(ctx, m.config.Transport, m.config.Controllers)
+			if err := others.checkCluster(m.identity.Cluster, m.config.Dir); err != nil {
+				c.fail(err)
+			}
+		}
+		if c.waiter.wait(ctx, "a majority of the controllers, to elect a leader", others) != nil {
+			return
+		}
+	}
+}
+
+func (c *campaign) holdOff() { c.notBefore = time.Now().Add(c.member.config.ElectionTimeout / 3) }
+
+func (c *campaign) shouldStand(ctx context.Context) bool {
+	others := c.otherVoters(ctx)
+	self := answer{peer: transport.Peer{ID: c.member.nodeID()}, reply: &nodepb.HelloReply{Quorum: c.member.view()}}
+	all := append(others, self)
+	for _, a := range all {
+		if term := a.reply.Quorum.Term; term > c.term {
+			c.term = term
+			c.holdOff()
+		}
+	}
+	voters := len(c.member.Voters())
+	return c.votes() && 2*len(all) > voters && !slices.ContainsFunc(all, answer.knowsLeader) &&
+		slices.MaxFunc(all, compareLogs).peer == self.peer && time.Now().After(c.notBefore)
+}
+
+// otherVoters returns the answers of those other voters that take part in Raft right now.
+func (i *instance) otherVoters(ctx context.Context) census {
+	var peers []transport.Peer
+	for _, server := range i.servers() {
+		if server.ID != i.id && server.Suffrage == raft.Voter {
+			peers = append(peers, i.calls.Locate(server.Address))
+		}
+	}
+	m := i.member
+	ctx, cancel := context.WithTimeout(ctx, m.config.ElectionTimeout/4)
+	defer cancel()
+	return slices.DeleteFunc(takeCensus(ctx, m.config.Transport, peers), func(a answer) bool {
+		return !a.reply.GetQuorum().GetRunning() || a.cluster() != m.identity.Cluster ||
+			metadatapb.UUIDFrom(a.reply.Receiver.DirectoryId) != a.peer.Directory
+	})
+}
+
+// whileLeading runs work for each epoch that this member leads in, until ctx ends.
+func (i *instance) whileLeading(ctx context.Context, work func(ctx context.Context, epoch int64)) {
+	for ctx.Err() == nil {
+		if current, changed := i.member.status.Watch(); current.leader.ID == i.member.nodeID() {
+			until(ctx, changed, func(ctx context.Context) { work(ctx, current.leader.Epoch) })
+		} else {
+			_ = notify.Sleep(ctx, time.Hour, changed)
+		}
+	}
+}

@@ -1,0 +1,185 @@
+package raftlog
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/transport"
+	"github.com/balsa/balsa/proto/metadatapb"
+	"github.com/balsa/balsa/proto/nodepb"
+	"github.com/balsa/balsa/raftlog/internal/journal"
+)
+
+// Follower keeps a node that is no Raft member up to date, over a stream from a controller. It
+// prefers the leader, which knows of each commit first, and makes do with any. Call Join and then
+// Run, once each.
+type Follower struct {
+	config  Config
+	members atomic.Pointer[[]*nodepb.Member]
+	source  prometheus.Gauge
+
+	survey *journal.Survey
+	ledger *ledger
+	leader Leader
+	// unreachable is when each controller last could not be dialled.
+	unreachable map[int32]time.Time
+}
+
+// NewFollower returns a follower that has touched no file.
+func NewFollower(config Config) *Follower {
+	f := &Follower{config: config, leader: Leader{ID: NoLeader}, unreachable: map[int32]time.Time{}}
+	f.members.Store(new([]*nodepb.Member))
+	f.source = promauto.With(config.Metrics).NewGauge(prometheus.GaugeOpts{
+		Name: "balsa_follower_source_id", Help: "The controller that this broker follows, or -1.",
+	})
+	f.source.Set(float64(NoLeader))
+	return f
+}
+
+// Controllers returns every controller that this node knows of. It is safe for concurrent use.
+func (f *Follower) Controllers() []transport.Peer {
+	return controllerPeers(f.config.Controllers, *f.members.Load())
+}
+
+// Join checks the journal, and waits until the controllers show that they are this node's, or, if
+// it has none yet, which cluster they run. It changes no file. When it succeeds, the transport knows
+// the cluster.
+func (f *Follower) Join(ctx context.Context) (err error) {
+	ours := f.config.Transport.Cluster()
+	if f.survey, err = journal.Inspect(journalDir(f.config.Dir), ours.History); err != nil {
+		return err
+	}
+	var witness answer
+	if f.survey.Damage != nil {
+		witness, err = awaitRefill(ctx, f.config, f.survey.Damage)
+	} else {
+		witness, err = f.awaitQuorum(ctx, ours)
+	}
+	if err != nil {
+		return err
+	}
+	if !ours.Founded() {
+		if f.survey, err = journal.Inspect(journalDir(f.config.Dir), witness.cluster().History); err != nil {
+			return err
+		}
+	}
+	f.members.Store(&witness.reply.Quorum.Members)
+	f.leader = Leader{ID: witness.reply.Quorum.LeaderId, Epoch: witness.reply.Quorum.Term}
+	f.config.Transport.Identify(witness.cluster(), metadatapb.UUID{})
+	return nil
+}
+
+func (f *Follower) awaitQuorum(ctx context.Context, ours transport.Cluster) (answer, error) {
+	for w := newWaiter(f.config.Logger); ; {
+		c := takeCensus(ctx, f.config.Transport, f.config.Controllers)
+		if err := c.checkCluster(ours, f.config.Dir); err != nil {
+			return answer{}, err
+		}
+		if a, found := c.find(ours, answer.knowsLeader); found {
+			return a, checkSameCluster(ours, a.cluster(), f.config.Dir)
+		}
+		if err := w.wait(ctx, "the controllers to have a leader", c); err != nil {
+			return answer{}, err
+		}
+	}
+}
+
+// Run feeds the state machine from the journal, and then from the controllers, until ctx ends. It
+// outlasts any outage of theirs, and returns an error only if the node must stop.
+func (f *Follower) Run(parent context.Context) (err error) {
+	if f.ledger, err = openLedger(f.config, f.survey); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, f.ledger.journal.Close()) }()
+	err = replay(f.survey, f.config.StateMachine)
+	f.ledger.diverged = errors.Is(err, ErrDiverged)
+	if err := f.tolerate(err); err != nil {
+		return err
+	}
+	f.ledger.applied.Set(Position(f.survey.End()))
+
+	ctx, fail := context.WithCancelCause(parent)
+	var compactor sync.WaitGroup
+	compactor.Go(func() {
+		if err := f.ledger.compact(ctx, notify.NewBell()); err != nil {
+			fail(err)
+		}
+	})
+	fail(f.followAny(ctx))
+	compactor.Wait()
+	return failure(ctx, parent)
+}
+
+// tolerate passes on every error but divergence, which a broker lives with.
+func (f *Follower) tolerate(err error) error {
+	if !errors.Is(err, ErrDiverged) {
+		return err
+	}
+	f.config.Logger.Error("the metadata has diverged, and no more snapshots will be written; "+
+		"stop this broker, move its journal away and start it again", "error", err, "journal", journalDir(f.config.Dir))
+	return nil
+}
+
+// followAny goes from controller to controller. It returns the error that must stop the node.
+func (f *Follower) followAny(ctx context.Context) error {
+	w := newWaiter(f.config.Logger)
+	for turn := 0; ; turn++ {
+		peers := f.Controllers()
+		peer, found := f.reachableLeader()
+		if !found {
+			peer = peers[turn%len(peers)]
+		}
+		s := &stream{follower: f}
+		err := s.run(ctx, peer)
+		if fatal, ok := errors.AsType[fatalError](err); ok {
+			return fatal.error
+		}
+		if s.led {
+			w = newWaiter(f.config.Logger)
+		}
+		if errors.Is(err, errLeaderElsewhere) {
+			continue
+		}
+		f.unreachable[peer.ID] = time.Now()
+		f.config.Logger.Debug("lost the metadata stream", "controller", peer, "error", err)
+
+		if refusal, ok := errors.AsType[*transport.RefusedError](err); ok && transport.ClusterOf(refusal.By).Founded() {
+			c := takeCensus(ctx, f.config.Transport, f.config.Controllers)
+			if err := c.checkCluster(f.config.Transport.Cluster(), f.config.Dir); err != nil {
+				return err
+			}
+		}
+		if err := w.wait(ctx, "a controller to follow", err); err != nil {
+			return err
+		}
+	}
+}
+
+// reachableLeader returns the leader, unless none is known or it has failed this node lately.
+func (f *Follower) reachableLeader() (transport.Peer, bool) {
+	peer, found := transport.FindPeer(f.Controllers(), f.leader.ID)
+	return peer, found && time.Since(f.unreachable[peer.ID]) > 2*f.config.ElectionTimeout
+}
+
+func (f *Follower) observe(notice *nodepb.Notice) {
+	if len(notice.Members) > 0 {
+		f.members.Store(&notice.Members)
+	}
+	if notice.LeaderEpoch >= f.leader.Epoch {
+		if notice.LeaderEpoch > f.leader.Epoch || f.leader.ID == NoLeader {
+			delete(f.unreachable, notice.LeaderId) // it has won an election since
+		}
+		f.leader = Leader{ID: notice.LeaderId, Epoch: notice.LeaderEpoch}
+		f.config.StateMachine.SetLeader(f.leader)
+	}
+	if notice.HighWatermark != nil {
+		f.config.StateMachine.SetHighWatermark(PositionFrom(notice.HighWatermark))
+	}
+}

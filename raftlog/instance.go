@@ -1,0 +1,259 @@
+package raftlog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/raft"
+
+	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/raftlog/internal/guard"
+	"github.com/balsa/balsa/raftlog/internal/store"
+)
+
+const (
+	cachedEntries = 512
+	// After a snapshot, Raft keeps as many entries as were made since the one before, within these
+	// bounds. That bounds the store in bytes, and gives a member that is being sent a snapshot one
+	// whole interval to finish in.
+	minTrailingEntries = 16
+	maxTrailingEntries = 10240
+)
+
+// instance is one run of the Raft library. A member starts another after it has installed a
+// snapshot; see [guard.Transport.Pump].
+type instance struct {
+	member    *Member
+	id        raft.ServerID
+	ledger    *ledger
+	snapshots *store.Snapshots
+	calls     *guard.Transport
+	fail      func(error) // stops the member
+
+	snapshotted notify.Bell // the journal has a new snapshot
+	appended    notify.Bell // a batch has committed
+	appends     atomic.Int64
+
+	raft    *raft.Raft
+	entries raft.LogStore
+
+	mu       sync.Mutex
+	stopping bool
+	futures  sync.WaitGroup
+}
+
+// run returns when ctx ends, or when Raft must be started afresh.
+func (i *instance) run(ctx context.Context, machine *fsm) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	i.calls.Bind(ctx)
+	if err := i.start(machine); err != nil {
+		return err
+	}
+	i.member.status.Set(status{instance: i, leader: Leader{ID: NoLeader}})
+
+	var duties sync.WaitGroup
+	for _, duty := range []func(context.Context){i.trackLeader, i.ensureLeader, i.replaceWiped, i.spreadCommits, i.compact} {
+		duties.Go(func() { duty(ctx) })
+	}
+	i.calls.Pump(ctx, i.raft)
+	stop()
+	duties.Wait()
+	i.member.status.Set(status{leader: Leader{ID: NoLeader, Epoch: i.leader().Epoch}})
+	i.shutdown()
+	return nil
+}
+
+func (i *instance) start(machine *fsm) error {
+	m := i.member
+	if latest := i.snapshots.Latest(); latest != nil && i.ledger.applied.Get() == (Position{}) {
+		_, body, err := i.snapshots.Open(latest.ID)
+		if err == nil {
+			err = machine.Restore(body)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if err := m.store.DropSuperseded(i.snapshots.Latest()); err != nil {
+		return err
+	}
+	cache, err := raft.NewLogCache(cachedEntries, m.store)
+	if err != nil {
+		return err
+	}
+	i.entries = cache
+	stores := store.Halting{
+		Backend: struct {
+			raft.LogStore
+			raft.StableStore
+		}{cache, m.store},
+		Snapshots: i.snapshots,
+		Fail: func(err error) {
+			i.fail(fmt.Errorf("the Raft store in %s failed: %w; make room on its disk or repair it, and start the node again",
+				storeDir(m.config.Dir), err))
+		},
+	}
+
+	config := raft.DefaultConfig()
+	config.LocalID = i.id
+	config.Logger = raftLogger(m.config.Logger)
+	config.HeartbeatTimeout = m.config.ElectionTimeout
+	config.ElectionTimeout = m.config.ElectionTimeout
+	config.LeaderLeaseTimeout = m.config.ElectionTimeout / 2
+	config.CommitTimeout = 250 * time.Millisecond // spreadCommits does its job sooner, and at no cost when idle
+	config.MaxAppendEntries = 512
+	config.NoSnapshotRestoreOnStart = true // done above, and only once for all instances
+	config.ShutdownOnRemove = false
+	config.NoLegacyTelemetry = true
+
+	// On a goroutine of its own, which the stores may end.
+	var starter sync.WaitGroup
+	err = errors.New("its store failed")
+	starter.Go(func() { i.raft, err = raft.NewRaft(config, machine, stores, stores, stores, i.calls) })
+	starter.Wait()
+	return err
+}
+
+// await makes a call of the library's and waits for its future, or until ctx ends. A future that is
+// pending when Raft shuts down may never be answered, so nothing else may wait for one.
+func await[F raft.Future](ctx context.Context, i *instance, call func() F) (future F, err error) {
+	type result struct {
+		future F
+		err    error
+	}
+	done := make(chan result, 1)
+	i.mu.Lock()
+	if i.stopping {
+		done <- result{err: raft.ErrNotLeader}
+	} else {
+		i.futures.Go(func() {
+			future := call()
+			done <- result{future, future.Error()}
+		})
+	}
+	i.mu.Unlock()
+
+	select {
+	case r := <-done:
+		return r.future, r.err
+	case <-ctx.Done():
+		return future, context.Cause(ctx)
+	}
+}
+
+// shutdown stops Raft once the pending futures have had time to be answered. With the connections
+// closed, a leader's lease runs out and fails them.
+func (i *instance) shutdown() {
+	i.mu.Lock()
+	i.stopping = true
+	i.mu.Unlock()
+	answered := make(chan struct{})
+	go func() {
+		i.futures.Wait()
+		close(answered)
+	}()
+	_ = notify.Sleep(context.Background(), 2*i.member.config.ElectionTimeout, answered)
+	_ = i.raft.Shutdown().Error() // never fails
+}
+
+// trackLeader keeps the member's status and its state machine up to date.
+func (i *instance) trackLeader(ctx context.Context) {
+	events := make(chan raft.Observation, 1) // a bell: what counts is the state afterwards
+	observer := raft.NewObserver(events, false, nil)
+	i.raft.RegisterObserver(observer)
+	defer i.raft.DeregisterObserver(observer)
+	for m := i.member; ; {
+		if leader := i.leader(); leader != m.Leader() {
+			if leader.ID != NoLeader {
+				m.config.Logger.Info("the quorum has a leader", "leader", leader.ID, "epoch", leader.Epoch)
+			}
+			m.status.Set(status{instance: i, leader: leader})
+			m.config.StateMachine.SetLeader(leader)
+		}
+		select {
+		case <-events:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// compact has Raft take a snapshot, and drop old entries, whenever the journal has taken one. The
+// library's own trigger only counts entries, whatever their size.
+func (i *instance) compact(ctx context.Context) {
+	for {
+		select {
+		case <-i.snapshotted:
+		case <-ctx.Done():
+			return
+		}
+		since := i.raft.LastIndex()
+		if latest := i.snapshots.Latest(); latest != nil {
+			since -= min(since, latest.Index)
+		}
+		config := i.raft.ReloadableConfig()
+		config.TrailingLogs = min(max(since, minTrailingEntries), maxTrailingEntries)
+		err := i.raft.ReloadConfig(config)
+		if err == nil {
+			_, err = await(ctx, i, i.raft.Snapshot)
+		}
+		if err != nil { // a failure of the disk has stopped the member already
+			i.member.config.Logger.Debug("Raft took no snapshot", "error", err)
+		}
+	}
+}
+
+// leader returns a leader and a term that belong together.
+func (i *instance) leader() Leader {
+	for {
+		term := i.raft.CurrentTerm()
+		address, _ := i.raft.LeaderWithID()
+		if i.raft.CurrentTerm() == term {
+			return Leader{ID: guard.PeerAt(address).ID, Epoch: int64(term)}
+		}
+	}
+}
+
+func (i *instance) servers() []raft.Server { return i.raft.GetConfiguration().Configuration().Servers }
+
+func (i *instance) votes() bool {
+	return slices.ContainsFunc(i.servers(), func(s raft.Server) bool { return s.ID == i.id && s.Suffrage == raft.Voter })
+}
+
+// lastEntry returns the index and the term at which this member's log ends.
+func (i *instance) lastEntry() (index, term int64) {
+	entry := raft.Log{Index: i.raft.LastIndex()}
+	if latest := i.snapshots.Latest(); latest != nil && latest.Index >= entry.Index {
+		return int64(latest.Index), int64(latest.Term)
+	}
+	_ = i.entries.GetLog(entry.Index, &entry) // if it was cut off just now, the member ranks last
+	return int64(entry.Index), int64(entry.Term)
+}
+
+// raftLogger passes the library's lines on at debug level. It calls every unanswered heartbeat an
+// error, and what an operator needs to know is logged by this package.
+func raftLogger(logger *slog.Logger) hclog.Logger {
+	if !logger.Enabled(context.Background(), slog.LevelDebug) {
+		return hclog.NewNullLogger()
+	}
+	intercepted := hclog.NewInterceptLogger(&hclog.LoggerOptions{Output: io.Discard, Level: hclog.Off})
+	intercepted.RegisterSink(raftLogSink{logger})
+	return intercepted
+}
+
+type raftLogSink struct{ logger *slog.Logger }
+
+func (s raftLogSink) Accept(_ string, level hclog.Level, message string, args ...any) {
+	if level > hclog.Trace {
+		s.logger.Debug("raft: "+message, args...)
+	}
+}

@@ -1,0 +1,69 @@
+package guard
+
+import (
+	"context"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/balsa/balsa/internal/transport"
+	"github.com/balsa/balsa/proto/nodepb"
+)
+
+// streams is the library's [raft.StreamLayer], on top of the node's transport.
+type streams struct {
+	*transport.Queue
+	node       *transport.Transport
+	configured []transport.Peer
+
+	mu  sync.Mutex
+	ctx context.Context // of the Raft instance; its end closes every connection dialled for it
+}
+
+func (s *streams) context() context.Context {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.ctx
+}
+
+func (s *streams) bind(ctx context.Context) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.ctx = ctx
+}
+
+// locate prefers a configured address to the one recorded at the founding, so that controllers can
+// move by a change of their settings.
+func (s *streams) locate(address raft.ServerAddress) transport.Peer {
+	peer := PeerAt(address)
+	if configured, found := transport.FindPeer(s.configured, peer.ID); found {
+		peer.Address = configured.Address
+	}
+	return peer
+}
+
+// dialError marks a call that failed before it was sent.
+type dialError struct{ error }
+
+func (e dialError) Unwrap() error { return e.error }
+
+func (s *streams) Dial(address raft.ServerAddress, _ time.Duration) (net.Conn, error) {
+	ctx := s.context()
+	conn, err := s.node.Dial(ctx, s.locate(address), nodepb.Channel_CHANNEL_RAFT)
+	if err != nil {
+		return nil, dialError{err}
+	}
+	return boundConn{conn, context.AfterFunc(ctx, func() { _ = conn.Close() })}, nil
+}
+
+type boundConn struct {
+	net.Conn
+	unbind func() bool
+}
+
+func (c boundConn) Close() error {
+	c.unbind()
+	return c.Conn.Close()
+}

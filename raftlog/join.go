@@ -1,0 +1,245 @@
+package raftlog
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/balsa/balsa/internal/disk"
+	"github.com/balsa/balsa/internal/transport"
+	"github.com/balsa/balsa/proto/metadatapb"
+	"github.com/balsa/balsa/proto/nodepb"
+	"github.com/balsa/balsa/raftlog/internal/guard"
+	"github.com/balsa/balsa/raftlog/internal/journal"
+	"github.com/balsa/balsa/raftlog/internal/store"
+)
+
+// Join checks the node's files and settles which cluster it is a member of: the one in its store,
+// the one that the other controllers run, or one that it founds with them. It waits for them if it
+// must. When it succeeds, the transport knows the cluster, and Run may follow.
+//
+// A node that is set up wrongly is told so before any file is changed, as far as the controllers
+// that are up can tell.
+func (m *Member) Join(ctx context.Context) (err error) {
+	ours := m.config.Transport.Cluster()
+	if m.survey, err = journal.Inspect(journalDir(m.config.Dir), ours.History); err != nil {
+		return err
+	}
+	journaled := m.survey.End().Offset
+	summary, err := store.Inspect(storeDir(m.config.Dir))
+	switch {
+	case errors.Is(err, ErrDamaged):
+		err = m.rejoin(ctx, err)
+	case err != nil:
+	case summary == nil && (ours.Founded() || journaled > 0):
+		err = m.rejoin(ctx, fmt.Errorf("the Raft store in %s is missing", storeDir(m.config.Dir)))
+	case summary != nil && summary.Identity.NodeID != m.nodeID():
+		err = fmt.Errorf("the Raft store in %s belongs to node %d, and this is node %d; give each node its own directory",
+			storeDir(m.config.Dir), summary.Identity.NodeID, m.nodeID())
+	case summary != nil && uint64(journaled) > summary.LastIndex:
+		err = m.rejoin(ctx, fmt.Errorf("the Raft store in %s is %w: it ends at %d, and the journal goes on to %d",
+			storeDir(m.config.Dir), ErrDamaged, summary.LastIndex, journaled))
+	case summary != nil && summary.Identity.Founded():
+		err = m.resume(ctx, summary.Identity)
+	default:
+		err = m.begin(ctx, summary)
+	}
+	if err == nil && !ours.Founded() {
+		m.survey, err = journal.Inspect(journalDir(m.config.Dir), m.identity.History)
+	}
+	return err
+}
+
+// resume goes on as the member that a sound store belongs to.
+func (m *Member) resume(ctx context.Context, identity store.Identity) (err error) {
+	if err := checkSameCluster(m.config.Transport.Cluster(), identity.Cluster, m.config.Dir); err != nil {
+		return fmt.Errorf("the Raft store does not fit the rest of this node: %w", err)
+	}
+	m.identify(identity)
+	if _, err := m.checkedCensus(ctx); err != nil {
+		return err
+	}
+	m.store, err = store.Open(storeDir(m.config.Dir))
+	return err
+}
+
+// rejoin gives up a store that cannot be trusted, and starts an empty one under a new directory id.
+// The old identity must never vote again: it has promised to remember things that it has lost.
+func (m *Member) rejoin(ctx context.Context, loss error) error {
+	if len(m.config.Controllers) == 1 && m.config.Controllers[0].ID == m.nodeID() {
+		return fmt.Errorf("%w; there is no other controller to refill it from. Nothing was changed: "+
+			"restore the directory from a backup", loss)
+	}
+	witness, err := awaitRefill(ctx, m.config, loss)
+	if err == nil {
+		err = m.checkSeat(ctx, witness)
+	}
+	if err != nil {
+		return err
+	}
+	dir, keptIn := storeDir(m.config.Dir), "nothing to keep"
+	if _, err := os.Stat(dir); err == nil {
+		if keptIn, err = disk.MakeAsideDir(m.config.Dir); err != nil {
+			return err
+		}
+		if err := os.Rename(dir, filepath.Join(keptIn, filepath.Base(dir))); err != nil {
+			return err
+		}
+	}
+	m.config.Logger.Warn("rejoining the quorum as a new member", "because", loss, "kept_in", keptIn)
+	return m.createStore(witness.cluster())
+}
+
+// begin is for a controller that has never been a member. Its store, if it has one, is from an
+// earlier wait for the founding, and the founder may know its directory id.
+func (m *Member) begin(ctx context.Context, earlier *store.Summary) error {
+	wanted := m.config.Transport.Cluster()
+	for w := newWaiter(m.config.Logger); ; {
+		c, err := m.checkedCensus(ctx)
+		if err == nil && m.store == nil {
+			err = m.openEmptyStore(wanted, earlier)
+		}
+		if err != nil {
+			return err
+		}
+		if a, found := c.find(wanted, m.invites); found {
+			if err := checkSameCluster(wanted, a.cluster(), m.config.Dir); err != nil {
+				return err
+			}
+			return m.enter(a.cluster())
+		}
+		if founders, cluster, ok := m.founders(c); ok {
+			if err := m.store.Bootstrap(founders); err != nil {
+				return err
+			}
+			m.config.Logger.Info("founding the cluster", "cluster_id", cluster.ID, "controllers", len(founders.Servers))
+			return m.enter(cluster)
+		}
+		if err := w.wait(ctx, "the other controllers, to join them or to found the cluster with them", c); err != nil {
+			return err
+		}
+	}
+}
+
+func (m *Member) openEmptyStore(wanted transport.Cluster, earlier *store.Summary) (err error) {
+	if earlier == nil {
+		return m.createStore(wanted)
+	}
+	if m.store, err = store.Open(storeDir(m.config.Dir)); err != nil {
+		return err
+	}
+	m.identify(store.Identity{NodeID: m.nodeID(), Directory: earlier.Identity.Directory, Cluster: wanted})
+	return m.store.Reset()
+}
+
+func (m *Member) createStore(cluster transport.Cluster) (err error) {
+	identity := store.Identity{NodeID: m.nodeID(), Directory: metadatapb.NewUUID(), Cluster: cluster}
+	if m.store, err = store.Create(storeDir(m.config.Dir), identity); err == nil {
+		m.identify(identity)
+	}
+	return err
+}
+
+// enter makes the store that of a member of the cluster.
+func (m *Member) enter(cluster transport.Cluster) error {
+	identity := m.identity
+	identity.Cluster = cluster
+	if err := m.store.SetIdentity(identity); err != nil {
+		return err
+	}
+	m.identify(identity)
+	return nil
+}
+
+func (m *Member) identify(identity store.Identity) {
+	m.identity = identity
+	m.config.Transport.Identify(identity.Cluster, identity.Directory)
+}
+
+// invites reports whether an answer is reason enough to join its cluster: that works, or was
+// founded with this very directory.
+func (m *Member) invites(a answer) bool {
+	return a.knowsLeader() || slices.ContainsFunc(a.reply.Quorum.Members, func(member *nodepb.Member) bool {
+		return metadatapb.UUIDFrom(member.DirectoryId) == m.identity.Directory
+	})
+}
+
+// founders returns the first configuration and a new cluster, if it falls to this node to found one:
+// all listed controllers are empty and agree on the list and the cluster id, and this one has the
+// lowest id. An empty directory alone is never a reason, because it may have been wiped.
+func (m *Member) founders(c census) (founders raft.Configuration, cluster transport.Cluster, ok bool) {
+	list := quorumText(m.configured())
+	cluster = transport.Cluster{History: metadatapb.NewUUID(), Generation: 1, ID: m.identity.ID}
+	ids := map[int32]bool{}
+	for _, a := range c {
+		node := a.reply.GetReceiver()
+		peer := transport.Peer{ID: node.GetNodeId(), Directory: metadatapb.UUIDFrom(node.GetDirectoryId()), Address: a.peer.Address}
+		if a.peer.ID == m.nodeID() || m.config.Transport.IsSelf(node) { // a host cannot always dial its own public address
+			peer.ID, peer.Directory = m.nodeID(), m.identity.Directory
+		} else {
+			theirs := a.cluster()
+			cluster.ID = cmp.Or(cluster.ID, theirs.ID)
+			if a.err != nil || theirs.Founded() || peer.Directory.IsZero() || peer.ID < m.nodeID() ||
+				quorumText(a.reply.Quorum.Configured) != list || cmp.Or(theirs.ID, cluster.ID) != cluster.ID {
+				return founders, cluster, false
+			}
+		}
+		ids[peer.ID] = true
+		founders.Servers = append(founders.Servers, guard.Server(peer))
+	}
+	cluster.ID = cmp.Or(cluster.ID, metadatapb.NewUUID().String())
+	return founders, cluster, ids[m.nodeID()] && len(ids) == len(c)
+}
+
+// checkedCensus asks the configured controllers, and fails if they show that this node must not run.
+func (m *Member) checkedCensus(ctx context.Context) (census, error) {
+	ours := m.config.Transport.Cluster()
+	c := takeCensus(ctx, m.config.Transport, m.config.Controllers)
+	if err := cmp.Or(context.Cause(ctx), c.checkCluster(ours, m.config.Dir)); err != nil {
+		return nil, err
+	}
+	for _, a := range c {
+		if err := m.checkTwin(a); err != nil {
+			return nil, err
+		}
+	}
+	if witness, found := c.find(ours, answer.knowsLeader); found {
+		return c, m.checkSeat(ctx, witness)
+	}
+	return c, nil
+}
+
+// checkTwin fails if the answer is from another process with this node's id.
+func (m *Member) checkTwin(a answer) error {
+	if node := a.reply.GetReceiver(); a.err == nil && node.GetNodeId() == m.nodeID() && !m.config.Transport.IsSelf(node) {
+		return fmt.Errorf("controller %d is already running, at %s; stop that process, or give this one its own node.id",
+			m.nodeID(), a.peer.Address)
+	}
+	return nil
+}
+
+// checkSeat fails unless the working quorum that the witness belongs to has a place for this node,
+// which no other process fills.
+func (m *Member) checkSeat(ctx context.Context, witness answer) error {
+	members := witness.reply.Quorum.Members
+	i := slices.IndexFunc(members, func(member *nodepb.Member) bool { return member.NodeId == m.nodeID() })
+	if len(members) == 0 {
+		return nil // the witness is itself still catching up
+	} else if i < 0 {
+		return fmt.Errorf("node %d is not a member of the quorum, which is %s; correct node.id, or run this node as a broker",
+			m.nodeID(), quorumText(members))
+	}
+	seat := peerOf(members[i])
+	a := takeCensus(ctx, m.config.Transport, []transport.Peer{seat})[0]
+	if a.err != nil && !slices.ContainsFunc(m.config.Controllers, func(p transport.Peer) bool { return p.Address == seat.Address }) {
+		m.config.Logger.Warn("the quorum looks for this controller at another address; correct the settings on one side",
+			"address", seat.Address, "error", a.err)
+	}
+	return m.checkTwin(a)
+}

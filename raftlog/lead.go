@@ -1,0 +1,139 @@
+package raftlog
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/raft"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/proto/metadatapb"
+	"github.com/balsa/balsa/raftlog/internal/guard"
+)
+
+// Lead waits until this member leads and its state machine has applied everything committed. It
+// fails only when ctx ends.
+func (m *Member) Lead(ctx context.Context) (Term, error) {
+	for {
+		current, changed := m.status.Watch()
+		pause := time.Hour
+		if current.leader.ID == m.nodeID() {
+			t := &term{instance: current.instance, epoch: current.leader.Epoch, done: changed}
+			if t.Confirm(ctx) == nil {
+				m.ledEpoch.Set(t.epoch)
+				return t, nil
+			}
+			pause = 10 * time.Millisecond
+		}
+		if err := notify.Sleep(ctx, pause, changed); err != nil {
+			return nil, err
+		}
+	}
+}
+
+type term struct {
+	instance *instance
+	epoch    int64
+	done     <-chan struct{}
+}
+
+func (t *term) Epoch() int64          { return t.epoch }
+func (t *term) Done() <-chan struct{} { return t.done }
+
+func (t *term) Append(ctx context.Context, batch *metadatapb.Batch) (Position, error) {
+	i := t.instance
+	batch.ControllerId, batch.ControllerEpoch = i.member.nodeID(), t.epoch
+	encoded, err := proto.Marshal(batch)
+	if err == nil && len(encoded) > MaxBatchBytes {
+		err = fmt.Errorf("a batch of %d bytes exceeds the limit of %d", len(encoded), MaxBatchBytes)
+	}
+	if err != nil {
+		return Position{}, fmt.Errorf("%w, so %w", err, ErrNotAppended)
+	}
+
+	i.appends.Add(1)
+	future, err := await(ctx, i, func() raft.ApplyFuture { return i.raft.Apply(encoded, 0) })
+	switch {
+	case errors.Is(err, raft.ErrNotLeader), errors.Is(err, raft.ErrLeadershipTransferInProgress):
+		return Position{}, fmt.Errorf("%w, so %w", err, ErrNotAppended)
+	case err != nil:
+		return Position{}, fmt.Errorf("the batch may or may not commit: %w", err)
+	}
+	if verdict, rejected := future.Response().(error); rejected {
+		return Position{}, verdict
+	}
+	i.appended.Ring()
+	return Position{i.member.identity.Generation, int64(future.Index())}, nil
+}
+
+// Confirm uses a barrier, and not the library's VerifyLeader, which a deposed leader can pass.
+func (t *term) Confirm(ctx context.Context) error {
+	if err := t.instance.barrier(ctx); err != nil {
+		return err
+	}
+	if t.instance.leader().Epoch != t.epoch { // the barrier may have been appended in a later term
+		return raft.ErrLeadershipLost
+	}
+	return nil
+}
+
+func (i *instance) barrier(ctx context.Context) error {
+	_, err := await(ctx, i, func() raft.Future { return i.raft.Barrier(0) })
+	return err
+}
+
+// spreadCommits tells the other members of a commit as soon as the writing pauses. They learn of one
+// only from the next append, so it makes one.
+func (i *instance) spreadCommits(ctx context.Context) {
+	for {
+		select {
+		case <-i.appended:
+		case <-ctx.Done():
+			return
+		}
+		seen := i.appends.Load()
+		if len(i.servers()) > 1 && notify.Sleep(ctx, time.Millisecond, nil) == nil && i.appends.Load() == seen {
+			_ = i.barrier(ctx) // if it fails, the next leader's first entry does the job
+		}
+	}
+}
+
+// HandOver passes the leadership, if this member has it, to the best voter that answers. Call it
+// only just before stopping: if a leader steps down in the middle of a transfer, the library
+// refuses all writes the next time that it leads.
+func (m *Member) HandOver(ctx context.Context) error {
+	current := m.status.Get()
+	i := current.instance
+	if current.leader.ID != m.nodeID() {
+		return nil
+	}
+	heirs := i.otherVoters(ctx)
+	if len(heirs) == 0 {
+		return nil
+	}
+	heir := slices.MaxFunc(heirs, compareLogs)
+	server := guard.Server(heir.peer)
+	_, err := await(ctx, i, func() raft.Future { return i.raft.LeadershipTransferToServer(server.ID, server.Address) })
+	if err != nil {
+		return fmt.Errorf("handing the leadership to controller %d: %w", heir.peer.ID, err)
+	}
+	// Stay a moment, as the heir may need this member's vote. It may also be stopping itself.
+	ctx, cancel := context.WithTimeout(ctx, m.config.ElectionTimeout/4)
+	defer cancel()
+	_, _ = m.status.Await(ctx, func(s status) bool { return s.leader.ID != NoLeader && s.leader.Epoch > current.leader.Epoch })
+	return nil
+}
+
+// compareLogs orders members by how complete their logs are, and then puts the lowest id highest.
+func compareLogs(a, b answer) int {
+	return cmp.Or(
+		cmp.Compare(a.reply.Quorum.LastTerm, b.reply.Quorum.LastTerm),
+		cmp.Compare(a.reply.Quorum.LastIndex, b.reply.Quorum.LastIndex),
+		cmp.Compare(b.peer.ID, a.peer.ID),
+	)
+}

@@ -1,0 +1,71 @@
+package raftlog
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/raftlog/internal/guard"
+)
+
+const replaceInterval = 20 * time.Millisecond
+
+// replaceWiped has the leader replace each member whose address answers as the same node with a new
+// directory. The newcomer is added without a vote; once it has caught up, the old member is removed
+// and the newcomer promoted. Each step follows from the configuration alone, so a new leader goes on
+// where the last one stopped.
+func (i *instance) replaceWiped(ctx context.Context) {
+	i.whileLeading(ctx, func(ctx context.Context, epoch int64) {
+		for {
+			pause := time.Hour
+			if slices.ContainsFunc(i.servers(), func(s raft.Server) bool { return s.Suffrage != raft.Voter }) {
+				pause = replaceInterval
+			}
+			// A newcomer has caught up when it holds what was committed a moment ago. It might never
+			// reach a mark that moves.
+			committed := i.raft.CommitIndex()
+			if notify.Sleep(ctx, pause, i.calls.Stranger) != nil {
+				return
+			}
+			for step := i.nextStep(epoch, committed); step != nil; step = i.nextStep(epoch, committed) {
+				if _, err := await(ctx, i, step); err != nil {
+					i.member.config.Logger.Debug("a change of the quorum failed", "error", err)
+					break
+				}
+			}
+		}
+	})
+}
+
+// nextStep returns the next change of the configuration, or nil if none is due.
+func (i *instance) nextStep(epoch int64, committed uint64) func() raft.IndexFuture {
+	servers, logger := i.servers(), i.member.config.Logger
+	for _, server := range servers {
+		peer, progress := guard.PeerAt(server.Address), i.calls.Progress(server.ID, uint64(epoch))
+		twin := slices.IndexFunc(servers, func(other raft.Server) bool {
+			return other.ID != server.ID && guard.PeerAt(other.Address).ID == peer.ID
+		})
+		wiped, voter := !progress.Stranger.IsZero(), server.Suffrage == raft.Voter
+		caughtUp := !voter && progress.Match > 0 && progress.Match >= committed
+
+		switch {
+		case wiped && twin < 0:
+			logger.Warn("a controller has lost its store; replacing it", "controller", peer.ID,
+				"old_directory", peer.Directory, "new_directory", progress.Stranger)
+			peer.Directory = progress.Stranger
+			newcomer := guard.Server(peer)
+			return func() raft.IndexFuture { return i.raft.AddNonvoter(newcomer.ID, newcomer.Address, 0, 0) }
+		case wiped && !voter: // wiped again before it was promoted
+			return func() raft.IndexFuture { return i.raft.RemoveServer(server.ID, 0, 0) }
+		case caughtUp && twin >= 0:
+			return func() raft.IndexFuture { return i.raft.RemoveServer(servers[twin].ID, 0, 0) }
+		case caughtUp:
+			logger.Info("a replaced controller has caught up, and gets its vote", "controller", peer.ID)
+			return func() raft.IndexFuture { return i.raft.AddVoter(server.ID, server.Address, 0, 0) }
+		}
+	}
+	return nil
+}

@@ -1,0 +1,61 @@
+package raftlog
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+
+	"github.com/balsa/balsa/proto/metadatapb"
+	"github.com/balsa/balsa/raftlog/internal/frame"
+	"github.com/balsa/balsa/raftlog/internal/journal"
+)
+
+// ErrDamaged is wrapped by errors about files whose bytes are not those that were written.
+var ErrDamaged = frame.ErrDamaged
+
+// Replay feeds a new state machine from the journal in a node's metadata folder: its newest
+// snapshot, and every batch after that. It takes no lock and changes nothing, so the node may be
+// running. A journal holds only what was committed.
+//
+// If the journal is damaged, everything before the damage is fed, and the error wraps [ErrDamaged].
+// If the state machine diverges, the rest is fed all the same, and the error wraps [ErrDiverged].
+func Replay(dir string, machine StateMachine) (err error) {
+	for range 3 { // a running node may prune a file between the listing and the reading
+		var survey *journal.Survey
+		if survey, err = journal.Inspect(journalDir(dir), metadatapb.UUID{}); err == nil {
+			if err = replay(survey, machine); err == nil {
+				err = survey.Damage
+			}
+		}
+		if !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+	}
+	return err
+}
+
+// replay feeds the sound part of a journal to a state machine.
+func replay(survey *journal.Survey, machine StateMachine) error {
+	var diverged error
+	err := survey.Replay(func(encoded io.Reader) error {
+		header, records, err := frame.ReadSnapshot(encoded, metadatapb.UUID{})
+		if err != nil {
+			return err
+		}
+		return machine.Restore(Snapshot{Header: header, Records: records})
+	}, func(entry journal.Entry) error {
+		batch, err := decodeBatch(Position(entry.Position), entry.Batch)
+		if err == nil {
+			err = machine.Commit(Position(entry.Position), batch)
+		}
+		if errors.Is(err, ErrDiverged) {
+			diverged, err = err, nil
+		}
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("replaying the journal: %w", err)
+	}
+	return diverged
+}
