@@ -1,0 +1,148 @@
+// Package broker is the part of a node that holds partitions and serves clients.
+//
+// A [Broker] is its life in the cluster: it registers, catches up, is unfenced, heartbeats, and
+// hands its partitions over before it stops. A [Frontend] runs the protocol handlers, and gives them
+// their service. Programs get both from balsatest or the balsa command.
+package broker
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/balsa/balsa/broker/internal/coordinator"
+	"github.com/balsa/balsa/broker/internal/replica"
+	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/config"
+	"github.com/balsa/balsa/internal/datadir"
+	"github.com/balsa/balsa/internal/forward"
+	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/transport"
+	"github.com/balsa/balsa/loader"
+	"github.com/balsa/balsa/proto/nodepb"
+	"github.com/balsa/balsa/publisher"
+)
+
+// Config is what a broker and its frontend take from the node around them.
+type Config struct {
+	Node       *config.Node
+	Dirs       *datadir.Set
+	Transport  *transport.Transport
+	Loader     *loader.MetadataLoader
+	Cache      *publisher.MetadataCache
+	Controller *forward.Client
+	Logger     *slog.Logger
+	Metrics    prometheus.Registerer
+}
+
+// Broker is one start of a broker. Its owner installs its Publishers, calls Register, and starts
+// Run; then Unfence when the handlers are up; and for a planned stop HandOver, and MarkCleanStop
+// after Run has returned.
+type Broker struct {
+	config     Config
+	replicas   *replica.ReplicaManager
+	publishers []loader.MetadataPublisher
+	metrics    metrics
+
+	epoch int64 // set by Register
+	// wish is what the heartbeats ask for.
+	wish notify.Value[wish]
+	// released is set when the controller lets the broker stop, or cannot be asked.
+	released notify.Value[bool]
+}
+
+type wish int
+
+const (
+	stayFenced wish = iota
+	serve
+	leave
+)
+
+// New returns a broker that has not registered. It serves followers on the transport from now on.
+func New(config Config) *Broker {
+	id := config.Node.ID
+	b := &Broker{config: config}
+	b.metrics = newMetrics(config.Metrics, b)
+	b.replicas = replica.NewReplicaManager(replica.Config{
+		BrokerID: id,
+		LagTime:  config.Node.ReplicaLagTime,
+		Dial: func(ctx context.Context, leader image.Broker) (net.Conn, error) {
+			return config.Transport.Dial(ctx, Peer(leader), nodepb.Channel_CHANNEL_REPLICATION)
+		},
+		Submit:  config.Controller.Submit,
+		Logger:  config.Logger,
+		Metrics: config.Metrics,
+	})
+	config.Transport.Handle(nodepb.Channel_CHANNEL_REPLICATION, func(ctx context.Context, conn transport.Conn) {
+		if err := b.replicas.ServeFollower(ctx, conn, conn.Node.GetNodeId()); err != nil {
+			config.Logger.Debug("a follower's stream ended", "follower", conn.Node.GetNodeId(), "error", err)
+		}
+	})
+	b.publishers = []loader.MetadataPublisher{
+		publisher.NewReplicas(id, b.replicas),
+		publisher.NewCoordinator("group-coordinator", id, coordinator.OffsetsTopic,
+			coordinator.NewGroupCoordinator(config.Logger, config.Metrics)),
+		publisher.NewCoordinator("transaction-coordinator", id, coordinator.TransactionsTopic,
+			coordinator.NewTransactionCoordinator(config.Logger, config.Metrics)),
+	}
+	return b
+}
+
+// Peer says where other nodes dial a broker.
+func Peer(b image.Broker) transport.Peer {
+	endpoint, _ := b.Endpoint(b.InterBrokerListener)
+	return transport.Peer{ID: b.ID, Address: endpoint.Address()}
+}
+
+// Publishers returns the broker's publishers in their order, which follows the cache.
+func (b *Broker) Publishers() []loader.MetadataPublisher { return b.publishers }
+
+// Registration finds this start's registration in an image. Nothing may be published before an
+// image has it.
+func (b *Broker) Registration(img *image.MetadataImage) (image.Broker, bool) {
+	self, found := img.Cluster().Broker(b.config.Node.ID)
+	return self, found && self.Incarnation == b.config.Transport.Incarnation()
+}
+
+// Run keeps the broker's session and its replicas going until ctx ends. It returns an error if the
+// broker has lost its place in the cluster.
+func (b *Broker) Run(ctx context.Context) error {
+	ctx, stop := context.WithCancel(ctx)
+	var replicas sync.WaitGroup
+	defer replicas.Wait()
+	defer stop()
+	replicas.Go(func() { b.replicas.Run(ctx) })
+	return b.heartbeats(ctx)
+}
+
+// Unfence asks to be given partitions and shown to clients, and waits until this broker's own image
+// says so.
+func (b *Broker) Unfence(ctx context.Context) error {
+	b.wish.Set(serve)
+	for {
+		img, changed := b.config.Cache.Watch()
+		if self, ok := b.Registration(img); ok && !self.Fenced {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// HandOver asks the controller to move this broker's partitions to others, and waits until all
+// brokers know of that. It gives up early if there is no controller to ask.
+func (b *Broker) HandOver(ctx context.Context) error {
+	b.wish.Set(leave)
+	_, err := b.released.Await(ctx, func(released bool) bool { return released })
+	return err
+}
+
+// MarkCleanStop records that nothing was lost, so that the broker is trusted on its return.
+func (b *Broker) MarkCleanStop() error { return b.config.Dirs.MarkCleanStop(b.epoch) }

@@ -1,0 +1,190 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/balsa/balsa/broker/protocol"
+	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/transport"
+)
+
+const (
+	// earlyClientWait is how long a client that comes before the node is ready is kept waiting. It
+	// is then hung up on, so that it tries another node.
+	earlyClientWait = 2 * time.Second
+	// maxAdvertisedBytes bounds what a handler adds to the broker's registration.
+	maxAdvertisedBytes = 4 << 10
+)
+
+// Frontend takes a node's protocol handlers through their life. A node that is only a controller has
+// one too, so that any node can be asked. Its owner calls Start, Run, Open, Drain and Close in that
+// order, and may leave out any but the last.
+type Frontend struct {
+	config    Config
+	handlers  []namedHandler
+	protocols []image.Protocol
+	// routes says who serves each listener. It is written by Start, and read once the door is open.
+	routes map[string]protocol.Handler
+	own    []ownListener
+	door   notify.Value[door]
+}
+
+type namedHandler struct {
+	protocol.Handler
+	name string
+}
+
+// ownListener is one that was bound for a handler, and is not among the node's.
+type ownListener struct {
+	*transport.Listener
+	name string
+}
+
+type door int
+
+const (
+	notOpenYet door = iota
+	open
+	closed
+)
+
+// NewFrontend makes and initializes a handler of each definition.
+func NewFrontend(config Config, definitions ...protocol.Definition) (*Frontend, error) {
+	f := &Frontend{config: config, routes: map[string]protocol.Handler{}}
+	for _, definition := range definitions {
+		if err := f.add(definition); err != nil {
+			return nil, errors.Join(fmt.Errorf("the %s handler: %w", definition.Name, err), f.Close())
+		}
+	}
+	return f, nil
+}
+
+func (f *Frontend) add(definition protocol.Definition) error {
+	handler := definition.New()
+	if !handler.Accept(definition.Name) {
+		return errors.New("it does not accept the protocol that it is defined for")
+	}
+	err := handler.Initialize(protocol.Config{
+		NodeID:    f.config.Node.ID,
+		Settings:  maps.Clone(f.config.Node.Settings),
+		Listeners: f.nodeListeners(),
+		Logger:    f.config.Logger.With("handler", definition.Name),
+	})
+	if err != nil {
+		return err
+	}
+	f.handlers = append(f.handlers, namedHandler{handler, definition.Name})
+	data := handler.Advertise()
+	if len(data) > maxAdvertisedBytes {
+		return fmt.Errorf("it advertises %d bytes, and the limit is %d", len(data), maxAdvertisedBytes)
+	}
+	f.protocols = append(f.protocols, image.Protocol{Name: definition.Name, Data: strings.ToValidUTF8(data, "?")})
+	return nil
+}
+
+func (f *Frontend) nodeListeners() (names []string) {
+	for _, listener := range f.config.Node.Listeners {
+		names = append(names, listener.Name)
+	}
+	return names
+}
+
+// Protocols returns what the handlers advertise.
+func (f *Frontend) Protocols() []image.Protocol { return f.protocols }
+
+// Start starts the handlers and binds their listeners. The node must have published an image.
+func (f *Frontend) Start(ctx context.Context) error {
+	for _, handler := range f.handlers {
+		if err := f.start(ctx, handler.Handler); err != nil {
+			return fmt.Errorf("the %s handler: %w", handler.name, err)
+		}
+	}
+	return nil
+}
+
+func (f *Frontend) start(ctx context.Context, handler protocol.Handler) error {
+	if err := handler.Start(ctx, service{f.config}); err != nil {
+		return err
+	}
+	for _, wanted := range handler.Listeners() {
+		name := strings.ToUpper(wanted.Name)
+		shared := slices.Contains(f.nodeListeners(), name)
+		switch {
+		case f.routes[name] != nil, shared && wanted.Address != "":
+			return fmt.Errorf("it wants a listener named %s, and that name is taken", name)
+		case !shared && wanted.Address == "":
+			return fmt.Errorf("it wants the node's listener %s, which is not in the setting \"listeners\"", name)
+		case !shared:
+			listener, err := f.config.Transport.Listen(name, wanted.Address)
+			if err != nil {
+				return err
+			}
+			f.own = append(f.own, ownListener{listener, name})
+		}
+		f.routes[name] = handler
+	}
+	return nil
+}
+
+// Run serves the listeners that Start has bound, until ctx ends.
+func (f *Frontend) Run(ctx context.Context) {
+	var listeners sync.WaitGroup
+	defer listeners.Wait()
+	for _, listener := range f.own {
+		routes := transport.Routes{Other: f.Route(listener.name), MaxConnections: f.config.Node.MaxConnections}
+		listeners.Go(func() { listener.Serve(ctx, routes, f.config.Logger) })
+	}
+}
+
+// Open lets clients in.
+func (f *Frontend) Open() { f.door.Set(open) }
+
+// Route returns the function that serves the clients of a listener. It may be used at any time.
+func (f *Frontend) Route(listener string) func(context.Context, net.Conn) {
+	return func(ctx context.Context, conn net.Conn) {
+		early, cancel := context.WithTimeout(ctx, earlyClientWait)
+		state, _ := f.door.Await(early, func(d door) bool { return d != notOpenYet })
+		cancel()
+		if state == open && f.routes[listener] != nil {
+			f.routes[listener].Serve(ctx, protocol.Conn{Conn: conn, Listener: listener})
+		}
+	}
+}
+
+// Drain turns new clients away, and lets the handlers finish the requests in hand.
+func (f *Frontend) Drain(ctx context.Context) error {
+	wasOpen := f.door.Get() == open
+	f.door.Set(closed)
+	if !wasOpen {
+		return nil
+	}
+	return f.each(func(handler protocol.Handler) error { return handler.Drain(ctx) })
+}
+
+// Close frees the handlers and their ports. No connection may be left.
+func (f *Frontend) Close() error {
+	for _, listener := range f.own {
+		listener.Close()
+	}
+	return f.each(protocol.Handler.Close)
+}
+
+// each takes all handlers through a step, the last started first, whichever of them fail.
+func (f *Frontend) each(step func(protocol.Handler) error) error {
+	var errs []error
+	for _, handler := range slices.Backward(f.handlers) {
+		if err := step(handler.Handler); err != nil {
+			errs = append(errs, fmt.Errorf("the %s handler: %w", handler.name, err))
+		}
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,160 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/proto/nodepb"
+)
+
+// leavePollInterval is how often a stopping broker asks whether it may go.
+const leavePollInterval = 10 * time.Millisecond
+
+// Register gets this start of the broker an epoch. Protocols is what its handlers advertise. Nothing
+// on disk changes unless it succeeds.
+func (b *Broker) Register(ctx context.Context, protocols []image.Protocol) error {
+	node := b.config.Node
+	self := image.Broker{
+		ID:                  node.ID,
+		Incarnation:         b.config.Transport.Incarnation(),
+		Endpoints:           node.Endpoints(false),
+		InterBrokerListener: node.InterBrokerListener,
+		Rack:                node.Rack,
+		Features:            image.SupportedFeatures(),
+		Directories:         b.config.Dirs.LogDirIDs(),
+		Protocols:           protocols,
+	}
+	request := &nodepb.SubmitRequest{Kind: &nodepb.SubmitRequest_RegisterBroker{RegisterBroker: &nodepb.RegisterBrokerRequest{
+		ClusterId:         b.config.Transport.Cluster().ID,
+		Broker:            self.Record().GetRegisterBroker(),
+		PreviousEpoch:     b.config.Dirs.CleanStop(),
+		MinInsyncReplicas: node.MinISR,
+	}}}
+
+	// An earlier start that died unnoticed keeps the id until its session runs out.
+	var duplicateSince time.Time
+	for {
+		response, err := b.config.Controller.Submit(ctx, request)
+		if err == nil {
+			b.epoch = response.GetRegisterBroker().GetEpoch()
+			return b.config.Dirs.MarkInUse()
+		}
+		if response.GetError().GetCode() != int32(kerr.DuplicateBrokerRegistration.Code) {
+			return fmt.Errorf("registering broker %d: %w", node.ID, err)
+		}
+		if response.GetRegisterBroker().GetHolderAnswers() || !duplicateSince.IsZero() && time.Since(duplicateSince) > 2*node.SessionTimeout {
+			return fmt.Errorf("%w; stop that process, or give this one its own node.id", err)
+		}
+		if duplicateSince.IsZero() {
+			duplicateSince = time.Now()
+			b.config.Logger.Warn("waiting for the session of this broker's last start to run out", "because", err)
+		}
+		if err := notify.Sleep(ctx, 100*time.Millisecond, nil); err != nil {
+			return err
+		}
+	}
+}
+
+// heartbeats runs until ctx ends, or the image shows that the registration is no longer this
+// broker's. A broker does not fence itself when they fail: safety rests on epochs.
+func (b *Broker) heartbeats(ctx context.Context) error {
+	for failing := false; ; {
+		img, published := b.config.Cache.Watch()
+		wish, wished := b.wish.Watch()
+		if err := b.checkRegistered(img); err != nil {
+			return err
+		}
+		err := b.heartbeat(ctx, img, wish)
+		if ctx.Err() != nil {
+			return nil
+		}
+		if err != nil {
+			b.metrics.heartbeatFailures.Inc()
+		}
+		if err != nil && !failing {
+			b.config.Logger.Warn("heartbeats do not reach the controller; serving on", "error", err)
+		} else if err == nil && failing {
+			b.config.Logger.Info("heartbeats reach the controller again")
+		}
+		failing = err != nil
+
+		pause := b.config.Node.HeartbeatInterval
+		if wish == leave && !b.released.Get() {
+			pause = leavePollInterval
+		}
+		b.rest(ctx, pause, published, wished)
+	}
+}
+
+func (b *Broker) checkRegistered(published *image.MetadataImage) error {
+	id := b.config.Node.ID
+	applied := b.config.Loader.Image()
+	switch holder, found := applied.Cluster().Broker(id); {
+	case found && holder.Epoch > b.epoch:
+		return fmt.Errorf("another process has registered as broker %d, at %s; give each broker its own node.id", id, Peer(holder).Address)
+	case !found && !published.Provenance().Time.IsZero():
+		return fmt.Errorf("broker %d has been unregistered; start it again to register anew", id)
+	}
+	return nil
+}
+
+func (b *Broker) heartbeat(ctx context.Context, img *image.MetadataImage, wish wish) error {
+	request := &nodepb.HeartbeatRequest{
+		BrokerEpoch:    b.epoch,
+		Published:      img.Provenance().Position.Proto(),
+		PublishedEpoch: -1,
+		WantFence:      wish == stayFenced,
+		WantShutdown:   wish == leave,
+	}
+	if self, ok := b.Registration(img); ok {
+		request.PublishedEpoch = self.Epoch
+	}
+	// Long enough for an election, and short enough that a whole cluster can be stopped at once.
+	ctx, cancel := context.WithTimeout(ctx, 3*b.config.Node.ElectionTimeout)
+	defer cancel()
+	response, err := b.config.Controller.Submit(ctx, &nodepb.SubmitRequest{Kind: &nodepb.SubmitRequest_Heartbeat{Heartbeat: request}})
+	if wish == leave && (errors.Is(ctx.Err(), context.DeadlineExceeded) || response.GetHeartbeat().GetMayShutDown()) {
+		b.released.Set(true)
+	}
+	return err
+}
+
+// rest waits until the next heartbeat is due. That is at once if the broker's wish changes, or a new
+// image shows that the controller is waiting to hear from it.
+func (b *Broker) rest(ctx context.Context, pause time.Duration, published, wished <-chan struct{}) {
+	due := time.NewTimer(pause)
+	defer due.Stop()
+	for {
+		select {
+		case <-published:
+			var img *image.MetadataImage
+			if img, published = b.config.Cache.Watch(); !b.awaited(img) {
+				continue
+			}
+		case <-wished:
+		case <-due.C:
+		case <-ctx.Done():
+		}
+		return
+	}
+}
+
+// awaited reports whether this broker is fenced against its wish, or another is stopping and must
+// know that this one has seen its partitions move.
+func (b *Broker) awaited(img *image.MetadataImage) bool {
+	if self, ok := b.Registration(img); !ok || self.Fenced && b.wish.Get() == serve {
+		return true
+	}
+	for other := range img.Cluster().Brokers() {
+		if other.ShuttingDown && !other.Fenced {
+			return true
+		}
+	}
+	return false
+}

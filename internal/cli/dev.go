@@ -1,0 +1,220 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"github.com/spf13/cobra"
+
+	"github.com/balsa/balsa/internal/config"
+	"github.com/balsa/balsa/internal/datadir"
+	"github.com/balsa/balsa/internal/node"
+	"github.com/balsa/balsa/internal/table"
+)
+
+// The controllers' ports, and the ports for metrics, begin this far above --port.
+const (
+	controllerPortOffset = 100
+	httpPortOffset       = 200
+
+	maxDevControllers = 9
+	maxDevBrokers     = 50
+)
+
+type devFlags struct {
+	dir                        string
+	controllers, brokers, port int
+	overrides                  []string
+}
+
+func devCommand() *cobra.Command {
+	var f devFlags
+	command := &cobra.Command{
+		Use:   "dev",
+		Short: "Run a whole cluster in one process, on loopback",
+		Long: `Run controllers and brokers in one process, on 127.0.0.1. The brokers listen from --port up, the
+controllers from --port plus 100, and every node serves metrics and health from --port plus 200.
+KAFKA_* variables are not read. Without --dir the data is removed on exit. Ctrl-C stops it.`,
+		Example: `  balsa dev
+  balsa dev --dir data --controllers 1 --brokers 1 --port 19092`,
+		Args: arguments(0, 0),
+		RunE: func(command *cobra.Command, _ []string) (err error) {
+			if f.dir == "" {
+				if f.dir, err = os.MkdirTemp("", "balsa-dev-"); err != nil {
+					return err
+				}
+				defer func() { err = errors.Join(err, os.RemoveAll(f.dir)) }()
+			}
+			nodes, err := f.layout()
+			if err != nil {
+				return err
+			}
+			return withSignals(command.Context(), func(life, asked context.Context) error {
+				return runDev(life, asked, command, nodes)
+			})
+		},
+	}
+	flags := command.Flags()
+	flags.StringVar(&f.dir, "dir", "", "keep the data in this `DIRECTORY`, a folder for each node")
+	flags.IntVar(&f.controllers, "controllers", 3, "how many controllers")
+	flags.IntVar(&f.brokers, "brokers", 3, "how many brokers")
+	flags.IntVar(&f.port, "port", 9092, "the first broker's port")
+	addOverrideFlag(command, &f.overrides)
+	return command
+}
+
+func (f devFlags) check() error {
+	highestPort := 65536 - httpPortOffset - f.controllers - f.brokers
+	switch {
+	case f.controllers < 1 || f.controllers > maxDevControllers:
+		return fmt.Errorf("--controllers is %d, and must be from 1 to %d", f.controllers, maxDevControllers)
+	case f.brokers < 1 || f.brokers > maxDevBrokers:
+		return fmt.Errorf("--brokers is %d, and must be from 1 to %d", f.brokers, maxDevBrokers)
+	case f.port < 1 || f.port > highestPort:
+		return fmt.Errorf("--port is %d, and must be from 1 to %d", f.port, highestPort)
+	}
+	if err := checkDirFlag(f.dir); err != nil {
+		return err
+	}
+	// The first broker's id gives away how many controllers the cluster was founded with.
+	for controllers := 1; controllers <= maxDevControllers; controllers++ {
+		if _, err := datadir.ReadIdentity(f.nodeDir("broker", controllers+1)); err == nil {
+			if controllers != f.controllers {
+				return fmt.Errorf("%s holds a cluster of %d controllers; give --controllers %d, or another --dir", f.dir, controllers, controllers)
+			}
+			break
+		}
+	}
+	return datadir.CheckNotKafka(f.dir)
+}
+
+func (f devFlags) nodeDir(role string, id int) string {
+	return filepath.Join(f.dir, fmt.Sprintf("%s-%d", role, id))
+}
+
+// layout returns the nodes' settings, the controllers first.
+func (f devFlags) layout() (nodes []*config.Node, err error) {
+	if err := f.check(); err != nil {
+		return nil, err
+	}
+	overrides := map[string]string{}
+	for _, pair := range f.overrides {
+		key, value, err := splitPair("override", pair)
+		if err != nil {
+			return nil, err
+		}
+		overrides[key] = value
+	}
+	address := func(offset int) string { return fmt.Sprintf("127.0.0.1:%d", f.port+offset) }
+	var quorum []string
+	for i := range f.controllers {
+		quorum = append(quorum, fmt.Sprintf("%d@%s", i+1, address(controllerPortOffset+i)))
+	}
+	for i := range f.controllers + f.brokers {
+		short := config.Shorthand{ID: int32(i + 1), Quorum: strings.Join(quorum, ",")}
+		if i < f.controllers {
+			short.Dir, short.Controller = f.nodeDir("controller", i+1), address(controllerPortOffset+i)
+		} else {
+			short.Dir, short.Listen = f.nodeDir("broker", i+1), address(i-f.controllers)
+		}
+		settings := short.Settings()
+		settings["balsa.http.listener"], settings["balsa.log.level"] = address(httpPortOffset+i), "warn"
+		maps.Copy(settings, overrides)
+		n, err := config.FromSettings(settings)
+		if err != nil {
+			return nil, err
+		}
+		nodes = append(nodes, n)
+	}
+	return nodes, nil
+}
+
+// runDev runs the nodes until it is asked to stop, or one of them fails.
+func runDev(life, asked context.Context, command *cobra.Command, settings []*config.Node) error {
+	life, abort := context.WithCancelCause(life)
+	defer abort(nil)
+	var brokers, controllers sync.WaitGroup
+	logger := newLogger(command, settings[0].LogLevel)
+	nodes := make([]*node.Node, len(settings))
+	for i, s := range settings {
+		if i > 0 {
+			s.Warnings = nil // the nodes have the same settings
+		}
+		nodes[i] = node.New(node.Options{Config: s, Logger: logger})
+	}
+	// Every port and directory is tried before any node runs, so a start that fails leaves nothing.
+	for i, n := range nodes {
+		if err := n.Open(); err != nil {
+			for _, opened := range nodes[:i] {
+				err = errors.Join(err, opened.Close())
+			}
+			return fmt.Errorf("node %d: %w", settings[i].ID, err)
+		}
+	}
+	for i, n := range nodes {
+		running := &controllers
+		if settings[i].Broker {
+			running = &brokers
+		}
+		running.Go(func() {
+			if err := errors.Join(n.Run(life), n.Close()); err != nil {
+				abort(fmt.Errorf("node %d: %w", settings[i].ID, err))
+			}
+		})
+	}
+
+	over, end := context.WithCancel(life)
+	defer end()
+	defer context.AfterFunc(asked, end)()
+	for _, n := range nodes {
+		select {
+		case <-n.Ready():
+		case <-over.Done():
+		}
+	}
+	if over.Err() == nil {
+		if err := describeDev(command, settings); err != nil {
+			abort(err)
+		}
+	}
+	<-over.Done()
+
+	// The brokers go first, as they need the controllers to stop cleanly.
+	for _, role := range []*sync.WaitGroup{&brokers, &controllers} {
+		for i, n := range nodes {
+			if settings[i].Broker == (role == &brokers) {
+				n.Stop()
+			}
+		}
+		role.Wait()
+	}
+	return context.Cause(life)
+}
+
+func describeDev(command *cobra.Command, nodes []*config.Node) error {
+	t := table.New(command.OutOrStdout(), "NODE", "ROLE", "ADDRESS", "METRICS", "DIRECTORY")
+	var bootstrap string
+	for _, n := range nodes {
+		role, address, metrics := "controller", n.Listeners[0].Bind, ""
+		if n.Broker {
+			role, bootstrap = "broker", cmp.Or(bootstrap, address)
+		}
+		if n.HTTPListener != "" {
+			metrics = "http://" + n.HTTPListener + "/metrics"
+		}
+		t.Row(n.ID, role, address, metrics, n.MetadataDir)
+	}
+	if err := t.Flush(); err != nil {
+		return err
+	}
+	return say(command, "\nThe cluster is ready at %s. Ctrl-C stops it. Try:\n"+
+		"  balsa topic create orders --partitions 6 --bootstrap %[1]s\n"+
+		"  balsa image tree --bootstrap %[1]s", bootstrap)
+}

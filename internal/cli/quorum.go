@@ -1,0 +1,136 @@
+package cli
+
+import (
+	"errors"
+	"io"
+	"net"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/balsa/balsa/internal/table"
+	"github.com/balsa/balsa/proto/metadatapb"
+)
+
+func quorumCommand() *cobra.Command {
+	f := new(remoteFlags)
+	const example = `  balsa quorum status
+  balsa quorum status --bootstrap localhost:9192 --json`
+	command := group(&cobra.Command{Use: "quorum", Short: "Look at the controllers' quorum", Example: example}, &cobra.Command{
+		Use:     "status",
+		Short:   "Show who leads the quorum, and how far each controller and broker has got",
+		Example: example,
+		Args:    arguments(0, 0),
+		RunE: f.run(func(command *cobra.Command, r remote, _ []string) error {
+			status, err := describeQuorum(command, r)
+			if err != nil {
+				return err
+			}
+			if f.json {
+				return printJSON(command.OutOrStdout(), status)
+			}
+			return status.print(command.OutOrStdout())
+		}),
+	})
+	f.addTo(command)
+	return command
+}
+
+type quorumStatus struct {
+	ClusterID     string       `json:"cluster_id"`
+	Leader        int32        `json:"leader"`
+	LeaderEpoch   int32        `json:"leader_epoch"`
+	HighWatermark int64        `json:"high_watermark"`
+	Nodes         []nodeStatus `json:"nodes"`
+}
+
+// nodeStatus has nulls for what the leader does not know, having not heard from the node.
+type nodeStatus struct {
+	ID          int32           `json:"id"`
+	Role        string          `json:"role"`
+	Address     string          `json:"address,omitempty"`
+	Directory   metadatapb.UUID `json:"directory_id"`
+	Offset      *int64          `json:"offset"`
+	Lag         *int64          `json:"lag"`
+	LastContact *time.Time      `json:"last_contact"`
+}
+
+func describeQuorum(command *cobra.Command, r remote) (quorumStatus, error) {
+	cluster, err := ask[*kmsg.DescribeClusterResponse](command, r, kmsg.NewPtrDescribeClusterRequest())
+	if err != nil {
+		return quorumStatus{}, err
+	}
+	request := kmsg.NewPtrDescribeQuorumRequest()
+	request.Topics = []kmsg.DescribeQuorumRequestTopic{
+		{Topic: "__cluster_metadata", Partitions: []kmsg.DescribeQuorumRequestTopicPartition{{}}},
+	}
+	response, err := ask[*kmsg.DescribeQuorumResponse](command, r, request)
+	if err == nil {
+		err = refusal(response.ErrorCode, response.ErrorMessage)
+	}
+	if err != nil {
+		return quorumStatus{}, err
+	}
+	topic, _ := only(response.Topics) // without it, there is no partition either
+	log, err := only(topic.Partitions)
+	if err = errors.Join(err, refusal(log.ErrorCode, log.ErrorMessage)); err != nil {
+		return quorumStatus{}, err
+	}
+
+	addresses := map[int32]string{}
+	for _, b := range cluster.Brokers {
+		addresses[b.NodeID] = net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port)))
+	}
+	for _, n := range response.Nodes {
+		if len(n.Listeners) > 0 {
+			addresses[n.NodeID] = net.JoinHostPort(n.Listeners[0].Host, strconv.Itoa(int(n.Listeners[0].Port)))
+		}
+	}
+	status := quorumStatus{ClusterID: cluster.ClusterID, Leader: log.LeaderID, LeaderEpoch: log.LeaderEpoch, HighWatermark: log.HighWatermark}
+	for i, replica := range append(log.CurrentVoters, log.Observers...) {
+		n := nodeStatus{ID: replica.ReplicaID, Role: "observer", Address: addresses[replica.ReplicaID], Directory: replica.ReplicaDirectoryID}
+		if i < len(log.CurrentVoters) {
+			n.Role = "follower"
+			if n.ID == log.LeaderID {
+				n.Role = "leader"
+			}
+		}
+		if replica.LogEndOffset >= 0 {
+			n.Offset, n.Lag = new(replica.LogEndOffset), new(max(log.HighWatermark-replica.LogEndOffset, 0))
+		}
+		if replica.LastFetchTimestamp >= 0 {
+			n.LastContact = new(time.UnixMilli(replica.LastFetchTimestamp).UTC())
+		}
+		status.Nodes = append(status.Nodes, n)
+	}
+	return status, nil
+}
+
+func (s quorumStatus) print(w io.Writer) error {
+	var now time.Time // by the leader's clock
+	for _, n := range s.Nodes {
+		if n.LastContact != nil && n.LastContact.After(now) {
+			now = *n.LastContact
+		}
+	}
+	t := table.New(w)
+	t.Row("Cluster", s.ClusterID)
+	t.Row("Leader", s.Leader)
+	t.Row("Epoch", s.LeaderEpoch)
+	t.Row("High watermark", s.HighWatermark)
+	t.Row()
+	t.Row("NODE", "ROLE", "ADDRESS", "OFFSET", "LAG", "LAST HEARD", "DIRECTORY")
+	for _, n := range s.Nodes {
+		var offset, lag, heard any = "", "", "never"
+		if n.Offset != nil {
+			offset, lag = *n.Offset, *n.Lag
+		}
+		if n.LastContact != nil {
+			heard = now.Sub(*n.LastContact).Round(100*time.Millisecond).String() + " ago"
+		}
+		t.Row(n.ID, n.Role, n.Address, offset, lag, heard, n.Directory)
+	}
+	return t.Flush()
+}

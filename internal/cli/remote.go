@@ -1,0 +1,131 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const (
+	dialTimeout = 5 * time.Second
+	// replyAllowance is added to --timeout, so that the node's own account of a timeout arrives.
+	replyAllowance = 2 * time.Second
+)
+
+// remoteFlags say how to reach a running cluster.
+type remoteFlags struct {
+	bootstrap string
+	timeout   time.Duration
+	json      bool
+}
+
+func (f *remoteFlags) addTo(command *cobra.Command) {
+	flags := command.PersistentFlags()
+	flags.StringVar(&f.bootstrap, "bootstrap", "localhost:9092",
+		"any broker or controller, as `HOST:PORT`; of several, with commas, the first that answers")
+	flags.DurationVar(&f.timeout, "timeout", 15*time.Second, "how long to wait for the cluster")
+	flags.BoolVar(&f.json, "json", false, "print JSON")
+}
+
+// firstThatAnswers tries each bootstrap address in turn.
+func firstThatAnswers[T any](ctx context.Context, f *remoteFlags, try func(ctx context.Context, address string) (T, error)) (result T, err error) {
+	if f.timeout <= 0 || f.timeout > time.Hour {
+		return result, fmt.Errorf("--timeout is %s, and must be above 0 and at most 1h", f.timeout)
+	}
+	var failures []string
+	for address := range strings.SplitSeq(f.bootstrap, ",") {
+		address = strings.TrimSpace(address)
+		if _, _, err := net.SplitHostPort(address); err != nil {
+			return result, fmt.Errorf("--bootstrap takes HOST:PORT, and got %q", address)
+		}
+		ctx, cancel := context.WithTimeout(ctx, f.timeout)
+		result, err = try(ctx, address)
+		cancel()
+		if err == nil {
+			return result, nil
+		}
+		failures = append(failures, fmt.Sprintf("%s: %v", address, err))
+	}
+	return result, fmt.Errorf("no answer from %s; is a node running and ready there? --bootstrap names another",
+		strings.Join(failures, ", nor from "))
+}
+
+// remote sends Kafka requests to one node. That node passes writes on to the controller, and shows
+// them by the time that it replies.
+type remote struct {
+	flags  *remoteFlags
+	client *kgo.Client
+}
+
+// run makes a command out of work that needs a node.
+func (f *remoteFlags) run(work func(command *cobra.Command, r remote, args []string) error) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, args []string) error {
+		client, err := firstThatAnswers(command.Context(), f, dialKafka)
+		if err != nil {
+			return err
+		}
+		defer client.Close()
+		return work(command, remote{f, client}, args)
+	}
+}
+
+func dialKafka(ctx context.Context, address string) (*kgo.Client, error) {
+	client, err := kgo.NewClient(kgo.SeedBrokers(address), kgo.ClientID("balsa"), kgo.DialTimeout(dialTimeout),
+		kgo.RequestTimeoutOverhead(time.Minute), kgo.BrokerMaxReadBytes(1<<30))
+	if err != nil {
+		return nil, err
+	}
+	if _, err := client.SeedBrokers()[0].Request(ctx, kmsg.NewPtrDescribeClusterRequest()); err != nil {
+		client.Close()
+		if dial, ok := errors.AsType[*net.OpError](err); ok {
+			return nil, dial.Err
+		}
+		return nil, err
+	}
+	return client, nil
+}
+
+func (r remote) timeoutMillis() int32 { return int32(max(r.flags.timeout.Milliseconds(), 1)) }
+
+// ask sends a request once.
+func ask[Response kmsg.Response](command *cobra.Command, r remote, request kmsg.Request) (response Response, err error) {
+	ctx, cancel := context.WithTimeout(command.Context(), r.flags.timeout+replyAllowance)
+	defer cancel()
+	answer, err := r.client.SeedBrokers()[0].Request(ctx, request)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return response, fmt.Errorf("no reply within %s, so a change may or may not have been made; "+
+			"is a majority of the controllers up?", r.flags.timeout)
+	} else if err != nil {
+		return response, fmt.Errorf("the node did not reply, so a change may or may not have been made: %w", err)
+	}
+	return answer.(Response), nil
+}
+
+// only returns the one result of a request that had one item.
+func only[T any](results []T) (result T, err error) {
+	if len(results) != 1 {
+		return result, fmt.Errorf("the node sent %d results, where one was due", len(results))
+	}
+	return results[0], nil
+}
+
+// refusal turns a Kafka error code into an error, in the node's words if it sent any.
+func refusal(code int16, message *string) error {
+	if code == 0 {
+		return nil
+	}
+	known := kerr.TypedErrorForCode(code)
+	text := known.Description
+	if message != nil && *message != "" {
+		text = *message
+	}
+	return fmt.Errorf("%s (%s)", strings.TrimSuffix(text, "."), known.Message)
+}

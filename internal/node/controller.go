@@ -1,0 +1,120 @@
+package node
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/balsa/balsa/broker"
+	"github.com/balsa/balsa/controller"
+	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/transport"
+	"github.com/balsa/balsa/proto/metadatapb"
+	"github.com/balsa/balsa/proto/nodepb"
+	"github.com/balsa/balsa/raftlog"
+)
+
+// controllerRole is the parts that only a controller has.
+type controllerRole struct {
+	nodepb.UnimplementedControllerServiceServer
+	node   *Node
+	member *raftlog.Member
+	// controller is set by start, before anything can call it.
+	controller *controller.Controller
+}
+
+func newControllerRole(n *Node) *controllerRole {
+	return &controllerRole{node: n, member: raftlog.NewMember(n.logConfig())}
+}
+
+// start joins the quorum, and registers this start of the controller.
+func (r *controllerRole) start(ctx context.Context) error {
+	n := r.node
+	n.phase.Set("joining the quorum")
+	if err := r.member.Join(ctx); err != nil {
+		return err
+	}
+	if err := n.dirs.Format(n.transport.Cluster()); err != nil {
+		return err
+	}
+	r.controller = controller.New(controller.Config{
+		NodeID:            n.config.ID,
+		ClusterID:         n.transport.Cluster().ID,
+		Log:               r.member,
+		Image:             n.loader.Image,
+		Watcher:           brokerWatcher{n.transport},
+		SessionTimeout:    n.config.SessionTimeout,
+		Partitions:        n.config.NumPartitions,
+		ReplicationFactor: n.config.ReplicationFactor,
+		UncleanElection:   n.config.UncleanElection,
+		KeepTopics:        !n.config.DeleteTopics,
+		Logger:            n.logger,
+		Metrics:           n.metrics,
+	})
+	if err := n.loader.Install(r.controller); err != nil {
+		return err
+	}
+	server := transport.NewNodeRPCServer()
+	r.member.Register(server)
+	nodepb.RegisterControllerServiceServer(server, r)
+	n.transport.Handle(nodepb.Channel_CHANNEL_RPC, server.ServeNode)
+	n.spawn(infallible(server.Run))
+	n.spawn(r.member.Run)
+	n.spawn(infallible(r.controller.Run))
+
+	n.phase.Set("waiting for the quorum to have a leader")
+	self := image.Controller{
+		ID: n.config.ID, Incarnation: n.transport.Incarnation(), Endpoints: n.config.Endpoints(true), Features: image.SupportedFeatures(),
+	}
+	response, err := n.forwarder.Submit(ctx, &nodepb.SubmitRequest{Kind: &nodepb.SubmitRequest_RegisterController{
+		RegisterController: &nodepb.RegisterControllerRequest{
+			Controller: self.Record().GetRegisterController(), MinInsyncReplicas: n.config.MinISR,
+		},
+	}})
+	if err != nil {
+		return fmt.Errorf("registering controller %d: %w", n.config.ID, err)
+	}
+	n.loader.SetHighWatermark(raftlog.PositionFrom(response.Position))
+	return nil
+}
+
+// awaitVote waits until this member counts, so that a rolling restart does not go on while the
+// quorum is still one short.
+func (r *controllerRole) awaitVote(ctx context.Context) error {
+	r.node.phase.Set("waiting to be made a voter")
+	for !r.member.Votes() {
+		if err := notify.Sleep(ctx, 10*time.Millisecond, nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *controllerRole) submit(ctx context.Context, request *nodepb.SubmitRequest) *nodepb.SubmitResponse {
+	return r.controller.Submit(ctx, request)
+}
+
+// Submit implements [nodepb.ControllerServiceServer]. A request is from whoever the hello said.
+func (r *controllerRole) Submit(ctx context.Context, request *nodepb.SubmitRequest) (*nodepb.SubmitResponse, error) {
+	request.NodeId = transport.CallingNode(ctx).GetNodeId()
+	return r.submit(ctx, request), nil
+}
+
+// brokerWatcher implements [controller.Watcher].
+type brokerWatcher struct {
+	transport *transport.Transport
+}
+
+func (w brokerWatcher) AwaitGone(ctx context.Context, b image.Broker) (string, error) {
+	return w.transport.AwaitGone(ctx, broker.Peer(b), b.Incarnation)
+}
+
+func (w brokerWatcher) Incarnation(ctx context.Context, b image.Broker) metadatapb.UUID {
+	conn, err := w.transport.Dial(ctx, broker.Peer(b), nodepb.Channel_CHANNEL_WATCH)
+	if err != nil {
+		return metadatapb.UUID{}
+	}
+	_ = conn.Close()
+	return metadatapb.UUIDFrom(conn.Node.GetIncarnation())
+}

@@ -1,0 +1,203 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/balsa/balsa/internal/inspect"
+	"github.com/balsa/balsa/internal/transport"
+	"github.com/balsa/balsa/raftlog"
+)
+
+// errStopped ends a node's goroutines after a planned stop.
+var errStopped = errors.New("the node was stopped")
+
+// spawn runs a part for the rest of the node's life. Its failure ends that.
+func (n *Node) spawn(run func(context.Context) error) {
+	n.group.Go(func() error { return run(n.life) })
+}
+
+func infallible(run func(context.Context)) func(context.Context) error {
+	return func(ctx context.Context) error {
+		run(ctx)
+		return nil
+	}
+}
+
+// Run is the node's life. It returns nil after a Stop, and otherwise the reason why the node could
+// not go on. If ctx ends, the node drops everything as a killed process would. Either way no
+// goroutine is left.
+func (n *Node) Run(ctx context.Context) error {
+	n.group, n.life = errgroup.WithContext(ctx)
+	n.serve()
+	n.spawn(infallible(n.loader.Run))
+	n.spawn(func(ctx context.Context) error {
+		if err := n.startUntilAsked(ctx); err != nil {
+			return err
+		}
+		select {
+		case <-n.asked:
+			n.handOver(ctx)
+			return errStopped
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	})
+	if err := n.group.Wait(); !errors.Is(err, errStopped) {
+		return err
+	}
+	if n.registered {
+		if err := n.broker.MarkCleanStop(); err != nil {
+			return err
+		}
+	}
+	n.logger.Info("stopped")
+	return nil
+}
+
+// serve begins to answer on every port. Clients are kept waiting until the node is ready.
+func (n *Node) serve() {
+	public := transport.NewPublicRPCServer()
+	inspect.Register(public, n.config.ID, n.cache.Image)
+	n.spawn(infallible(public.Run))
+	for i, configured := range n.config.Listeners {
+		routes := transport.Routes{
+			Nodes:          configured.Controller || configured.Name == n.config.InterBrokerListener,
+			GRPC:           public.ServeConn,
+			Other:          n.frontend.Route(configured.Name),
+			MaxConnections: n.config.MaxConnections,
+			IdleTimeout:    n.config.IdleTimeout,
+		}
+		n.spawn(infallible(func(ctx context.Context) { n.listeners[i].Serve(ctx, routes, n.logger) }))
+	}
+	if n.http != nil {
+		n.spawn(n.serveHTTP)
+	}
+}
+
+// startUntilAsked is start, cut short without an error by a Stop.
+func (n *Node) startUntilAsked(ctx context.Context) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	n.group.Go(func() error {
+		select {
+		case <-n.asked:
+			cancel(errStopped)
+		case <-ctx.Done():
+		}
+		return nil
+	})
+	if err := n.start(ctx); !errors.Is(context.Cause(ctx), errStopped) {
+		return err
+	}
+	return nil
+}
+
+func (n *Node) start(ctx context.Context) error {
+	if n.controller != nil {
+		if err := n.controller.start(ctx); err != nil {
+			return err
+		}
+	}
+	if n.broker != nil {
+		if err := n.startBroker(ctx); err != nil {
+			return err
+		}
+	}
+
+	n.phase.Set("catching up with the metadata")
+	img, err := n.loader.AwaitPublished(ctx, raftlog.Position{})
+	if err != nil {
+		return err
+	}
+	if warning := n.config.MinISRWarning(img); warning != "" {
+		n.logger.Warn(warning)
+	}
+	if err := n.frontend.Start(ctx); err != nil {
+		return err
+	}
+	n.spawn(infallible(n.frontend.Run))
+	if n.broker != nil {
+		n.phase.Set("waiting to be unfenced")
+		if err := n.broker.Unfence(ctx); err != nil {
+			return err
+		}
+	}
+	n.frontend.Open()
+	if n.controller != nil {
+		if err := n.controller.awaitVote(ctx); err != nil {
+			return err
+		}
+	}
+	n.announce()
+	return nil
+}
+
+func (n *Node) announce() {
+	n.phase.Set("")
+	close(n.ready)
+	var addresses []string
+	for _, endpoint := range append(n.config.Endpoints(false), n.config.Endpoints(true)...) {
+		addresses = append(addresses, endpoint.Listener+"://"+endpoint.Address())
+	}
+	message := "the controller is ready"
+	if n.broker != nil {
+		// Tools that start Kafka in a container wait for these words.
+		message = "the broker is ready: Transitioning from RECOVERY to RUNNING"
+	}
+	n.logger.Info(message, "cluster_id", n.transport.Cluster().ID, "listeners", addresses)
+}
+
+// startBroker registers the broker. An empty directory is formatted only afterwards, so that a
+// broker which is turned down leaves nothing behind.
+func (n *Node) startBroker(ctx context.Context) error {
+	if limit := n.config.RegistrationTimeout; limit > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, limit,
+			fmt.Errorf("the controllers had no leader within initial.broker.registration.timeout.ms (%s); start them, or check their addresses", limit))
+		defer cancel()
+	}
+	if n.follower != nil {
+		n.phase.Set("looking for the controllers")
+		if err := n.follower.Join(ctx); err != nil {
+			return err
+		}
+		n.transport.Identify(n.transport.Cluster(), n.dirs.MetadataID())
+	}
+	n.phase.Set("registering the broker")
+	if err := n.broker.Register(ctx, n.frontend.Protocols()); err != nil {
+		return err
+	}
+	if err := n.dirs.Format(n.transport.Cluster()); err != nil {
+		return err
+	}
+	n.registered = true
+	if n.follower != nil {
+		n.spawn(n.follower.Run)
+	}
+	n.spawn(n.broker.Run)
+	return nil
+}
+
+// handOver is a planned stop. A step that fails costs clients a pause, and loses nothing.
+func (n *Node) handOver(ctx context.Context) {
+	n.phase.Set("stopping")
+	n.logger.Info("stopping")
+	step := func(what string, do func(context.Context) error) {
+		ctx, cancel := context.WithTimeout(ctx, n.config.ShutdownTimeout)
+		defer cancel()
+		if err := do(ctx); err != nil {
+			n.logger.Warn("stopping without having "+what, "error", err)
+		}
+	}
+	if n.registered && n.config.ControlledShutdown {
+		step("moved the partitions", n.broker.HandOver)
+	}
+	step("finished the requests in hand", n.frontend.Drain)
+	if n.controller != nil {
+		step("handed over the quorum's leadership", n.controller.member.HandOver)
+	}
+}

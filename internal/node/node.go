@@ -1,0 +1,108 @@
+// Package node assembles a process: a controller, a broker, or both. It is the only package that
+// knows all the parts, and the order in which they start and stop.
+package node
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/balsa/balsa/broker"
+	"github.com/balsa/balsa/broker/protocol"
+	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/config"
+	"github.com/balsa/balsa/internal/datadir"
+	"github.com/balsa/balsa/internal/forward"
+	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/transport"
+	"github.com/balsa/balsa/loader"
+	"github.com/balsa/balsa/publisher"
+	"github.com/balsa/balsa/raftlog"
+)
+
+// Options sets up a node. Only Config and Logger are needed.
+type Options struct {
+	Config *config.Node
+	Logger *slog.Logger
+	// Network replaces the node's sockets.
+	Network transport.Network
+	// Handlers are run beside Kafka's, on a broker.
+	Handlers []protocol.Definition
+	// Publishers are installed after the node's own.
+	Publishers []loader.MetadataPublisher
+}
+
+// Node is one start of a node. Its owner calls Open and, if that succeeds, Run and Close, once each.
+// The other methods are safe to call at any time, from any goroutine.
+type Node struct {
+	options Options
+	config  *config.Node
+	logger  *slog.Logger
+	metrics *prometheus.Registry
+	cache   *publisher.MetadataCache
+
+	stop  func()
+	asked <-chan struct{} // closed by stop
+	// phase says what the node is waiting for. It is "" while the node serves.
+	phase notify.Value[string]
+	ready chan struct{}
+
+	// Set by Open.
+	dirs      *datadir.Set
+	transport *transport.Transport
+	listeners []*transport.Listener // those of config.Listeners
+	http      *transport.Listener   // may be nil
+	loader    *loader.MetadataLoader
+	forwarder *forward.Client
+	frontend  *broker.Frontend
+	broker    *broker.Broker // nil on a node that is only a controller
+	// A node has one of these two.
+	controller *controllerRole
+	follower   *raftlog.Follower
+
+	// Set by Run.
+	group      *errgroup.Group
+	life       context.Context // of the group
+	registered bool            // the broker is
+}
+
+// New returns a node that has touched nothing yet.
+func New(options Options) *Node {
+	asked := make(chan struct{})
+	n := &Node{
+		options: options,
+		config:  options.Config,
+		logger:  options.Logger.With("node", options.Config.ID),
+		metrics: prometheus.NewRegistry(),
+		cache:   publisher.NewMetadataCache(),
+		stop:    sync.OnceFunc(func() { close(asked) }),
+		asked:   asked,
+		ready:   make(chan struct{}),
+	}
+	n.phase.Set("starting")
+	return n
+}
+
+// Serve is Open, Run and Close.
+func (n *Node) Serve(ctx context.Context) error {
+	if err := n.Open(); err != nil {
+		return err
+	}
+	return errors.Join(n.Run(ctx), n.Close())
+}
+
+// Stop makes Run hand over whatever the node leads, and return. It does not wait.
+func (n *Node) Stop() { n.stop() }
+
+// Ready is closed when the node first serves clients.
+func (n *Node) Ready() <-chan struct{} { return n.ready }
+
+// Image returns the node's published image, which is empty until it has caught up.
+func (n *Node) Image() *image.MetadataImage { return n.cache.Image() }
+
+// Metrics returns the node's metrics.
+func (n *Node) Metrics() *prometheus.Registry { return n.metrics }

@@ -1,0 +1,134 @@
+package node
+
+import (
+	"errors"
+
+	"github.com/balsa/balsa/broker"
+	"github.com/balsa/balsa/broker/protocol"
+	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/datadir"
+	"github.com/balsa/balsa/internal/forward"
+	"github.com/balsa/balsa/internal/handler/kafka"
+	"github.com/balsa/balsa/internal/transport"
+	"github.com/balsa/balsa/loader"
+	"github.com/balsa/balsa/raftlog"
+)
+
+// Open builds the parts, and takes the directories and the ports. What can be found wrong without
+// reading the metadata or asking another node is found here, before any file changes.
+func (n *Node) Open() error {
+	for _, warning := range n.config.Warnings {
+		n.logger.Warn(warning)
+	}
+	if err := n.open(); err != nil {
+		return errors.Join(err, n.Close())
+	}
+	return nil
+}
+
+func (n *Node) open() (err error) {
+	if n.dirs, err = datadir.Open(n.config.ID, n.config.ClusterID, n.config.MetadataDir, n.config.LogDirs); err != nil {
+		return err
+	}
+	n.transport = transport.New(n.options.Network, n.config.ID, n.dirs.Cluster())
+	if err := n.bind(); err != nil {
+		return err
+	}
+	n.loader = loader.New(loader.Config{Gate: n.holdsRegistration, Logger: n.logger, Metrics: n.metrics})
+
+	route := forward.Config{Transport: n.transport}
+	if n.config.Controller {
+		n.controller = newControllerRole(n)
+		route.Controllers, route.Local = n.controller.member.Controllers, n.controller.submit
+	} else {
+		n.follower = raftlog.NewFollower(n.logConfig())
+		route.Controllers = n.follower.Controllers
+	}
+	n.forwarder = forward.New(route)
+
+	parts := broker.Config{
+		Node: n.config, Dirs: n.dirs, Transport: n.transport, Loader: n.loader, Cache: n.cache,
+		Controller: n.forwarder, Logger: n.logger, Metrics: n.metrics,
+	}
+	publishers := []loader.MetadataPublisher{n.cache}
+	handlers := []protocol.Definition{kafka.Definition(n.config, n.metrics)}
+	if n.config.Broker {
+		n.broker = broker.New(parts)
+		publishers = append(publishers, n.broker.Publishers()...)
+		handlers = append(handlers, n.options.Handlers...)
+	}
+	// The forwarder is last, because it lets the reply to a write go.
+	if err := n.loader.Install(append(append(publishers, n.options.Publishers...), n.forwarder)...); err != nil {
+		return err
+	}
+	if n.frontend, err = broker.NewFrontend(parts, handlers...); err != nil {
+		return err
+	}
+	return n.dirs.Claim()
+}
+
+func (n *Node) bind() (err error) {
+	for _, configured := range n.config.Listeners {
+		listener, err := n.transport.Listen(configured.Name, configured.Bind)
+		if err != nil {
+			return err
+		}
+		n.listeners = append(n.listeners, listener)
+	}
+	if n.config.HTTPListener != "" {
+		n.http, err = n.transport.Listen("balsa.http.listener", n.config.HTTPListener)
+	}
+	return err
+}
+
+func (n *Node) logConfig() raftlog.Config {
+	var controllers []transport.Peer
+	for _, voter := range n.config.Quorum {
+		controllers = append(controllers, transport.Peer{ID: voter.ID, Address: voter.Address})
+	}
+	return raftlog.Config{
+		Dir:              datadir.MetadataFolder(n.config.MetadataDir),
+		Transport:        n.transport,
+		Controllers:      controllers,
+		StateMachine:     n.loader,
+		ElectionTimeout:  n.config.ElectionTimeout,
+		SnapshotBytes:    n.config.SnapshotBytes,
+		SnapshotInterval: n.config.SnapshotInterval,
+		RetentionBytes:   n.config.RetentionBytes,
+		RetentionTime:    n.config.RetentionTime,
+		RefillTimeout:    n.config.RefillTimeout,
+		Logger:           n.logger,
+		Metrics:          n.metrics,
+	}
+}
+
+// holdsRegistration is the loader's gate.
+func (n *Node) holdsRegistration(img *image.MetadataImage) bool {
+	if n.broker == nil {
+		return true
+	}
+	_, found := n.broker.Registration(img)
+	return found
+}
+
+// Close frees whatever Open took.
+func (n *Node) Close() (err error) {
+	if n.frontend != nil {
+		err = n.frontend.Close()
+	}
+	if n.forwarder != nil {
+		n.forwarder.Close()
+	}
+	if n.controller != nil {
+		err = errors.Join(err, n.controller.member.Close())
+	}
+	for _, listener := range append(n.listeners, n.http) {
+		if listener != nil {
+			listener.Close()
+		}
+	}
+	if n.dirs != nil {
+		n.dirs.Close()
+	}
+	return err
+}
