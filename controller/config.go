@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/proto/metadatapb"
 	"github.com/balsa/balsa/raftlog"
 )
 
@@ -53,7 +54,7 @@ type Watcher interface {
 	// AwaitGone blocks until the process behind this registration is known to be gone, and says
 	// how in a few words, such as "connection refused". It fails only when ctx ends.
 	AwaitGone(ctx context.Context, broker image.Broker) (reason string, err error)
-	// Replaced dials the registration's address once, and reports whether another incarnation of
-	// the same broker answers there.
-	Replaced(ctx context.Context, broker image.Broker) bool
+	// Incarnation dials the registration's address once, and says which incarnation of that broker
+	// answers there. It is zero if none does.
+	Incarnation(ctx context.Context, broker image.Broker) metadatapb.UUID
 }

@@ -57,9 +57,9 @@ type node struct {
 	loader   *loader.MetadataLoader
 	registry *prometheus.Registry
 
-	mu       sync.Mutex
-	watching map[int32]chan string
-	replaced bool
+	mu        sync.Mutex
+	watching  map[int32]chan string
+	answering metadatapb.UUID
 }
 
 // inQuorum runs a test with controller 100 active, and brokers 1 to 3 unfenced.
@@ -251,10 +251,10 @@ func (n *node) AwaitGone(ctx context.Context, broker image.Broker) (string, erro
 	}
 }
 
-func (n *node) Replaced(context.Context, image.Broker) bool {
+func (n *node) Incarnation(context.Context, image.Broker) metadatapb.UUID {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return n.replaced
+	return n.answering
 }
 
 // watched returns the brokers that AwaitGone is waiting for.

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/proto/metadatapb"
 	"github.com/balsa/balsa/raftlog"
 )
 
@@ -45,7 +46,7 @@ func TestNewControllerResumesARun(t *testing.T) {
 func TestUncleanRegistrationInSeveralBatches(t *testing.T) {
 	inQuorum(t, smallBatch, func(t *testing.T, q *quorum) {
 		q.createMany(1)
-		q.nodes[0].replaced = true
+		q.nodes[0].answering = metadatapb.NewUUID()
 		gate, request, epoch := q.stall(), registration(1), q.broker(1).Epoch
 		interrupted := q.begin(t.Context(), request)
 		gate <- nil

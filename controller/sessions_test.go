@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/proto/metadatapb"
 )
 
 func TestSilentBrokerIsFenced(t *testing.T) {
@@ -111,7 +112,7 @@ func TestStandbysVerdictCountsAtTakeover(t *testing.T) {
 func TestVerdictEndsWithItsIncarnation(t *testing.T) {
 	inQuorum(t, fullBatch, func(t *testing.T, q *quorum) {
 		q.nodes[1].findGone(1)
-		q.nodes[0].replaced = true
+		q.nodes[0].answering = metadatapb.NewUUID()
 		q.join(1)
 		q.elect(1)
 		assert.True(t, q.broker(1).Active())
@@ -133,7 +134,13 @@ func TestHeartbeatOverrulesVerdict(t *testing.T) {
 
 func TestNewIncarnationNeedsTheOldOneGone(t *testing.T) {
 	inQuorum(t, fullBatch, func(t *testing.T, q *quorum) {
-		wantCode(t, kerr.DuplicateBrokerRegistration, q.submit(registration(1)))
+		refused := q.submit(registration(1))
+		wantCode(t, kerr.DuplicateBrokerRegistration, refused)
+		assert.False(t, refused.GetRegisterBroker().GetHolderAnswers())
+		q.leader().answering = q.broker(1).Incarnation
+		refused = q.submit(registration(1))
+		wantCode(t, kerr.DuplicateBrokerRegistration, refused)
+		assert.True(t, refused.GetRegisterBroker().GetHolderAnswers())
 
 		gate := q.stall()
 		q.begin(t.Context(), creation("t", 1))
@@ -142,7 +149,7 @@ func TestNewIncarnationNeedsTheOldOneGone(t *testing.T) {
 		close(gate)
 		assert.EqualValues(t, 4, (<-afterVerdict).GetRegisterBroker().GetEpoch())
 
-		q.leader().replaced = true
+		q.leader().answering = metadatapb.NewUUID()
 		assert.EqualValues(t, 5, q.must(registration(2)).GetRegisterBroker().GetEpoch())
 	})
 }

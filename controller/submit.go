@@ -111,19 +111,26 @@ func (w *writer) heartbeat(ctx context.Context, request *nodepb.SubmitRequest) *
 // registerBroker first finds out whether a registration in the way is only the remains of an
 // earlier start. That takes a dial, which the write loop must not wait for.
 func (w *writer) registerBroker(ctx context.Context, request *nodepb.RegisterBrokerRequest) *nodepb.SubmitResponse {
-	replaced := false
+	var answering metadatapb.UUID
 	old, found := w.config.Image().Cluster().Broker(request.GetBroker().GetId())
 	if found && old.Incarnation != metadatapb.UUIDFrom(request.GetBroker().GetIncarnation()) && w.sessions.alive(old) {
 		probe, cancel := context.WithTimeout(ctx, probeTimeout)
-		replaced = w.config.Watcher.Replaced(probe, old)
+		answering = w.config.Watcher.Incarnation(probe, old)
 		cancel()
 	}
+	replaced := !answering.IsZero() && answering != old.Incarnation
 	alive := func(broker image.Broker) bool {
 		return w.sessions.alive(broker) && (!replaced || broker.Epoch != old.Epoch)
 	}
-	return w.enqueue(ctx, func(img *image.MetadataImage) decide.Outcome {
+	response := w.enqueue(ctx, func(img *image.MetadataImage) decide.Outcome {
 		return w.decider.RegisterBroker(img, request, alive)
 	})
+	if response.GetError().GetCode() == int32(kerr.DuplicateBrokerRegistration.Code) {
+		response.Kind = &nodepb.SubmitResponse_RegisterBroker{
+			RegisterBroker: &nodepb.RegisterBrokerResponse{HolderAnswers: !answering.IsZero() && !replaced},
+		}
+	}
+	return response
 }
 
 func refusal(code *kerr.Error, format string, args ...any) *nodepb.SubmitResponse {
