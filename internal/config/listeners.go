@@ -129,7 +129,8 @@ func (s *settings) checkListenerRoles(n *Node, bound, advertised endpoints, cont
 	for _, name := range controllerNames {
 		switch _, isBound := bound.find(name); {
 		case n.Controller && !isBound:
-			return s.errorf(keyControllerListeners, "%s is not among %s: add %[1]s://HOST:PORT there", name, s.name(keyListeners))
+			return s.errorf(keyControllerListeners, "%s is not among %s: add %[1]s://HOST:PORT there",
+				name, s.name(keyListeners))
 		case !n.Controller && isBound:
 			return s.errorf(keyListeners, "%s is in %s, but this node is only a broker: remove the listener, or change %s",
 				name, s.name(keyControllerListeners), s.name(keyRoles))
@@ -146,7 +147,8 @@ func (s *settings) checkListenerRoles(n *Node, bound, advertised endpoints, cont
 	}
 	for _, e := range advertised {
 		if _, isBound := bound.find(e.name); !isBound && !slices.Contains(controllerNames, e.name) {
-			return s.errorf(keyAdvertised, "%s is not among %s: add it there, or remove it here", e.name, s.name(keyListeners))
+			return s.errorf(keyAdvertised, "%s is not among %s: add it there, or remove it here",
+				e.name, s.name(keyListeners))
 		}
 	}
 	return nil

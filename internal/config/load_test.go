@@ -135,7 +135,8 @@ logs.dir=hunter2
 "hunter2";
 `, "KAFKA_HEAP_OPTS=hunter2", "KAFKA_JMX_PORT=9", "KAFKA_VERSION=4", "KAFKA_OPTS=hunter2", "KAFKA_PORT=9092")
 	require.Len(t, node.Warnings, 4)
-	assert.Regexp(t, `neither.*: a malformed key \(.*line 15\), logs.dir \(.*line 14\), port \(variable KAFKA_PORT\)$`, node.Warnings[0])
+	assert.Regexp(t, `neither.*: a malformed key \(.*line 15\), logs.dir \(.*line 14\), port \(variable KAFKA_PORT\)$`,
+		node.Warnings[0])
 	assert.Regexp(t, `JVM.*: KAFKA_HEAP_OPTS, KAFKA_JMX_PORT, KAFKA_OPTS, KAFKA_VERSION, num.io.threads$`, node.Warnings[1])
 	assert.Regexp(t, `no records.*: log.flush.interval.messages, log.retention.hours, message.max.bytes$`, node.Warnings[2])
 	assert.Regexp(t, `yet: authorizer.class.name, share.coordinator.state.topic.min.isr, ssl.key.password$`, node.Warnings[3])

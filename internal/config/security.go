@@ -49,7 +49,8 @@ func (s *settings) protocolMap() (map[string]string, error) {
 		name, protocol, _ := strings.Cut(strings.ToUpper(member), ":")
 		name, protocol = strings.TrimSpace(name), strings.TrimSpace(protocol)
 		if name == "" || !slices.Contains(securityProtocols, protocol) {
-			return nil, s.invalid(keyProtocolMap, member, "NAME:PROTOCOL, with one of "+strings.Join(securityProtocols, ", "))
+			return nil, s.invalid(keyProtocolMap, member,
+				"NAME:PROTOCOL, with one of "+strings.Join(securityProtocols, ", "))
 		}
 		if earlier, repeated := protocols[name]; repeated && earlier != protocol {
 			return nil, s.errorf(keyProtocolMap, "it gives %s both %s and %s: want one", name, earlier, protocol)

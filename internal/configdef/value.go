@@ -123,5 +123,6 @@ var (
 		return err == nil && 0 <= x && x <= 1
 	}}
 
-	replicaList = &rule{"a list of PARTITION:BROKER pairs, or *", regexp.MustCompile(`^(\*|\d+:\d+(,\d+:\d+)*)?$`).MatchString}
+	replicaList = &rule{"a list of PARTITION:BROKER pairs, or *",
+		regexp.MustCompile(`^(\*|\d+:\d+(,\d+:\d+)*)?$`).MatchString}
 )

@@ -149,6 +149,7 @@ func (c *connection) report(ctx context.Context, err error) {
 		}
 	}
 	if !errors.Is(err, io.EOF) {
-		c.logger.Log(ctx, level, "closing a Kafka connection", "client", c.address, "listener", c.conn.Listener, "error", err)
+		c.logger.Log(ctx, level, "closing a Kafka connection",
+			"client", c.address, "listener", c.conn.Listener, "error", err)
 	}
 }

@@ -21,7 +21,9 @@ func createPartitions(
 ) error {
 	create := &nodepb.CreatePartitionsRequest{ValidateOnly: request.ValidateOnly}
 	for _, topic := range request.Topics {
-		partitions := &nodepb.NewPartitions{Name: validText(topic.Topic), Count: topic.Count, Manual: topic.Assignment != nil}
+		partitions := &nodepb.NewPartitions{
+			Name: validText(topic.Topic), Count: topic.Count, Manual: topic.Assignment != nil,
+		}
 		for _, assignment := range topic.Assignment {
 			partitions.Assignments = append(partitions.Assignments, &nodepb.Assignment{Replicas: assignment.Replicas})
 		}

@@ -23,7 +23,9 @@ var createTopicsAPI = api{
 	),
 }
 
-func createTopics(ctx context.Context, c *call, request *kmsg.CreateTopicsRequest, response *kmsg.CreateTopicsResponse) error {
+func createTopics(
+	ctx context.Context, c *call, request *kmsg.CreateTopicsRequest, response *kmsg.CreateTopicsResponse,
+) error {
 	create := &nodepb.CreateTopicsRequest{ValidateOnly: request.ValidateOnly}
 	for _, topic := range request.Topics {
 		create.Topics = append(create.Topics, newTopic(topic, c.node))

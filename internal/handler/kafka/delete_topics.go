@@ -18,7 +18,9 @@ var deleteTopicsAPI = api{
 	),
 }
 
-func deleteTopics(ctx context.Context, c *call, request *kmsg.DeleteTopicsRequest, response *kmsg.DeleteTopicsResponse) error {
+func deleteTopics(
+	ctx context.Context, c *call, request *kmsg.DeleteTopicsRequest, response *kmsg.DeleteTopicsResponse,
+) error {
 	topics := request.Topics
 	for _, name := range request.TopicNames {
 		topics = append(topics, kmsg.DeleteTopicsRequestTopic{Topic: &name})

@@ -66,7 +66,8 @@ func (c *call) configsOf(img *image.MetadataImage, resource image.ConfigResource
 		first, _ := topic.Partition(0)
 		return c.resolver(img).Topic(own, first.Replicas.Len()-first.Adding.Len()), nil
 	case resource.Type != image.ResourceBroker:
-		return nil, refusal(kerr.InvalidRequest, "only topics and brokers have settings, not resources of type %s", resource.Type)
+		return nil, refusal(kerr.InvalidRequest,
+			"only topics and brokers have settings, not resources of type %s", resource.Type)
 	case resource == image.ClusterResource():
 		return c.resolver(img).Cluster(), nil
 	}
@@ -110,9 +111,10 @@ func describeEntry(entry configdef.Entry, request *kmsg.DescribeConfigsRequest) 
 	}
 	if request.IncludeSynonyms {
 		for _, s := range entry.Synonyms {
-			described.ConfigSynonyms = append(described.ConfigSynonyms, kmsg.DescribeConfigsResponseResourceConfigConfigSynonym{
-				Name: *clipped(&s.Key), Value: clipped(s.Value), Source: kmsg.ConfigSource(s.Source),
-			})
+			described.ConfigSynonyms = append(described.ConfigSynonyms,
+				kmsg.DescribeConfigsResponseResourceConfigConfigSynonym{
+					Name: *clipped(&s.Key), Value: clipped(s.Value), Source: kmsg.ConfigSource(s.Source),
+				})
 		}
 	}
 	return described

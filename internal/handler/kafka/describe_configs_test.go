@@ -27,7 +27,8 @@ func TestDescribeTopicConfigs(t *testing.T) {
 	f := start(t, map[string]string{"log.segment.bytes": "2000000"})
 	f.replay(image.Config{Resource: image.TopicResource("orders"), Key: "segment.bytes", Value: "3000000"}.Record())
 	described := f.describe(kmsg.ConfigResourceTypeTopic, "orders", "segment.bytes", "min.insync.replicas", "unknown")
-	assert.Equal(t, []string{"min.insync.replicas=2 DEFAULT_CONFIG", "segment.bytes=3000000 DYNAMIC_TOPIC_CONFIG"}, lines(described))
+	assert.Equal(t, []string{"min.insync.replicas=2 DEFAULT_CONFIG", "segment.bytes=3000000 DYNAMIC_TOPIC_CONFIG"},
+		lines(described))
 	segment := described.Configs[1]
 	assert.Equal(t, []kmsg.DescribeConfigsResponseResourceConfigConfigSynonym{
 		{Name: "segment.bytes", Value: new("3000000"), Source: kmsg.ConfigSourceDynamicTopicConfig},
@@ -38,13 +39,15 @@ func TestDescribeTopicConfigs(t *testing.T) {
 	assert.False(t, segment.ReadOnly)
 	assert.NotEmpty(t, *segment.Documentation)
 
-	assert.Contains(t, lines(f.describe(kmsg.ConfigResourceTypeTopic, "__consumer_offsets")), "min.insync.replicas=1 DEFAULT_CONFIG")
+	assert.Contains(t, lines(f.describe(kmsg.ConfigResourceTypeTopic, "__consumer_offsets")),
+		"min.insync.replicas=1 DEFAULT_CONFIG")
 }
 
 func TestDescribeBrokerConfigs(t *testing.T) {
 	f := start(t, map[string]string{"ssl.key.password": "hunter2", "acme.token": "hunter2", "log.retention.hours": "1"})
 	f.replay(image.Config{Resource: image.ClusterResource(), Key: "message.max.bytes", Value: "5"}.Record())
-	assert.Equal(t, []string{"message.max.bytes=5 DYNAMIC_DEFAULT_BROKER_CONFIG"}, lines(f.describe(kmsg.ConfigResourceTypeBroker, "")))
+	assert.Equal(t, []string{"message.max.bytes=5 DYNAMIC_DEFAULT_BROKER_CONFIG"},
+		lines(f.describe(kmsg.ConfigResourceTypeBroker, "")))
 
 	described := f.describe(kmsg.ConfigResourceTypeBroker, "2")
 	assert.Subset(t, lines(described), []string{

@@ -40,7 +40,8 @@ func describeQuorum(
 	response.Topics = []kmsg.DescribeQuorumResponseTopic{{
 		Topic: metadataTopic,
 		Partitions: []kmsg.DescribeQuorumResponseTopicPartition{{
-			LeaderID: quorum.GetLeaderId(), LeaderEpoch: int32(quorum.GetLeaderEpoch()), HighWatermark: quorum.GetHighWatermark(),
+			LeaderID: quorum.GetLeaderId(), LeaderEpoch: int32(quorum.GetLeaderEpoch()),
+			HighWatermark: quorum.GetHighWatermark(),
 			CurrentVoters: replicaStates(quorum.GetVoters()), Observers: replicaStates(quorum.GetObservers()),
 		}},
 	}}
@@ -57,8 +58,9 @@ func refuseQuorums(request *kmsg.DescribeQuorumRequest, response *kmsg.DescribeQ
 	for _, asked := range request.Topics {
 		topic := kmsg.DescribeQuorumResponseTopic{Topic: asked.Topic}
 		for _, partition := range asked.Partitions {
-			topic.Partitions = append(topic.Partitions,
-				kmsg.DescribeQuorumResponseTopicPartition{Partition: partition.Partition, ErrorCode: code, ErrorMessage: message})
+			topic.Partitions = append(topic.Partitions, kmsg.DescribeQuorumResponseTopicPartition{
+				Partition: partition.Partition, ErrorCode: code, ErrorMessage: message,
+			})
 		}
 		response.Topics = append(response.Topics, topic)
 	}

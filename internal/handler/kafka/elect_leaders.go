@@ -24,7 +24,9 @@ const (
 	uncleanElection   = 1
 )
 
-func electLeaders(ctx context.Context, c *call, request *kmsg.ElectLeadersRequest, response *kmsg.ElectLeadersResponse) error {
+func electLeaders(
+	ctx context.Context, c *call, request *kmsg.ElectLeadersRequest, response *kmsg.ElectLeadersResponse,
+) error {
 	if request.ElectionType != preferredElection && request.ElectionType != uncleanElection {
 		refuseElections(request, response, refusal(kerr.InvalidRequest,
 			"election type %d is unknown: want 0 for preferred or 1 for unclean", request.ElectionType))
@@ -32,7 +34,8 @@ func electLeaders(ctx context.Context, c *call, request *kmsg.ElectLeadersReques
 	}
 	elect := &nodepb.ElectLeadersRequest{Unclean: request.ElectionType == uncleanElection, All: request.Topics == nil}
 	for _, topic := range request.Topics {
-		elect.Topics = append(elect.Topics, &nodepb.TopicPartitions{Name: validText(topic.Topic), Partitions: topic.Partitions})
+		elect.Topics = append(elect.Topics,
+			&nodepb.TopicPartitions{Name: validText(topic.Topic), Partitions: topic.Partitions})
 	}
 	reply, failure := c.submit(ctx, request.TimeoutMillis,
 		&nodepb.SubmitRequest{Kind: &nodepb.SubmitRequest_ElectLeaders{ElectLeaders: elect}})

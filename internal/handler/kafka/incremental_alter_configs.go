@@ -20,7 +20,8 @@ var incrementalAlterConfigsAPI = api{
 }
 
 func incrementalAlterConfigs(
-	ctx context.Context, c *call, request *kmsg.IncrementalAlterConfigsRequest, response *kmsg.IncrementalAlterConfigsResponse,
+	ctx context.Context, c *call,
+	request *kmsg.IncrementalAlterConfigsRequest, response *kmsg.IncrementalAlterConfigsResponse,
 ) error {
 	alter := &nodepb.AlterConfigsRequest{ValidateOnly: request.ValidateOnly}
 	for _, resource := range request.Resources {

@@ -118,9 +118,11 @@ func TestCountsAreCheckedBeforeAnythingIsAllocated(t *testing.T) {
 		"a string that no answer could echo": {
 			withHeader(kmsg.DeleteTopics, 4, noTags, uvarint(2), uvarint(40_001), make([]byte, 40_005)), malformed},
 		"a million names of one byte each": {
-			withHeader(kmsg.DeleteTopics, 4, noTags, uvarint(million+1), slices.Repeat([]byte{1}, million), make([]byte, 5)), tooLarge},
+			withHeader(kmsg.DeleteTopics, 4, noTags, uvarint(million+1),
+				slices.Repeat([]byte{1}, million), make([]byte, 5)), tooLarge},
 		"a map for every four bytes": {
-			withHeader(kmsg.Metadata, 9, noTags, uvarint(300_001), slices.Repeat([]byte{1, 1, 9, 0}, 300_000), make([]byte, 4)), tooLarge},
+			withHeader(kmsg.Metadata, 9, noTags, uvarint(300_001),
+				slices.Repeat([]byte{1, 1, 9, 0}, 300_000), make([]byte, 4)), tooLarge},
 		"a million topics to create": {
 			frameOf(&kmsg.CreateTopicsRequest{Version: 7, Topics: make([]kmsg.CreateTopicsRequestTopic, million)}, 1), tooLarge},
 	} {

@@ -20,7 +20,8 @@ func newMetrics(registerer prometheus.Registerer) *metrics {
 			Name: "balsa_kafka_requests_total", Help: "Kafka requests answered.",
 		}, []string{"api"}),
 		requestSeconds: with.NewHistogramVec(
-			metric.Seconds("balsa_kafka_request_seconds", "Time from a Kafka request's last byte until its answer was ready."),
+			metric.Seconds("balsa_kafka_request_seconds",
+				"Time from a Kafka request's last byte until its answer was ready."),
 			[]string{"api"}),
 		badFrames: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "balsa_kafka_bad_frames_total", Help: "Kafka requests that got no answer, and cost their connection.",

@@ -131,7 +131,8 @@ func TestIncrementalAlterConfigs(t *testing.T) {
 		},
 	})
 	f.submitted(`alter_configs { validate_only: true
-		resources { resource_type: 2 resource_name: "a" changes { key: "k" operation: 2 value: "" } changes { key: "l" operation: 1 }}
+		resources { resource_type: 2 resource_name: "a" changes { key: "k" operation: 2 value: "" }
+			changes { key: "l" operation: 1 }}
 		resources { resource_type: 4 }}`)
 	assert.Equal(t, []kmsg.IncrementalAlterConfigsResponseResource{
 		{ResourceType: 2, ResourceName: "a"}, {ResourceType: 4, ErrorCode: 40, ErrorMessage: new("bad")},
