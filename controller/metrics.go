@@ -50,7 +50,7 @@ func newMetrics(registerer prometheus.Registerer, c *Controller) *metrics {
 	gauge("balsa_controller_fenced_brokers", "Registered brokers that are fenced.", brokers(true))
 	gauge("balsa_controller_unfenced_brokers", "Registered brokers that are not fenced.", brokers(false))
 
-	return &metrics{
+	m := &metrics{
 		operations: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "balsa_controller_operations_total", Help: "Operations committed, by the kind of their cause.",
 		}, []string{"kind"}),
@@ -69,6 +69,8 @@ func newMetrics(registerer prometheus.Registerer, c *Controller) *metrics {
 		}),
 		commitSeconds: with.NewHistogram(metric.Seconds("balsa_controller_commit_seconds", "Time to commit a batch.")),
 	}
+	m.elections.WithLabelValues(decide.UncleanElection.String()) // an alert needs the series to exist at 0
+	return m
 }
 
 func (m *metrics) committed(b *batch, took time.Duration) {

@@ -90,6 +90,9 @@ func (l *MetadataLoader) Install(publishers ...MetadataPublisher) error {
 		}
 		all = append(all, p)
 	}
+	for _, p := range publishers {
+		l.metrics.publishErrors.WithLabelValues(p.Name()) // an alert needs the series to exist at 0
+	}
 	l.publishers = all
 	l.work.Ring()
 	return nil

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/topicname"
 	"github.com/balsa/balsa/proto/metadatapb"
 	"github.com/balsa/balsa/proto/nodepb"
 )
@@ -17,7 +18,6 @@ const (
 	// useDefault stands for a count or a factor that the request leaves to the cluster.
 	useDefault = -1
 
-	maxTopicNameBytes = 249
 	// kafkaMetadataTopic is the name under which Kafka's tools ask about the quorum.
 	kafkaMetadataTopic = "__cluster_metadata"
 	// minTopicBytes is less than the records of a topic take, apart from its partitions.
@@ -152,16 +152,9 @@ func (d *Decider) initialConfigs(topic *nodepb.NewTopic) (records []*metadatapb.
 func foldName(name string) string { return strings.ReplaceAll(name, ".", "_") }
 
 func checkTopicName(img *image.MetadataImage, name string, folded map[string]string) *nodepb.Error {
-	const legal = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
-	switch {
-	case name == "" || len(name) > maxTopicNameBytes:
-		return Errorf(kerr.InvalidTopicException,
-			"a topic name has 1 to %d characters, and this one has %d", maxTopicNameBytes, len(name))
-	case name == "." || name == "..":
-		return Errorf(kerr.InvalidTopicException, "a topic cannot be named %q", name)
-	case strings.Trim(name, legal) != "":
-		return Errorf(kerr.InvalidTopicException,
-			"topic name %s has characters other than ASCII letters, digits, '.', '_' and '-'", quoted(name))
+	switch err := topicname.Check(name); {
+	case err != nil:
+		return Errorf(kerr.InvalidTopicException, "%v", err)
 	case name == kafkaMetadataTopic:
 		return Errorf(kerr.InvalidRequest, "the name %q is reserved", name)
 	case img.Topics().ByName(name) != nil:

@@ -15,7 +15,7 @@ type metrics struct {
 
 func newMetrics(registerer prometheus.Registerer) *metrics {
 	with := promauto.With(registerer)
-	return &metrics{
+	m := &metrics{
 		requests: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "balsa_kafka_requests_total", Help: "Kafka requests answered.",
 		}, []string{"api"}),
@@ -27,4 +27,8 @@ func newMetrics(registerer prometheus.Registerer) *metrics {
 			Name: "balsa_kafka_bad_frames_total", Help: "Kafka requests that got no answer, and cost their connection.",
 		}, []string{"reason"}),
 	}
+	for _, why := range [...]reason{malformed, tooLarge, unsupported, noMemory, panicked} {
+		m.badFrames.WithLabelValues(string(why)) // an alert needs the series to exist at 0
+	}
+	return m
 }
