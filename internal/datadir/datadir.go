@@ -164,6 +164,9 @@ func (s *Set) Claim() error {
 		if err := dir.acquire(); err != nil {
 			return err
 		}
+		if _, err := os.Stat(filepath.Join(dir.path, identityName)); err == nil && !dir.formatted {
+			return fmt.Errorf("another process has just formatted %s; give each node its own directory", dir.path)
+		}
 	}
 	return nil
 }
@@ -193,5 +196,6 @@ func (s *Set) Close() {
 			_ = os.Remove(dir.lock.Path())
 		}
 		_ = dir.lock.Close()
+		dir.lock = nil
 	}
 }
