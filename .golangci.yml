@@ -1,0 +1,28 @@
+version: "2"
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - errorlint
+    - gocritic
+    - misspell
+    - nolintlint
+    - revive
+    - testifylint
+    - unconvert
+    - usetesting
+  settings:
+    testifylint:
+      # A test may note a wrong error and go on.
+      disable: [require-error]
+  exclusions:
+    generated: strict
+    rules:
+      # A deferred Close is of something that was only read. Whatever is written checks its Close.
+      - linters: [errcheck]
+        source: '^\s*defer \w+\.Close\(\)$'
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/balsa/balsa]

@@ -1,0 +1,119 @@
+// Package procs runs balsa as real processes, on Linux, for the suites in this module.
+package procs
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+// Repository is the way to the top of the repository from a suite's folder.
+const Repository = "../.."
+
+// Patience bounds every wait of the suites.
+const Patience = time.Minute
+
+// Process is a command that runs in the background, in a process group of its own.
+type Process struct {
+	tb      testing.TB
+	command *exec.Cmd
+	log     string
+	exited  chan struct{}
+	err     error // once exited
+}
+
+// Spawn starts a command. It is killed when the test ends, and its output shown if that failed.
+func Spawn(tb testing.TB, command *exec.Cmd) *Process {
+	tb.Helper()
+	p := &Process{tb: tb, command: command, log: filepath.Join(tb.TempDir(), "output"), exited: make(chan struct{})}
+	output, err := os.Create(p.log)
+	require.NoError(tb, err)
+	defer output.Close()
+	command.Stdout, command.Stderr = output, output
+	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+	require.NoError(tb, command.Start())
+	go func() {
+		defer close(p.exited)
+		p.err = command.Wait()
+	}()
+	tb.Cleanup(func() {
+		p.Kill()
+		if tb.Failed() {
+			tb.Logf("%s:\n%s", command, p.Output())
+		}
+	})
+	return p
+}
+
+// Output returns what the process has printed.
+func (p *Process) Output() string {
+	output, err := os.ReadFile(p.log)
+	require.NoError(p.tb, err)
+	return string(output)
+}
+
+// Running reports whether the process has not exited.
+func (p *Process) Running() bool {
+	select {
+	case <-p.exited:
+		return false
+	default:
+		return true
+	}
+}
+
+// Signal signals the process and its children, unless it has exited. It does not wait.
+func (p *Process) Signal(signal syscall.Signal) {
+	if p.Running() {
+		_ = syscall.Kill(-p.command.Process.Pid, signal) // fails only if it has exited just now
+	}
+}
+
+// Wait returns how the process exited.
+func (p *Process) Wait() error {
+	select {
+	case <-p.exited:
+		return p.err
+	case <-time.After(Patience):
+		return errors.New("the process did not exit")
+	}
+}
+
+// Kill sends SIGKILL, and waits.
+func (p *Process) Kill() {
+	p.Signal(syscall.SIGKILL)
+	<-p.exited
+}
+
+// Terminate sends SIGTERM, and insists on exit status 0.
+func (p *Process) Terminate() {
+	p.tb.Helper()
+	p.Signal(syscall.SIGTERM)
+	require.NoError(p.tb, p.Wait())
+}
+
+// Eventually waits until check succeeds, and otherwise fails the test with its last error.
+func Eventually(tb testing.TB, check func() error) {
+	tb.Helper()
+	for deadline := time.Now().Add(Patience); ; time.Sleep(10 * time.Millisecond) {
+		if err := check(); err == nil || time.Now().After(deadline) {
+			require.NoError(tb, err)
+			return
+		}
+	}
+}
+
+// Build compiles the balsa command, and returns its path.
+func Build(tb testing.TB) string {
+	tb.Helper()
+	binary := filepath.Join(tb.TempDir(), "balsa")
+	output, err := exec.Command("go", "-C", Repository, "build", "-o", binary, "./cmd/balsa").CombinedOutput()
+	require.NoError(tb, err, "%s", output)
+	return binary
+}
