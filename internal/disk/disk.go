@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 	"time"
 )
 
@@ -31,7 +32,9 @@ func SyncDir(path string) error {
 
 // MakeDir durably creates a directory and its parents, unless it exists.
 func MakeDir(path string) error {
-	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
+	if info, err := os.Stat(path); err == nil && !info.IsDir() {
+		return &fs.PathError{Op: "mkdir", Path: path, Err: syscall.ENOTDIR}
+	} else if !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	parent := filepath.Dir(path)
@@ -49,6 +52,8 @@ type Draft struct {
 	*bufio.Writer
 	path string
 	file *os.File
+	// ended is set once the temporary name may be that of a later draft.
+	ended bool
 }
 
 // NewDraft begins the file that will be at path. End it with Commit or Discard.
@@ -70,13 +75,17 @@ func (d *Draft) Commit() error {
 		d.Discard()
 		return err
 	}
+	d.ended = true
 	return SyncDir(filepath.Dir(d.path))
 }
 
 // Discard drops the draft. After Commit it does nothing.
 func (d *Draft) Discard() {
-	_ = d.file.Close()
-	_ = os.Remove(d.file.Name())
+	if !d.ended {
+		d.ended = true
+		_ = d.file.Close()
+		_ = os.Remove(d.file.Name())
+	}
 }
 
 // WriteFile replaces the file at path with what write produces, or leaves it as it was.

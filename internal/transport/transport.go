@@ -249,13 +249,13 @@ func (t *Transport) accept(ctx context.Context, conn net.Conn, forNodes bool) {
 
 	reply := &nodepb.HelloReply{Receiver: t.identity()}
 	switch {
-	case err != nil:
-		reply.Refusal = err.Error()
 	case !forNodes:
 		reply = &nodepb.HelloReply{
 			Receiver: &nodepb.Identity{NodeId: t.nodeID},
 			Refusal:  "this listener is for clients; dial the controller or the inter-broker listener",
 		}
+	case err != nil:
+		reply.Refusal = err.Error()
 	case hello.Channel == nodepb.Channel_CHANNEL_PROBE:
 		if view != nil {
 			reply.Quorum = view()

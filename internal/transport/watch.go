@@ -39,6 +39,13 @@ func (t *Transport) AwaitGone(ctx context.Context, peer Peer, incarnation metada
 				continue
 			}
 		}
+		// A node that comes back with an empty directory refuses, until it has a cluster again.
+		if refusal, refused := errors.AsType[*RefusedError](err); refused {
+			answered := metadatapb.UUIDFrom(refusal.By.GetIncarnation())
+			if !answered.IsZero() && answered != incarnation && t.mayConclude(peer.Address, incarnation) {
+				return "another process has its address", nil
+			}
+		}
 		if errors.Is(err, syscall.ECONNREFUSED) && t.mayConclude(peer.Address, incarnation) {
 			return "connection refused", nil
 		}
