@@ -87,6 +87,14 @@ func ReadHeader(r io.Reader, kind Kind, history metadatapb.UUID) error {
 	return nil
 }
 
+// CheckSize fails for a payload that [Read] would take for damage.
+func CheckSize(length int) error {
+	if length > maxPayloadBytes {
+		return fmt.Errorf("%d bytes exceed a frame's limit of %d", length, maxPayloadBytes)
+	}
+	return nil
+}
+
 // Append adds to buffer one frame, whose payload is the parts joined.
 func Append(buffer []byte, parts ...[]byte) []byte {
 	start, length := len(buffer), 0

@@ -1,6 +1,7 @@
 package frame
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"iter"
@@ -23,6 +24,12 @@ func WriteSnapshot(w io.Writer, history metadatapb.UUID, header *metadatapb.Snap
 	write := func(message proto.Message) (err error) {
 		if payload, err = (proto.MarshalOptions{}).MarshalAppend(payload[:0], message); err != nil {
 			return err
+		}
+		if err := CheckSize(len(payload)); err != nil {
+			return err
+		}
+		if _, isRecord := message.(*metadatapb.Record); isRecord && len(payload) == 0 {
+			return errors.New("a record is empty, and would read as the snapshot's end")
 		}
 		buffer = Append(buffer[:0], payload)
 		_, err = w.Write(buffer)

@@ -102,6 +102,9 @@ func (j *Journal) Append(entry Entry) error {
 	if entry.Previous != last.end {
 		return fmt.Errorf("the entry at %s follows %s, but the journal in %s ends at %s", entry.Position, entry.Previous, j.dir, last.end)
 	}
+	if err := frame.CheckSize(entryHeadSize + len(entry.Batch)); err != nil {
+		return fmt.Errorf("the entry at %s: %w", entry.Position, err)
+	}
 	if _, err := j.active.Write(entry.encode()); err != nil {
 		return err
 	}

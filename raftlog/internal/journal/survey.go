@@ -49,6 +49,17 @@ func Inspect(dir string, history metadatapb.UUID) (*Survey, error) {
 		s.Damage, s.suspect = err, files[i:]
 		break
 	}
+	// Damage in one file must not get those of another release or cluster set aside.
+	for _, f := range s.suspect {
+		kind := frame.Segment
+		if f.snapshot {
+			kind = frame.Snapshot
+		}
+		err := s.read(f, func(r io.Reader) error { return frame.ReadHeader(r, kind, history) })
+		if err != nil && !errors.Is(err, frame.ErrDamaged) {
+			return nil, fmt.Errorf("%s: %w", f.path(dir), err)
+		}
+	}
 	return s, nil
 }
 
