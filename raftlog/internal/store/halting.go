@@ -6,6 +6,8 @@ import (
 	"runtime"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/balsa/balsa/raftlog/internal/frame"
 )
 
 // Backend is the stores that Raft writes its entries and votes to.
@@ -97,7 +99,8 @@ func (h Halting) Create(version raft.SnapshotVersion, index, term uint64, member
 	return haltingSink{sink, h.Fail}, h.check(err)
 }
 
-// haltingSink reports a snapshot that cannot be written. Raft copes with the error itself.
+// haltingSink reports a snapshot that cannot be written. Raft copes with the error itself. One that
+// arrived damaged is no failure of this member's: it is dropped, and the leader sends it again.
 type haltingSink struct {
 	raft.SnapshotSink
 	fail func(error)
@@ -111,7 +114,7 @@ func (s haltingSink) Write(p []byte) (int, error) {
 func (s haltingSink) Close() error { return s.report(s.SnapshotSink.Close()) }
 
 func (s haltingSink) report(err error) error {
-	if err != nil {
+	if err != nil && !errors.Is(err, frame.ErrDamaged) {
 		s.fail(err)
 	}
 	return err

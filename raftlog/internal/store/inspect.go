@@ -5,11 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"hash/fnv"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime/debug"
+	"syscall"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -39,20 +38,8 @@ func Inspect(dir string) (*Summary, error) {
 	return summary, nil
 }
 
-func inspect(dir string) (summary *Summary, err error) {
-	// bbolt has no checksums on its pages, and meets a bad one with a panic or a wild read.
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		if cause := recover(); cause != nil {
-			summary, err = nil, fmt.Errorf("%w: %v", frame.ErrDamaged, cause)
-		}
-	}()
-
-	path := filepath.Join(dir, dbName)
-	if err := checkMetaPages(path); err != nil {
-		return nil, err
-	}
-	identity, err := checkBuckets(path)
+func inspect(dir string) (*Summary, error) {
+	identity, err := checkDatabase(filepath.Join(dir, dbName))
 	if err != nil {
 		return nil, err
 	}
@@ -69,54 +56,38 @@ func inspect(dir string) (summary *Summary, err error) {
 	if err != nil {
 		return nil, asDamage(err)
 	}
+	if reached, err := readReach(dir); err != nil {
+		return nil, err
+	} else if last < reached {
+		return nil, fmt.Errorf("%w: it ends at %d, and has reached %d before", frame.ErrDamaged, last, reached)
+	}
 	return &Summary{Identity: identity, LastIndex: last}, nil
 }
 
 // asDamage blames the content for any error but those of getting at the file.
 func asDamage(err error) error {
-	if _, isSystem := errors.AsType[*fs.PathError](err); isSystem || errors.Is(err, bolterrors.ErrTimeout) || errors.Is(err, frame.ErrDamaged) {
+	_, isSystem := errors.AsType[*fs.PathError](err)
+	_, isErrno := errors.AsType[syscall.Errno](err) // of a lock or a mapping
+	if isSystem || isErrno || errors.Is(err, bolterrors.ErrTimeout) || errors.Is(err, frame.ErrDamaged) {
 		return err
 	}
 	return fmt.Errorf("%w: %w", frame.ErrDamaged, err)
 }
 
-// checkMetaPages insists that both of bbolt's root pages are sound. bbolt itself falls back on the
-// older one without a word, which forgets the last entry or the last vote.
-func checkMetaPages(path string) error {
+// checkDatabase checks the pages, the values and the order of the entries, and returns the identity.
+func checkDatabase(path string) (Identity, error) {
 	file, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("%w: %s is missing", frame.ErrDamaged, dbName)
+		return Identity{}, fmt.Errorf("%w: %s is missing", frame.ErrDamaged, dbName)
 	} else if err != nil {
-		return err
+		return Identity{}, err
 	}
 	defer file.Close()
-	info, err := file.Stat()
+	pages, err := readMeta(file)
 	if err != nil {
-		return err
+		return Identity{}, err
 	}
-
-	// Places within a root page, from the end of its header.
-	const pageHeader, pageSizeAt, pageCountAt, checksumAt = 16, 8, 40, 56
-	var pageSize int64
-	for page := range int64(2) {
-		meta := make([]byte, checksumAt+8)
-		_, err := file.ReadAt(meta, page*pageSize+pageHeader)
-		sum := fnv.New64a()
-		_, _ = sum.Write(meta[:checksumAt])
-		if err != nil || sum.Sum64() != binary.NativeEndian.Uint64(meta[checksumAt:]) {
-			return fmt.Errorf("%w: root page %d of %s is wrong", frame.ErrDamaged, page, dbName)
-		}
-		pageSize = int64(binary.NativeEndian.Uint32(meta[pageSizeAt:]))
-		if int64(binary.NativeEndian.Uint64(meta[pageCountAt:]))*pageSize > info.Size() {
-			return fmt.Errorf("%s: %w", dbName, frame.ErrTorn)
-		}
-	}
-	return nil
-}
-
-// checkBuckets visits every page on this goroutine, where a panic can be caught. It checks the
-// values and the order of the entries, and returns the identity.
-func checkBuckets(path string) (Identity, error) {
+	// Opened like this, bbolt takes its lock and reads only the meta pages.
 	db, err := bbolt.Open(path, 0, &bbolt.Options{ReadOnly: true, Timeout: time.Second})
 	if err != nil {
 		return Identity{}, asDamage(err)
@@ -124,43 +95,45 @@ func checkBuckets(path string) (Identity, error) {
 	defer db.Close()
 
 	var stored storedIdentity
-	err = db.View(func(tx *bbolt.Tx) error {
-		values, entries := tx.Bucket([]byte("conf")), tx.Bucket([]byte("logs"))
-		if values == nil || entries == nil {
-			return errors.New("a bucket is missing")
-		}
-		var previous uint64
-		err := entries.ForEach(func(key, _ []byte) error {
-			index := binary.BigEndian.Uint64(key)
-			if previous != 0 && index != previous+1 {
-				return fmt.Errorf("entry %d follows entry %d", index, previous)
-			}
-			previous = index
-			return nil
-		})
-		if err != nil {
-			return err
-		}
-		return values.ForEach(func(key, sealed []byte) error {
-			value, sound := unseal(key, sealed)
-			if !sound {
-				return errors.New("the checksum of a value is wrong")
-			}
-			if string(key) == identityKey {
-				return json.Unmarshal(value, &stored)
-			}
-			return nil
-		})
-	})
+	if err = pages.check(); err == nil {
+		err = db.View(func(tx *bbolt.Tx) error { return checkBuckets(tx, &stored) })
+	}
 	switch {
 	case stored.Version > formatVersion:
 		return Identity{}, frame.VersionError(stored.Version, formatVersion)
 	case err != nil:
-		return Identity{}, asDamage(err)
-	case stored.Directory.IsZero():
-		return Identity{}, fmt.Errorf("%w: it has no identity", frame.ErrDamaged)
+		return Identity{}, asDamage(fmt.Errorf("%s: %w", dbName, err))
 	}
 	return stored.Identity, nil
+}
+
+// checkBuckets reads the identity first, as its version says whether the rest can be judged at all.
+func checkBuckets(tx *bbolt.Tx, stored *storedIdentity) error {
+	values, entries := tx.Bucket([]byte("conf")), tx.Bucket([]byte("logs"))
+	if values == nil {
+		return errors.New("it has no values")
+	}
+	identity, sound := unseal([]byte(identityKey), values.Get([]byte(identityKey)))
+	if !sound || json.Unmarshal(identity, stored) != nil || stored.Directory.IsZero() {
+		return errors.New("it has no sound identity")
+	}
+	if entries == nil {
+		return errors.New("it has no log")
+	}
+	var previous uint64
+	err := entries.ForEach(func(key, _ []byte) error {
+		if len(key) != 8 || previous != 0 && binary.BigEndian.Uint64(key) != previous+1 {
+			return fmt.Errorf("the entry after %d has the wrong index", previous)
+		}
+		previous = binary.BigEndian.Uint64(key)
+		return nil
+	})
+	return errors.Join(err, values.ForEach(func(key, sealed []byte) error {
+		if _, sound := unseal(key, sealed); !sound {
+			return errors.New("the checksum of a value is wrong")
+		}
+		return nil
+	}))
 }
 
 // checkEntries reads every entry, and returns the last index that the store reaches.
@@ -170,7 +143,7 @@ func (s *Store) checkEntries(snapshot *raft.SnapshotMeta) (uint64, error) {
 		covered = snapshot.Index
 	}
 	first, last, err := s.bounds()
-	if err != nil || last == 0 {
+	if err != nil || first == 0 && last == 0 {
 		return covered, err
 	}
 	if first > covered+1 {

@@ -75,6 +75,9 @@ func (s *Snapshots) check(file *os.File) (*raft.SnapshotMeta, error) {
 	if err != nil {
 		return nil, err
 	}
+	if len(head) < 24 {
+		return nil, fmt.Errorf("%w: its first frame is too short", frame.ErrDamaged)
+	}
 	if _, err := frame.CheckSnapshot(r, s.history); err != nil {
 		return nil, err
 	}

@@ -4,6 +4,7 @@
 package store
 
 import (
+	"bytes"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -27,6 +28,11 @@ const (
 	identityKey   = "balsa.identity"
 	formatVersion = 1
 	checksumSize  = 4
+
+	// Keys of the library's.
+	termKey      = "CurrentTerm"
+	voteTermKey  = "LastVoteTerm"
+	candidateKey = "LastVoteCand"
 )
 
 // Identity says whose store this is. It lives inside the database, so that it cannot outlive the
@@ -46,7 +52,8 @@ type storedIdentity struct {
 // CRC-32C, which also covers the entry's index, term and type, or the value's key.
 type Store struct {
 	*raftboltdb.BoltStore
-	dir string
+	dir   string
+	reach *reach // nil if the store is only read
 }
 
 // Create makes a new store in dir, which must not exist, and opens it.
@@ -70,7 +77,16 @@ func Create(dir string, identity Identity) (*Store, error) {
 }
 
 // Open opens a store that [Inspect] has found sound.
-func Open(dir string) (*Store, error) { return open(dir, false) }
+func Open(dir string) (*Store, error) {
+	s, err := open(dir, false)
+	if err != nil {
+		return nil, err
+	}
+	if s.reach, err = openReach(dir); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
 
 func open(dir string, readOnly bool) (*Store, error) {
 	bolt, err := raftboltdb.New(raftboltdb.Options{
@@ -82,14 +98,20 @@ func open(dir string, readOnly bool) (*Store, error) {
 			// A synced freelist is rewritten on every commit, and compaction makes it large.
 			NoFreelistSync: true,
 			FreelistType:   bbolt.FreelistMapType,
-			// Rebuilding the freelist checks the tree's structure.
-			PreLoadFreelist: true,
 		},
 	})
 	if err != nil {
 		return nil, fmt.Errorf("opening the Raft store in %s: %w", dir, err)
 	}
 	return &Store{BoltStore: bolt, dir: dir}, nil
+}
+
+// Close frees the store.
+func (s *Store) Close() error {
+	if s.reach != nil {
+		_ = s.reach.file.Close() // the note may lag
+	}
+	return s.BoltStore.Close()
 }
 
 // SetIdentity durably replaces the identity.
@@ -130,7 +152,22 @@ func (s *Store) StoreLogs(entries []*raft.Log) error {
 			Data: seal(entryContext(entry.Index, entry), entry.Data),
 		}
 	}
-	return s.BoltStore.StoreLogs(sealed)
+	if err := s.BoltStore.StoreLogs(sealed); err != nil || len(entries) == 0 {
+		return err
+	}
+	return s.reach.set(entries[len(entries)-1].Index)
+}
+
+// DeleteRange implements [raft.LogStore].
+func (s *Store) DeleteRange(first, last uint64) error {
+	end, err := s.LastIndex()
+	if err == nil && last >= end {
+		err = s.reach.set(max(first, 1) - 1)
+	}
+	if err != nil {
+		return err
+	}
+	return s.BoltStore.DeleteRange(first, last)
 }
 
 // GetLog implements [raft.LogStore].
@@ -148,10 +185,35 @@ func (s *Store) GetLog(index uint64, entry *raft.Log) error {
 }
 
 // Set implements [raft.StableStore].
-func (s *Store) Set(key, value []byte) error { return s.BoltStore.Set(key, seal(key, value)) }
+//
+// Raft stores a vote in two writes, the term and then the candidate. After a crash between them it
+// would grant that term's vote to the candidate of an earlier one, without a look at its log. So
+// the candidate is stored with its term, and counts only in that.
+func (s *Store) Set(key, value []byte) error {
+	if string(key) == candidateKey {
+		term, err := s.get([]byte(voteTermKey))
+		if err != nil {
+			return err
+		}
+		value = append(term, value...)
+	}
+	return s.BoltStore.Set(key, seal(key, value))
+}
 
 // Get implements [raft.StableStore]. A key that was never set has an empty value.
 func (s *Store) Get(key []byte) ([]byte, error) {
+	value, err := s.get(key)
+	if err != nil || string(key) != candidateKey {
+		return value, err
+	}
+	term, err := s.get([]byte(voteTermKey))
+	if candidate, current := bytes.CutPrefix(value, term); current && err == nil {
+		return candidate, nil
+	}
+	return nil, err
+}
+
+func (s *Store) get(key []byte) ([]byte, error) {
 	sealed, err := s.BoltStore.Get(key)
 	if errors.Is(err, raftboltdb.ErrKeyNotFound) {
 		return nil, nil
@@ -193,7 +255,7 @@ func (s *Store) Bootstrap(members raft.Configuration) error {
 // Reset forgets a founding that was not finished. Nobody can have seen it, since Raft does not run
 // until the identity names a cluster.
 func (s *Store) Reset() error {
-	return errors.Join(s.DeleteRange(0, 1), s.SetUint64([]byte("CurrentTerm"), 0))
+	return errors.Join(s.DeleteRange(0, 1), s.SetUint64([]byte(termKey), 0))
 }
 
 // DropSuperseded empties a log that does not lead up to the snapshot, as Raft requires after one
@@ -201,17 +263,23 @@ func (s *Store) Reset() error {
 // snapshot, or as leader hands out entries that never committed.
 func (s *Store) DropSuperseded(snapshot *raft.SnapshotMeta) error {
 	first, last, err := s.bounds()
-	if err != nil || snapshot == nil || last == 0 || first == snapshot.Index+1 {
+	if err != nil || snapshot == nil {
 		return err
 	}
+	// The library's compaction may have taken the entry at the snapshot's index, whatever its term.
+	// Terms never fall along a log, so the next one can still give it away.
 	var entry raft.Log
-	switch err := s.GetLog(snapshot.Index, &entry); {
-	case err == nil && entry.Term == snapshot.Term:
-		return nil
+	switch err := s.GetLog(max(first, snapshot.Index), &entry); {
 	case err != nil && !errors.Is(err, raft.ErrLogNotFound):
 		return err
+	case err == nil && (entry.Term == snapshot.Term || first > snapshot.Index && entry.Term > snapshot.Term):
+		return nil
+	case last > 0:
+		if err := s.DeleteRange(first, last); err != nil {
+			return err
+		}
 	}
-	return s.DeleteRange(first, last)
+	return s.reach.set(snapshot.Index)
 }
 
 func (s *Store) bounds() (first, last uint64, err error) {
