@@ -18,6 +18,9 @@ type fsm struct {
 	generation uint32
 	fail       func(error)
 	failed     error
+	// delivered is the last offset that Raft has given. It is behind the ledger while a restarted
+	// instance delivers entries again.
+	delivered int64
 }
 
 var _ raft.ConfigurationStore = (*fsm)(nil)
@@ -28,6 +31,7 @@ var _ raft.ConfigurationStore = (*fsm)(nil)
 // leader can commit after it. Every member ignores such an entry alike, by its stamps.
 func (f *fsm) Apply(entry *raft.Log) any {
 	at, applied := Position{f.generation, int64(entry.Index)}, f.ledger.applied.Get()
+	f.delivered = at.Offset
 	if f.failed != nil || !applied.Before(at) { // a restarted instance delivers entries again
 		return errors.Join(f.failed, errors.New("the entry was not applied here"))
 	}
@@ -57,12 +61,23 @@ func (*fsm) StoreConfiguration(uint64, raft.Configuration) {}
 
 func (f *fsm) Restore(body io.ReadCloser) error {
 	defer body.Close()
-	return f.stopOn(f.ledger.restore(bufio.NewReader(body)))
+	before := f.ledger.applied.Get()
+	err := f.ledger.restore(bufio.NewReader(body))
+	f.delivered = 0 // if the snapshot was an old one, Raft goes back to it
+	if applied := f.ledger.applied.Get(); applied != before {
+		f.delivered = applied.Offset
+	}
+	return f.stopOn(err)
 }
 
 func (f *fsm) Snapshot() (raft.FSMSnapshot, error) {
 	if f.failed != nil {
 		return nil, f.failed
+	}
+	// Raft would label the state with an earlier index. A member that installed it would have a
+	// journal longer than its store, which is taken for damage.
+	if f.delivered < f.ledger.applied.Get().Offset {
+		return nil, errors.New("entries are being delivered again")
 	}
 	return fsmSnapshot{f, f.ledger.capture()}, nil
 }

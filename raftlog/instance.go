@@ -44,6 +44,9 @@ type instance struct {
 
 	raft    *raft.Raft
 	entries raft.LogStore
+	// ctx ends when the instance is told to stop, and stopped is closed once Raft has.
+	ctx     context.Context
+	stopped chan struct{}
 
 	mu       sync.Mutex
 	stopping bool
@@ -54,6 +57,8 @@ type instance struct {
 func (i *instance) run(ctx context.Context, machine *fsm) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
+	i.ctx, i.stopped = ctx, make(chan struct{})
+	defer close(i.stopped)
 	i.calls.Bind(ctx)
 	if err := i.start(machine); err != nil {
 		return err
@@ -123,8 +128,8 @@ func (i *instance) start(machine *fsm) error {
 	return err
 }
 
-// await makes a call of the library's and waits for its future, or until ctx ends. A future that is
-// pending when Raft shuts down may never be answered, so nothing else may wait for one.
+// await makes a call of the library's and waits for its future, until ctx ends or Raft has stopped.
+// A future that is pending then may never be answered, so nothing else may wait for one.
 func await[F raft.Future](ctx context.Context, i *instance, call func() F) (future F, err error) {
 	type result struct {
 		future F
@@ -133,18 +138,20 @@ func await[F raft.Future](ctx context.Context, i *instance, call func() F) (futu
 	done := make(chan result, 1)
 	i.mu.Lock()
 	if i.stopping {
-		done <- result{err: raft.ErrNotLeader}
-	} else {
-		i.futures.Go(func() {
-			future := call()
-			done <- result{future, future.Error()}
-		})
+		i.mu.Unlock()
+		return future, raft.ErrNotLeader
 	}
+	i.futures.Go(func() {
+		future := call()
+		done <- result{future, future.Error()}
+	})
 	i.mu.Unlock()
 
 	select {
 	case r := <-done:
 		return r.future, r.err
+	case <-i.stopped:
+		return future, raft.ErrRaftShutdown
 	case <-ctx.Done():
 		return future, context.Cause(ctx)
 	}

@@ -79,7 +79,8 @@ func (t *term) Confirm(ctx context.Context) error {
 	if t.instance.leader().Epoch != t.epoch { // the barrier may have been appended in a later term
 		return raft.ErrLeadershipLost
 	}
-	return nil
+	// A barrier also passes entries that the state machine failed on, which stopped the member.
+	return context.Cause(t.instance.ctx)
 }
 
 func (i *instance) barrier(ctx context.Context) error {

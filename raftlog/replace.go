@@ -30,6 +30,9 @@ func (i *instance) replaceWiped(ctx context.Context) {
 			if notify.Sleep(ctx, pause, i.calls.Stranger) != nil {
 				return
 			}
+			if pause != replaceInterval { // the mark may be an hour old
+				committed = i.raft.CommitIndex()
+			}
 			for step := i.nextStep(epoch, committed); step != nil; step = i.nextStep(epoch, committed) {
 				if _, err := await(ctx, i, step); err != nil {
 					i.member.config.Logger.Debug("a change of the quorum failed", "error", err)

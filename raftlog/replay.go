@@ -21,7 +21,7 @@ var ErrDamaged = frame.ErrDamaged
 // If the journal is damaged, everything before the damage is fed, and the error wraps [ErrDamaged].
 // If the state machine diverges, the rest is fed all the same, and the error wraps [ErrDiverged].
 func Replay(dir string, machine StateMachine) (err error) {
-	for range 3 { // a running node may prune a file between the listing and the reading
+	for range 10 { // a running node may prune a file between the listing and the reading
 		var survey *journal.Survey
 		if survey, err = journal.Inspect(journalDir(dir), metadatapb.UUID{}); err == nil {
 			if err = replay(survey, machine); err == nil {
@@ -43,7 +43,11 @@ func replay(survey *journal.Survey, machine StateMachine) error {
 		if err != nil {
 			return err
 		}
-		return machine.Restore(Snapshot{Header: header, Records: records})
+		err = machine.Restore(Snapshot{Header: header, Records: records})
+		if errors.Is(err, ErrDiverged) { // which callers would live with, although nothing was restored
+			return fmt.Errorf("%w: %s", errUnusableSnapshot, err.Error())
+		}
+		return err
 	}, func(entry journal.Entry) error {
 		batch, err := decodeBatch(Position(entry.Position), entry.Batch)
 		if err == nil {

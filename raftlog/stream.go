@@ -107,7 +107,7 @@ func (s *stream) commit(entries []*nodepb.Entry) error {
 		if err != nil {
 			return err
 		}
-		if applied := f.ledger.applied.Get(); PositionFrom(batch.Previous) != applied {
+		if applied := f.ledger.applied.Get(); PositionFrom(batch.Previous) != applied || !applied.Before(at) {
 			return fmt.Errorf("controller %d sent the batch at %s, which does not follow %s", s.source, at, applied)
 		}
 		if err := f.tolerate(f.ledger.commit(at, batch, entry.Batch)); err != nil {

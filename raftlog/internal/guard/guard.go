@@ -57,7 +57,7 @@ func New(node *transport.Transport, self transport.Peer, configured []transport.
 		closed:   make(chan struct{}),
 		progress: map[raft.ServerID]Progress{},
 	}
-	t.streams = &streams{Queue: transport.NewQueue(string(t.self.Address)), node: node, configured: configured}
+	t.streams = &streams{Queue: transport.NewQueue(string(t.self.Address)), node: node, configured: configured, patience: callTimeout}
 	t.inner = raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
 		Stream: t.streams, Logger: logger, MaxPool: poolSize, Timeout: callTimeout, MsgpackUseNewTimeFormat: true,
 	})
@@ -71,7 +71,9 @@ func (t *Transport) Locate(address raft.ServerAddress) transport.Peer {
 }
 
 // Serve is the [transport.Handler] of the Raft channel.
-func (t *Transport) Serve(ctx context.Context, conn transport.Conn) { t.streams.Serve(ctx, conn) }
+func (t *Transport) Serve(ctx context.Context, conn transport.Conn) {
+	t.streams.Serve(ctx, impatientConn{conn, t.streams.patience})
+}
 
 // Bind ties outgoing calls to the life of the Raft instance that is about to start: they fail as
 // soon as ctx ends, so that its shutdown does not wait for them.

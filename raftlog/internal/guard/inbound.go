@@ -6,9 +6,9 @@ import (
 	"github.com/hashicorp/raft"
 )
 
-// Pump passes incoming calls to a Raft instance. It returns when ctx ends, or when the instance has
-// installed a snapshot and must be restarted: the library goes on believing in the log that the
-// snapshot superseded, and only a restart makes it look again.
+// Pump passes incoming calls to a Raft instance. It returns when ctx ends, after which only Stop may
+// follow, or when the instance has installed a snapshot and must be restarted: the library goes on
+// believing in the log that the snapshot superseded, and only a restart makes it look again.
 func (t *Transport) Pump(ctx context.Context, r *raft.Raft) {
 	t.raft.Store(r)
 	defer t.raft.Store(nil)
@@ -49,7 +49,8 @@ func (t *Transport) install(ctx context.Context, call raft.RPC) bool {
 		outcome, _ := response.Response.(*raft.InstallSnapshotResponse)
 		return outcome != nil && outcome.Success
 	case <-ctx.Done():
-		return false // the leader's call times out
+		_ = t.streams.Close() // frees the main loop, which may be waiting for the rest
+		return false
 	}
 }
 
@@ -100,6 +101,14 @@ func (t *Transport) header() raft.RPCHeader {
 // remember a leader. Terms and logs are compared as ever, so it is safe; but it deposes a healthy
 // leader, so the caller must know that there is none.
 func (t *Transport) Campaign(ctx context.Context) {
+	// A candidate that is still asking for pre-votes would wait out its timer. An empty append from
+	// nobody makes it a follower first. One that stands through an earlier call ignores both.
+	if r := t.raft.Load(); r != nil && r.State() == raft.Candidate {
+		nobody := raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax}
+		t.deliver(ctx.Done(), raft.RPC{
+			Command: &raft.AppendEntriesRequest{RPCHeader: nobody, Term: r.CurrentTerm()}, RespChan: make(chan raft.RPCResponse, 1),
+		})
+	}
 	t.deliver(ctx.Done(), raft.RPC{
 		Command: &raft.TimeoutNowRequest{RPCHeader: t.header()}, RespChan: make(chan raft.RPCResponse, 1),
 	})

@@ -17,6 +17,7 @@ type streams struct {
 	*transport.Queue
 	node       *transport.Transport
 	configured []transport.Peer
+	patience   time.Duration // with a silent caller
 
 	mu  sync.Mutex
 	ctx context.Context // of the Raft instance; its end closes every connection dialled for it
@@ -66,4 +67,21 @@ type boundConn struct {
 func (c boundConn) Close() error {
 	c.unbind()
 	return c.Conn.Close()
+}
+
+// impatientConn gives up on a silent caller. Raft's main loop reads a snapshot straight from the
+// connection, so a leader that froze while sending one would keep the member from ever voting. An
+// idle connection is closed too, and its owner dials again.
+type impatientConn struct {
+	net.Conn
+	patience time.Duration
+}
+
+func (c impatientConn) Read(p []byte) (int, error) {
+	_ = c.SetReadDeadline(time.Now().Add(c.patience))
+	n, err := c.Conn.Read(p)
+	if err != nil {
+		_ = c.Close() // or the library would wait once more, to drain it
+	}
+	return n, err
 }
