@@ -238,6 +238,6 @@ func (c *cluster) others(n *node) []*node {
 func (c *cluster) awaitWhole() {
 	c.t.Helper()
 	c.await("a whole quorum", func() bool {
-		return !slices.ContainsFunc(c.members, func(n *node) bool { return !n.Votes() || len(n.Member.members()) != len(c.members) })
+		return !slices.ContainsFunc(c.members, func(n *node) bool { return !n.Votes() || len(n.members()) != len(c.members) })
 	})
 }

@@ -103,9 +103,9 @@ func (c *campaign) run(ctx context.Context) {
 func (c *campaign) holdOff() { c.notBefore = time.Now().Add(c.member.config.ElectionTimeout / 3) }
 
 func (c *campaign) shouldStand(ctx context.Context) bool {
-	others := c.otherVoters(ctx)
+	all := c.otherVoters(ctx)
 	self := answer{peer: transport.Peer{ID: c.member.nodeID()}, reply: &nodepb.HelloReply{Quorum: c.member.view()}}
-	all := append(others, self)
+	all = append(all, self)
 	for _, a := range all {
 		if term := a.reply.Quorum.Term; term > c.term {
 			c.term = term

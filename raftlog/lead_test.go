@@ -135,6 +135,36 @@ func TestShutdownWithWritesInFlight(t *testing.T) {
 	assert.ErrorIs(t, leader.append(term, "too late"), ErrNotAppended)
 }
 
+// The library drops what is committed but still queued for the state machine, unanswered.
+func TestShutdownAnswersWhatWaitsForTheStateMachine(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 1, func(config *Config) { config.ElectionTimeout = deadline })
+	n, proceed := c.members[0], make(chan struct{})
+	n.verdict = func(string) error {
+		<-proceed
+		return nil
+	}
+	n.start()
+	_, term := c.lead()
+	i := n.status.Get().instance
+	var calls sync.WaitGroup
+	for call := range 20 {
+		committed := i.raft.CommitIndex()
+		calls.Go(func() {
+			if call == 0 {
+				assert.NoError(t, n.append(term, "slow"))
+			} else {
+				assert.NoError(t, i.barrier(t.Context()))
+			}
+		})
+		c.await("a commit", func() bool { return i.raft.CommitIndex() > committed })
+	}
+	n.cancel()
+	time.Sleep(50 * time.Millisecond) // lets a shutdown that does not wait go ahead
+	close(proceed)
+	calls.Wait()
+}
+
 func TestFailingStoreStopsTheMember(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, 3)

@@ -30,7 +30,8 @@ func wordRecord(word string) *metadatapb.Record {
 }
 
 func wordBatch(previous Position, word string) *metadatapb.Batch {
-	return &metadatapb.Batch{Previous: previous.Proto(), Operations: []*metadatapb.Operation{{Records: []*metadatapb.Record{wordRecord(word)}}}}
+	operation := &metadatapb.Operation{Records: []*metadatapb.Record{wordRecord(word)}}
+	return &metadatapb.Batch{Previous: previous.Proto(), Operations: []*metadatapb.Operation{operation}}
 }
 
 func (m *machine) update(change func()) state {
@@ -68,7 +69,8 @@ func (m *machine) Restore(snapshot Snapshot) error {
 
 func (m *machine) Snapshot() Snapshot {
 	s := m.get()
-	return Snapshot{Header: &metadatapb.SnapshotHeader{Position: s.at.Proto()}, Records: func(yield func(*metadatapb.Record, error) bool) {
+	header := &metadatapb.SnapshotHeader{Position: s.at.Proto()}
+	return Snapshot{Header: header, Records: func(yield func(*metadatapb.Record, error) bool) {
 		for _, word := range s.words {
 			if !yield(wordRecord(word), nil) {
 				return

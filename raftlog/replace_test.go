@@ -77,7 +77,7 @@ func TestNewLeaderFinishesAReplacement(t *testing.T) {
 		<-joined
 		c.await("the newcomer to be added", func() bool {
 			leader, _ := c.lead()
-			return len(leader.Member.members()) == 4
+			return len(leader.members()) == 4
 		})
 		c.await("the old member to be removed", func() bool {
 			leader, _ := c.lead()

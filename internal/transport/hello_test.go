@@ -85,7 +85,8 @@ func TestClientListenerTellsNodesNothing(t *testing.T) {
 
 func soundHello(t testing.TB) []byte {
 	var hello bytes.Buffer
-	require.NoError(t, writeHello(&hello, &nodepb.Hello{Channel: nodepb.Channel_CHANNEL_PROBE, Sender: New(Network{}, 2, ours).identity()}))
+	sender := New(Network{}, 2, ours).identity()
+	require.NoError(t, writeHello(&hello, &nodepb.Hello{Channel: nodepb.Channel_CHANNEL_PROBE, Sender: sender}))
 	return hello.Bytes()
 }
 

@@ -44,7 +44,8 @@ type Routes struct {
 func (t *Transport) Listen(name, address string) (*Listener, error) {
 	socket, err := t.network.Listen(address)
 	if errors.Is(err, syscall.EADDRINUSE) {
-		return nil, fmt.Errorf("listener %s: the port of %s is in use; stop the process that holds it, or choose another port", name, address)
+		return nil, fmt.Errorf("listener %s: the port of %s is in use; stop the process that holds it, or choose another port",
+			name, address)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("listener %s: %w; give an address of this machine and a port that this user may bind", name, err)

@@ -114,7 +114,7 @@ func TestCampaignDoesNotWaitForAFailedPreVote(t *testing.T) {
 	config := r.ReloadableConfig()
 	config.HeartbeatTimeout /= 2 // which fires the timer
 	require.NoError(t, r.ReloadConfig(config))
-	await(t, func() bool { return r.State() == raft.Candidate && m.raft.Load() != nil })
+	await(t, func() bool { return r.State() == raft.Candidate })
 	m.Campaign(t.Context())
 	await(t, func() bool { return r.CurrentTerm() == 2 })
 }
@@ -139,7 +139,8 @@ func freezeInSnapshot(t *testing.T, follower *member) {
 	rest, frozen := io.Pipe()
 	t.Cleanup(func() { _ = frozen.Close() })
 	request := &raft.InstallSnapshotRequest{
-		RPCHeader: leader.header(), SnapshotVersion: 1, Term: 2, Size: 1 << 30, Configuration: raft.EncodeConfiguration(raft.Configuration{}),
+		RPCHeader: leader.header(), SnapshotVersion: 1, Term: 2, Size: 1 << 30,
+		Configuration: raft.EncodeConfiguration(raft.Configuration{}),
 	}
 	leader.workers.Go(func() {
 		body := io.MultiReader(strings.NewReader(strings.Repeat("x", 1<<20)), rest)

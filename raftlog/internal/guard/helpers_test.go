@@ -59,7 +59,8 @@ func newMember(t *testing.T, id int32) *member {
 	port, err := freeport.Reserve()
 	require.NoError(t, err)
 	t.Cleanup(port.Release)
-	m := &member{t: t, peer: transport.Peer{ID: id, Directory: metadatapb.NewUUID(), Address: port.Address()}, pumped: make(chan struct{})}
+	peer := transport.Peer{ID: id, Directory: metadatapb.NewUUID(), Address: port.Address()}
+	m := &member{t: t, peer: peer, pumped: make(chan struct{})}
 	m.snapshots = raft.NewInmemSnapshotStore()
 	m.store = gatedStore{raft.NewInmemStore(), new(sync.Mutex), make(chan struct{}, 1)}
 	node := transport.New(transport.Network{}, id, transport.Cluster{})
@@ -97,6 +98,7 @@ func (m *member) run(servers ...raft.Server) *raft.Raft {
 		m.Pump(m.ctx, r)
 		assert.NoError(m.t, r.Shutdown().Error())
 	})
+	await(m.t, func() bool { return m.raft.Load() != nil })
 	return r
 }
 

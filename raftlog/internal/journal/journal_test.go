@@ -119,10 +119,10 @@ func TestPrune(t *testing.T) {
 // A cursor yields the very next entries, or says that they are not kept, whatever is done to the
 // journal meanwhile. It says so only in a gap or in what was pruned.
 func TestCursorAgainstAModel(t *testing.T) {
-	root := t.TempDir()
+	t.Parallel()
+	newDir := t.TempDir
 	rapid.Check(t, func(t *rapid.T) {
-		dir, err := os.MkdirTemp(root, "")
-		require.NoError(t, err)
+		dir := newDir()
 		j, kept := open(t, dir), map[int64]bool{}
 		cursor, position, newest := j.Cursor(at(0)), int64(0), int64(0)
 		defer func() { cursor.Close(); _ = j.Close() }()

@@ -128,7 +128,8 @@ func TestForeignFilesAreErrorsEvenBehindDamage(t *testing.T) {
 	later := frame.Header(frame.Segment, history)
 	later[11]++
 	binary.BigEndian.PutUint32(later[28:], frame.Checksum(later[:28]))
-	for text, header := range map[string][]byte{"format version 2": later, "another cluster": frame.Header(frame.Segment, metadatapb.UUID{9})} {
+	foreign := frame.Header(frame.Segment, metadatapb.UUID{9})
+	for text, header := range map[string][]byte{"format version 2": later, "another cluster": foreign} {
 		dir, files := sample(t)
 		require.NoError(t, os.WriteFile(files[2].path(dir), header, 0o600))
 		for _, size := range []int64{files[0].size, 1} {

@@ -48,7 +48,7 @@ func promises(t *testing.T, dir string) string {
 	fmt.Fprintln(&text, *summary)
 	for _, key := range []string{termKey, voteTermKey, candidateKey} {
 		value, err := s.Get([]byte(key))
-		fmt.Fprintln(&text, value, err)
+		fmt.Fprintf(&text, "%x %v\n", value, err)
 	}
 	for index := uint64(6); index <= summary.LastIndex; index++ {
 		var entry raft.Log

@@ -20,7 +20,8 @@ import (
 )
 
 var (
-	identity = Identity{NodeID: 1, Directory: metadatapb.UUID{2}, Cluster: transport.Cluster{History: metadatapb.UUID{1}, Generation: 1, ID: "c"}}
+	cluster  = transport.Cluster{History: metadatapb.UUID{1}, Generation: 1, ID: "c"}
+	identity = Identity{NodeID: 1, Directory: metadatapb.UUID{2}, Cluster: cluster}
 	members  = raft.Configuration{Servers: []raft.Server{{ID: "1", Address: "1"}}}
 )
 
