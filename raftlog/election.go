@@ -14,6 +14,8 @@ import (
 	"github.com/balsa/balsa/proto/nodepb"
 )
 
+const firstHoldOff = 50 * time.Millisecond
+
 // ensureLeader starts an election sooner than Raft's timeouts would: at the start, and when the
 // leader's process dies. It only ever hurries Raft, whose rules decide, and whose timeouts remain.
 func (i *instance) ensureLeader(ctx context.Context) {
@@ -71,6 +73,7 @@ type campaign struct {
 	// term is the highest seen. A higher one means an election, which is left alone until notBefore.
 	term      int64
 	notBefore time.Time
+	patience  time.Duration
 	waiter    *waiter
 }
 
@@ -100,7 +103,12 @@ func (c *campaign) run(ctx context.Context) {
 	}
 }
 
-func (c *campaign) holdOff() { c.notBefore = time.Now().Add(c.member.config.ElectionTimeout / 3) }
+// holdOff gives an election time to finish: little at first, because one can be lost to an entry
+// that arrived after the poll, and more each time, in case the disks are slow.
+func (c *campaign) holdOff() {
+	c.patience = min(max(firstHoldOff, 3*c.patience/2), c.member.config.ElectionTimeout)
+	c.notBefore = time.Now().Add(c.patience)
+}
 
 func (c *campaign) shouldStand(ctx context.Context) bool {
 	all := c.otherVoters(ctx)

@@ -21,6 +21,7 @@ import (
 
 const (
 	cachedEntries = 512
+	drainTimeout  = 2 * time.Second
 	// After a snapshot, Raft keeps as many entries as were made since the one before, within these
 	// bounds. That bounds the store in bytes, and gives a member that is being sent a snapshot one
 	// whole interval to finish in.
@@ -157,8 +158,8 @@ func await[F raft.Future](ctx context.Context, i *instance, call func() F) (futu
 	}
 }
 
-// shutdown stops Raft once the pending futures have had time to be answered. With the connections
-// closed, a leader's lease runs out and fails them.
+// shutdown stops Raft once the state machine has had time to answer the futures that wait for it.
+// Raft fails the others itself.
 func (i *instance) shutdown() {
 	i.mu.Lock()
 	i.stopping = true
@@ -168,7 +169,7 @@ func (i *instance) shutdown() {
 		i.futures.Wait()
 		close(answered)
 	}()
-	_ = notify.Sleep(context.Background(), 2*i.member.config.ElectionTimeout, answered)
+	_ = notify.Sleep(context.Background(), drainTimeout, answered)
 	_ = i.raft.Shutdown().Error() // never fails
 }
 

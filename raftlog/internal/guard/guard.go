@@ -34,6 +34,8 @@ type Transport struct {
 	inbox    chan raft.RPC
 	closed   chan struct{}
 	raft     atomic.Pointer[raft.Raft] // nil unless Pump runs
+	// refusedIn is the last term in which this member asked for a vote and did not get it.
+	refusedIn atomic.Uint64
 
 	mu       sync.Mutex
 	progress map[raft.ServerID]Progress

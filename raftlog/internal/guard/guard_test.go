@@ -119,6 +119,23 @@ func TestCampaignDoesNotWaitForAFailedPreVote(t *testing.T) {
 	await(t, func() bool { return r.CurrentTerm() == 2 })
 }
 
+func TestCampaignEndsASplitVote(t *testing.T) {
+	a, b := newMember(t, 1), newMember(t, 2)
+	first, second := a.run(a.self, b.self), b.run(a.self, b.self)
+	// Each votes for itself in term 2, while neither listens.
+	a.Campaign(t.Context())
+	b.Campaign(t.Context())
+	await(t, func() bool { return first.CurrentTerm() == 2 && second.CurrentTerm() == 2 })
+	b.listen()
+	var vote raft.RequestVoteResponse
+	request := &raft.RequestVoteRequest{RPCHeader: a.header(), Term: 2, LastLogIndex: 1, LastLogTerm: 1, LeadershipTransfer: true}
+	require.NoError(t, a.RequestVote(b.self.ID, b.self.Address, request, &vote))
+	require.False(t, vote.Granted)
+
+	a.Campaign(t.Context())
+	await(t, func() bool { return first.State() == raft.Leader })
+}
+
 func TestAnotherDirectoryIsNotTheMember(t *testing.T) {
 	leader, wiped := newMember(t, 1), newMember(t, 2).listen()
 	r := wiped.run()

@@ -101,12 +101,16 @@ func (t *Transport) header() raft.RPCHeader {
 // remember a leader. Terms and logs are compared as ever, so it is safe; but it deposes a healthy
 // leader, so the caller must know that there is none.
 func (t *Transport) Campaign(ctx context.Context) {
-	// A candidate that is still asking for pre-votes would wait out its timer. An empty append from
-	// nobody makes it a follower first. One that stands through an earlier call ignores both.
+	// A candidate would wait out its timer, so an empty append from nobody makes it a follower first.
+	// One that stands through an earlier call ignores that in its own term, and is left to win, unless
+	// it has been refused a vote: the vote may be split, and only a later term ends it.
 	if r := t.raft.Load(); r != nil && r.State() == raft.Candidate {
-		nobody := raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax}
+		nobody, term := raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax}, r.CurrentTerm()
+		if t.refusedIn.Load() == term {
+			term++
+		}
 		t.deliver(ctx.Done(), raft.RPC{
-			Command: &raft.AppendEntriesRequest{RPCHeader: nobody, Term: r.CurrentTerm()}, RespChan: make(chan raft.RPCResponse, 1),
+			Command: &raft.AppendEntriesRequest{RPCHeader: nobody, Term: term}, RespChan: make(chan raft.RPCResponse, 1),
 		})
 	}
 	t.deliver(ctx.Done(), raft.RPC{

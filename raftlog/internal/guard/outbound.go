@@ -145,7 +145,11 @@ func resend(call func() error) (err error) {
 func (t *Transport) RequestVote(id raft.ServerID, address raft.ServerAddress,
 	request *raft.RequestVoteRequest, response *raft.RequestVoteResponse,
 ) error {
-	return resend(func() error { return t.inner.RequestVote(id, address, request, response) })
+	err := resend(func() error { return t.inner.RequestVote(id, address, request, response) })
+	if err == nil && !response.Granted {
+		t.refusedIn.Store(request.Term)
+	}
+	return err
 }
 
 // RequestPreVote implements [raft.WithPreVote].
