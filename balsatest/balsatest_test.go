@@ -119,10 +119,12 @@ func TestAPortSurvivesARestart(t *testing.T) {
 func TestBadConfigs(t *testing.T) {
 	t.Parallel()
 	for want, config := range map[string]balsatest.Config{
-		"negative":       {Brokers: -1},
-		"names node 5":   {NodeSettings: map[int32]map[string]string{5: {}}},
-		"num.partitions": {Settings: map[string]string{"num.partitions": "many"}},
-		"REPLICATION":    {Topics: []balsatest.Topic{{Name: "orders", ReplicationFactor: 2}}},
+		"num.partitons":   {Settings: map[string]string{"num.partitons": "6"}},
+		"log.dirs cannot": {Settings: map[string]string{"log.dirs": "elsewhere"}},
+		"negative":        {Brokers: -1},
+		"names node 5":    {NodeSettings: map[int32]map[string]string{5: {}}},
+		"num.partitions":  {Settings: map[string]string{"num.partitions": "many"}},
+		"REPLICATION":     {Topics: []balsatest.Topic{{Name: "orders", ReplicationFactor: 2}}},
 	} {
 		_, err := balsatest.Start(config)
 		assert.ErrorContains(t, err, want)

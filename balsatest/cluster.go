@@ -45,6 +45,7 @@ type Config struct {
 
 	// Settings are for every node, under the keys of server.properties. So that a node that is cut off
 	// is noticed sooner, brokers heartbeat every 250 ms and are fenced after 3 s, unless set here.
+	// An unknown key is an error, unless there are Handlers, whose key it may be.
 	Settings map[string]string
 	// NodeSettings adds to them, or overrules them, for single nodes by id.
 	NodeSettings map[int32]map[string]string

@@ -7,7 +7,10 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"slices"
+	"strings"
 	"sync"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -102,13 +105,29 @@ func (n *Node) start(ctx context.Context) error {
 	return cmp.Or(n.finish(r), fmt.Errorf("node %d was stopped before it was ready", n.id))
 }
 
-func (n *Node) launch() (*run, error) {
+// settings refuses what a node would only warn of, because nobody reads the log of a test that passes.
+func (n *Node) settings() (*config.Node, error) {
 	c := n.cluster
-	settings := config.Shorthand{ID: n.id, Dir: n.dir, Quorum: c.quorum, Controller: n.controller, Listen: n.broker}.Settings()
-	settings["broker.heartbeat.interval.ms"], settings["broker.session.timeout.ms"] = "250", "3000"
+	settings := map[string]string{"broker.heartbeat.interval.ms": "250", "broker.session.timeout.ms": "3000"}
 	maps.Copy(settings, c.config.Settings)
 	maps.Copy(settings, c.config.NodeSettings[n.id])
+	layout := config.Shorthand{ID: n.id, Dir: n.dir, Quorum: c.quorum, Controller: n.controller, Listen: n.broker}.Settings()
+	for _, key := range append(slices.Sorted(maps.Keys(layout)), "log.dir", "metadata.log.dir") {
+		if _, set := settings[key]; set {
+			return nil, fmt.Errorf("%s cannot be set: balsatest chooses the ids, roles, ports and directories", key)
+		}
+	}
+	maps.Copy(settings, layout)
 	parsed, err := config.FromSettings(settings)
+	if err == nil && len(parsed.UnknownKeys) > 0 && len(c.config.Handlers) == 0 {
+		return nil, fmt.Errorf("unknown settings: %s", strings.Join(parsed.UnknownKeys, ", "))
+	}
+	return parsed, err
+}
+
+func (n *Node) launch() (*run, error) {
+	c := n.cluster
+	parsed, err := n.settings()
 	if err != nil {
 		return nil, err
 	}
@@ -139,8 +158,12 @@ func (n *Node) launch() (*run, error) {
 
 // finish waits for a start to end, and returns its error unless the test caused that.
 func (n *Node) finish(r *run) error {
-	<-r.done
-	r.abort(nil)
+	defer r.abort(errCrashed)
+	select {
+	case <-r.done:
+	case <-time.After(patience):
+		return fmt.Errorf("node %d does not stop; is a publisher or a handler stuck?", n.id)
+	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.run == r {

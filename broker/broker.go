@@ -50,8 +50,8 @@ type Broker struct {
 	epoch int64 // set by Register
 	// wish is what the heartbeats ask for.
 	wish notify.Value[wish]
-	// released is set when the controller lets the broker stop, or cannot be asked.
-	released notify.Value[bool]
+	// released is set when the controller lets the broker stop, or, to an error, when it cannot be asked.
+	released notify.Value[*error]
 }
 
 type wish int
@@ -71,7 +71,7 @@ func New(config Config) *Broker {
 		BrokerID: id,
 		LagTime:  config.Node.ReplicaLagTime,
 		Dial: func(ctx context.Context, leader image.Broker) (net.Conn, error) {
-			return config.Transport.Dial(ctx, Peer(leader), nodepb.Channel_CHANNEL_REPLICATION)
+			return config.Transport.Dial(ctx, forward.BrokerPeer(leader), nodepb.Channel_CHANNEL_REPLICATION)
 		},
 		Submit:  config.Controller.Submit,
 		Logger:  config.Logger,
@@ -90,12 +90,6 @@ func New(config Config) *Broker {
 			coordinator.NewTransactionCoordinator(config.Logger, config.Metrics)),
 	}
 	return b
-}
-
-// Peer says where other nodes dial a broker.
-func Peer(b image.Broker) transport.Peer {
-	endpoint, _ := b.Endpoint(b.InterBrokerListener)
-	return transport.Peer{ID: b.ID, Address: endpoint.Address()}
 }
 
 // Publishers returns the broker's publishers in their order, which follows the cache.
@@ -140,8 +134,11 @@ func (b *Broker) Unfence(ctx context.Context) error {
 // brokers know of that. It gives up early if there is no controller to ask.
 func (b *Broker) HandOver(ctx context.Context) error {
 	b.wish.Set(leave)
-	_, err := b.released.Await(ctx, func(released bool) bool { return released })
-	return err
+	outcome, err := b.released.Await(ctx, func(outcome *error) bool { return outcome != nil })
+	if err != nil {
+		return err
+	}
+	return *outcome
 }
 
 // MarkCleanStop records that nothing was lost, so that the broker is trusted on its return.

@@ -82,6 +82,7 @@ func (f *Frontend) add(definition protocol.Definition) error {
 	if err != nil {
 		return err
 	}
+	f.config.Logger.Debug("initialized a protocol handler", "handler", definition.Name, "description", definition.Description)
 	f.handlers = append(f.handlers, namedHandler{handler, definition.Name})
 	data := handler.Advertise()
 	if len(data) > maxAdvertisedBytes {

@@ -1,14 +1,15 @@
 package broker
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/forward"
 	"github.com/balsa/balsa/internal/notify"
 	"github.com/balsa/balsa/proto/nodepb"
 )
@@ -38,6 +39,7 @@ func (b *Broker) Register(ctx context.Context, protocols []image.Protocol) error
 	}}}
 
 	// An earlier start that died unnoticed keeps the id until its session runs out.
+	var duplicate error
 	var duplicateSince time.Time
 	for {
 		response, err := b.config.Controller.Submit(ctx, request)
@@ -45,19 +47,20 @@ func (b *Broker) Register(ctx context.Context, protocols []image.Protocol) error
 			b.epoch = response.GetRegisterBroker().GetEpoch()
 			return b.config.Dirs.MarkInUse()
 		}
+		if ctx.Err() != nil {
+			return fmt.Errorf("%w: %w", context.Cause(ctx), cmp.Or(duplicate, err))
+		}
 		if response.GetError().GetCode() != int32(kerr.DuplicateBrokerRegistration.Code) {
 			return fmt.Errorf("registering broker %d: %w", node.ID, err)
 		}
-		if response.GetRegisterBroker().GetHolderAnswers() || !duplicateSince.IsZero() && time.Since(duplicateSince) > 2*node.SessionTimeout {
-			return fmt.Errorf("%w; stop that process, or give this one its own node.id", err)
-		}
-		if duplicateSince.IsZero() {
-			duplicateSince = time.Now()
-			b.config.Logger.Warn("waiting for the session of this broker's last start to run out", "because", err)
-		}
-		if err := notify.Sleep(ctx, 100*time.Millisecond, nil); err != nil {
+		if response.GetRegisterBroker().GetHolderAnswers() || duplicate != nil && time.Since(duplicateSince) > 2*node.SessionTimeout {
 			return err
 		}
+		if duplicate == nil {
+			duplicate, duplicateSince = err, time.Now()
+			b.config.Logger.Warn("waiting for the session of the process that has this id to run out", "because", err)
+		}
+		_ = notify.Sleep(ctx, 100*time.Millisecond, nil) // the next try looks at ctx
 	}
 }
 
@@ -77,15 +80,15 @@ func (b *Broker) heartbeats(ctx context.Context) error {
 		if err != nil {
 			b.metrics.heartbeatFailures.Inc()
 		}
-		if err != nil && !failing {
-			b.config.Logger.Warn("heartbeats do not reach the controller; serving on", "error", err)
+		if err != nil && !failing && wish != leave {
+			b.config.Logger.Warn("heartbeats are failing; serving on", "error", err)
 		} else if err == nil && failing {
-			b.config.Logger.Info("heartbeats reach the controller again")
+			b.config.Logger.Info("heartbeats succeed again")
 		}
 		failing = err != nil
 
 		pause := b.config.Node.HeartbeatInterval
-		if wish == leave && !b.released.Get() {
+		if wish == leave && b.released.Get() == nil {
 			pause = leavePollInterval
 		}
 		b.rest(ctx, pause, published, wished)
@@ -97,7 +100,7 @@ func (b *Broker) checkRegistered(published *image.MetadataImage) error {
 	applied := b.config.Loader.Image()
 	switch holder, found := applied.Cluster().Broker(id); {
 	case found && holder.Epoch > b.epoch:
-		return fmt.Errorf("another process has registered as broker %d, at %s; give each broker its own node.id", id, Peer(holder).Address)
+		return fmt.Errorf("another process has registered as broker %d, at %s; give each broker its own node.id", id, forward.BrokerPeer(holder).Address)
 	case !found && !published.Provenance().Time.IsZero():
 		return fmt.Errorf("broker %d has been unregistered; start it again to register anew", id)
 	}
@@ -119,8 +122,8 @@ func (b *Broker) heartbeat(ctx context.Context, img *image.MetadataImage, wish w
 	ctx, cancel := context.WithTimeout(ctx, 3*b.config.Node.ElectionTimeout)
 	defer cancel()
 	response, err := b.config.Controller.Submit(ctx, &nodepb.SubmitRequest{Kind: &nodepb.SubmitRequest_Heartbeat{Heartbeat: request}})
-	if wish == leave && (errors.Is(ctx.Err(), context.DeadlineExceeded) || response.GetHeartbeat().GetMayShutDown()) {
-		b.released.Set(true)
+	if wish == leave && (err != nil || response.GetHeartbeat().GetMayShutDown()) {
+		b.released.Set(&err)
 	}
 	return err
 }

@@ -141,6 +141,7 @@ func TestNewIncarnationNeedsTheOldOneGone(t *testing.T) {
 		refused = q.submit(registration(1))
 		wantCode(t, kerr.DuplicateBrokerRegistration, refused)
 		assert.True(t, refused.GetRegisterBroker().GetHolderAnswers())
+		q.leader().answering = metadatapb.UUID{}
 
 		gate := q.stall()
 		q.begin(t.Context(), creation("t", 1))

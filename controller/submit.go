@@ -113,21 +113,26 @@ func (w *writer) heartbeat(ctx context.Context, request *nodepb.SubmitRequest) *
 func (w *writer) registerBroker(ctx context.Context, request *nodepb.RegisterBrokerRequest) *nodepb.SubmitResponse {
 	var answering metadatapb.UUID
 	old, found := w.config.Image().Cluster().Broker(request.GetBroker().GetId())
-	if found && old.Incarnation != metadatapb.UUIDFrom(request.GetBroker().GetIncarnation()) && w.sessions.alive(old) {
+	if found && old.Incarnation != metadatapb.UUIDFrom(request.GetBroker().GetIncarnation()) {
 		probe, cancel := context.WithTimeout(ctx, probeTimeout)
 		answering = w.config.Watcher.Incarnation(probe, old)
 		cancel()
 	}
-	replaced := !answering.IsZero() && answering != old.Incarnation
-	alive := func(broker image.Broker) bool {
-		return w.sessions.alive(broker) && (!replaced || broker.Epoch != old.Epoch)
+	alive := func(holder image.Broker) bool {
+		switch {
+		case holder.Incarnation != old.Incarnation:
+			return true // it has registered since the dial, so the next try must look at it
+		case !answering.IsZero():
+			return answering == holder.Incarnation // even if it is fenced, as it is while it starts
+		}
+		return w.sessions.alive(holder)
 	}
 	response := w.enqueue(ctx, func(img *image.MetadataImage) decide.Outcome {
 		return w.decider.RegisterBroker(img, request, alive)
 	})
 	if response.GetError().GetCode() == int32(kerr.DuplicateBrokerRegistration.Code) {
 		response.Kind = &nodepb.SubmitResponse_RegisterBroker{
-			RegisterBroker: &nodepb.RegisterBrokerResponse{HolderAnswers: !answering.IsZero() && !replaced},
+			RegisterBroker: &nodepb.RegisterBrokerResponse{HolderAnswers: found && answering == old.Incarnation},
 		}
 	}
 	return response

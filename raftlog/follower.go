@@ -3,6 +3,8 @@ package raftlog
 import (
 	"context"
 	"errors"
+	"fmt"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -52,6 +54,10 @@ func (f *Follower) Controllers() []transport.Peer {
 // it has none yet, which cluster they run. It changes no file. When it succeeds, the transport knows
 // the cluster.
 func (f *Follower) Join(ctx context.Context) (err error) {
+	if _, err := os.Stat(storeDir(f.config.Dir)); err == nil {
+		return fmt.Errorf("%s holds a controller's Raft store, and this node is only a broker; "+
+			"add controller to process.roles, or give this node its own directory", f.config.Dir)
+	}
 	ours := f.config.Transport.Cluster()
 	if f.survey, err = journal.Inspect(journalDir(f.config.Dir), ours.History); err != nil {
 		return err
@@ -64,6 +70,10 @@ func (f *Follower) Join(ctx context.Context) (err error) {
 	}
 	if err != nil {
 		return err
+	}
+	id := f.config.Transport.NodeID()
+	if holder, taken := transport.FindPeer(controllerPeers(nil, witness.reply.Quorum.Members), id); taken {
+		return fmt.Errorf("id %d belongs to the controller at %s; give this broker its own node.id", id, holder.Address)
 	}
 	if !ours.Founded() {
 		if f.survey, err = journal.Inspect(journalDir(f.config.Dir), witness.cluster().History); err != nil {

@@ -121,10 +121,28 @@ func (m *Member) begin(ctx context.Context, earlier *store.Summary) error {
 			m.config.Logger.Info("founding the cluster", "cluster_id", cluster.ID, "controllers", len(founders.Servers))
 			return m.enter(cluster)
 		}
-		if err := w.wait(ctx, "the other controllers, to join them or to found the cluster with them", c); err != nil {
+		if err := w.wait(ctx, m.obstacle(c), c); err != nil {
 			return err
 		}
 	}
+}
+
+// obstacle says what a controller that has no cluster is waiting for.
+func (m *Member) obstacle(c census) string {
+	list, id := quorumText(m.configured()), m.identity.ID
+	for _, a := range c {
+		if a.err != nil || a.cluster().Founded() {
+			continue
+		}
+		if theirs := quorumText(a.reply.Quorum.Configured); theirs != list {
+			return fmt.Sprintf("the quorum lists to match: controller %s has %s, and this one %s; "+
+				"write the list alike on all", a.peer, theirs, list)
+		}
+		if id = cmp.Or(id, a.cluster().ID); cmp.Or(a.cluster().ID, id) != id {
+			return fmt.Sprintf("the cluster ids to match: they are %q and %q; give all controllers one cluster.id", id, a.cluster().ID)
+		}
+	}
+	return "the other controllers, to join them or to found the cluster with them"
 }
 
 func (m *Member) openEmptyStore(wanted transport.Cluster, earlier *store.Summary) (err error) {

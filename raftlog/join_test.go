@@ -127,6 +127,8 @@ func TestWrongDirectoryChangesNothing(t *testing.T) {
 
 	broker := c.newNode(4, "")
 	broker.config.Dir, broker.remembered = foreign.config.Dir, foreign.remembered
+	refused(broker, "holds a controller's Raft store")
+	require.NoError(t, os.RemoveAll(storeDir(broker.config.Dir)))
 	refused(broker, "belongs to another cluster")
 }
 

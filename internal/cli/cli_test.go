@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/stretchr/testify/assert"
@@ -89,6 +90,7 @@ func TestTopicCommands(t *testing.T) {
 	fail(t, "INVALID_PARTITIONS", "topic create x --partitions 0", broker)
 	fail(t, "retention.ms", "topic create x --config retention.ms=soon", broker)
 	fail(t, "--config takes KEY=VALUE", "topic create x --config retention.ms", broker)
+	fail(t, `topics have no setting "nope"`, "topic alter orders --delete-config nope", broker)
 	fail(t, "INVALID_PARTITIONS", "topic alter orders --partitions 1 --config segment.ms=10", broker)
 	assert.Equal(t, described, succeed(t, "topic describe orders", controller), "half of a bad alter was made")
 
@@ -122,6 +124,15 @@ func TestQuorumStatus(t *testing.T) {
 	}
 	fail(t, "is a majority of the controllers up?", "quorum status --timeout 500ms", at(c.Node(4)))
 	assert.Contains(t, succeed(t, "image ls /cluster/brokers", at(c.Node(4))), c.Node(4).Address(), "the debugger needs no quorum")
+
+	started := make(chan error)
+	go func() { started <- c.Node(1).Start() }()
+	require.EventuallyWithT(t, func(collect *assert.CollectT) {
+		_, stderr, _ := run(t, "quorum status --timeout 200ms", at(c.Node(1)))
+		assert.Contains(collect, stderr, "node 1 has not caught up yet: it is waiting for the quorum to have a leader")
+	}, time.Minute, time.Millisecond)
+	require.NoError(t, c.Node(2).Start())
+	require.NoError(t, <-started)
 }
 
 func TestImageIsTheSameLiveAndOnDiskOnEveryNode(t *testing.T) {
@@ -184,6 +195,11 @@ func TestMistakes(t *testing.T) {
 	fail(t, "--port is 65500", "dev --port 65500 --dir", empty)
 	fail(t, "has no entry 2@HOST:PORT", "controller --id 2 --quorum 1@"+port.Address()+" --dir", empty)
 	fail(t, "--listen HOST:PORT is required", "broker --id 2 --quorum 1@"+port.Address()+" --dir", empty)
+	broker := "broker --id 2 --quorum 1@" + port.Address() + " --listen "
+	fail(t, "--listen takes HOST:PORT", broker+"9092 --dir", empty)
+	fail(t, "give --advertise HOST:PORT", broker+"0.0.0.0:9092 --dir", empty)
+	fail(t, "(--quorum)", "broker --id 2 --quorum nonsense --listen "+port.Address()+" --dir", empty)
+	fail(t, "is not a directory", "image ls --dir", filepath.Join(kafka, "meta.properties"))
 	fail(t, "missing.properties", "server", filepath.Join(empty, "missing.properties"))
 	left, err := os.ReadDir(empty)
 	require.NoError(t, err)

@@ -92,6 +92,9 @@ func (f devFlags) check() error {
 			break
 		}
 	}
+	if owner, err := datadir.ReadIdentity(f.dir); err == nil {
+		return fmt.Errorf("%s is the directory of node %d; give --dir one that can hold a folder for each node", f.dir, owner.NodeID)
+	}
 	return datadir.CheckNotKafka(f.dir)
 }
 

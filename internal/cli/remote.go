@@ -12,6 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/balsa/balsa/internal/inspect"
 )
 
 const (
@@ -49,8 +51,8 @@ func firstThatAnswers[T any](ctx context.Context, f *remoteFlags, try func(ctx c
 		ctx, cancel := context.WithTimeout(ctx, f.timeout)
 		result, err = try(ctx, address)
 		cancel()
-		if err == nil {
-			return result, nil
+		if err == nil || errors.Is(err, inspect.ErrNotCaughtUp) && !strings.Contains(f.bootstrap, ",") {
+			return result, err
 		}
 		failures = append(failures, fmt.Sprintf("%s: %v", address, err))
 	}
@@ -83,14 +85,22 @@ func dialKafka(ctx context.Context, address string) (*kgo.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := client.SeedBrokers()[0].Request(ctx, kmsg.NewPtrDescribeClusterRequest()); err != nil {
-		client.Close()
-		if dial, ok := errors.AsType[*net.OpError](err); ok {
-			return nil, dial.Err
-		}
-		return nil, err
+	first, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	if _, err = client.SeedBrokers()[0].Request(first, kmsg.NewPtrDescribeClusterRequest()); err == nil {
+		return client, nil
 	}
-	return client, nil
+	client.Close()
+	if dial, ok := errors.AsType[*net.OpError](err); ok && dial.Op == "dial" {
+		return nil, dial.Err
+	}
+	// A node that is not ready hangs up on Kafka clients, and tells the debugger why.
+	second, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	if _, why := inspect.FromNode(second, address); why != nil {
+		return nil, why
+	}
+	return nil, err
 }
 
 func (r remote) timeoutMillis() int32 { return int32(max(r.flags.timeout.Milliseconds(), 1)) }
@@ -100,13 +110,20 @@ func ask[Response kmsg.Response](command *cobra.Command, r remote, request kmsg.
 	ctx, cancel := context.WithTimeout(command.Context(), r.flags.timeout+replyAllowance)
 	defer cancel()
 	answer, err := r.client.SeedBrokers()[0].Request(ctx, request)
-	if errors.Is(err, context.DeadlineExceeded) {
-		return response, fmt.Errorf("no reply within %s, so a change may or may not have been made; "+
-			"is a majority of the controllers up?", r.flags.timeout)
-	} else if err != nil {
-		return response, fmt.Errorf("the node did not reply, so a change may or may not have been made: %w", err)
+	if err == nil {
+		return answer.(Response), nil
 	}
-	return answer.(Response), nil
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = fmt.Errorf("no reply within %s; is a majority of the controllers up?", r.flags.timeout)
+	} else {
+		err = fmt.Errorf("the node did not reply: %w", err)
+	}
+	switch kmsg.Key(request.Key()) {
+	case kmsg.CreateTopics, kmsg.DeleteTopics, kmsg.CreatePartitions, kmsg.IncrementalAlterConfigs:
+		return response, fmt.Errorf("the change may have been made, or may yet be: %w", err)
+	default:
+		return response, err
+	}
 }
 
 // only returns the one result of a request that had one item.

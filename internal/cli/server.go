@@ -1,18 +1,19 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
+	"net"
 	"os"
 	"os/signal"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -71,12 +72,21 @@ func (f *nodeFlags) run(command *cobra.Command) error {
 	if err := checkDirFlag(f.Dir); err != nil {
 		return err
 	}
-	var overrides []string
-	settings := f.Settings()
-	for _, key := range slices.Sorted(maps.Keys(settings)) {
-		overrides = append(overrides, key+"="+settings[key])
+	return runNode(command, config.Sources{Environ: os.Environ(), Flags: &f.Shorthand, Overrides: f.overrides})
+}
+
+func (f *nodeFlags) checkAddresses() error {
+	var dialled string // the host that others are told of
+	for _, flag := range [][2]string{{"listen", f.Listen}, {"advertise", cmp.Or(f.Advertise, f.Listen)}} {
+		var err error
+		if dialled, _, err = net.SplitHostPort(flag[1]); err != nil || strings.Contains(flag[1], "/") {
+			return fmt.Errorf("--%s takes HOST:PORT, such as localhost:9092, and got %q", flag[0], flag[1])
+		}
 	}
-	return runNode(command, config.Sources{Environ: os.Environ(), Overrides: append(overrides, f.overrides...)})
+	if net.ParseIP(dialled).IsUnspecified() {
+		return fmt.Errorf("others cannot dial %s; give --advertise HOST:PORT with an address of this machine", dialled)
+	}
+	return nil
 }
 
 func checkDirFlag(dir string) error {
@@ -128,6 +138,9 @@ func brokerCommand() *cobra.Command {
 			if flags.Listen == "" {
 				return usageError(command, errors.New("--listen HOST:PORT is required"))
 			}
+			if err := flags.checkAddresses(); err != nil {
+				return err
+			}
 			return flags.run(command)
 		},
 	}
@@ -154,12 +167,17 @@ func newLogger(command *cobra.Command, level slog.Level) *slog.Logger {
 	return slog.New(slog.NewTextHandler(command.ErrOrStderr(), &slog.HandlerOptions{Level: level}))
 }
 
+// signalEcho is how soon after the first a signal counts as the same one. A supervisor may send it to
+// both the process and its group.
+const signalEcho = 250 * time.Millisecond
+
 // withSignals gives run two contexts. Asked ends at the first SIGTERM or SIGINT, or with ctx, and
 // life at the second signal.
 func withSignals(ctx context.Context, run func(life, asked context.Context) error) error {
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
 	defer signal.Stop(signals)
+	signal.Ignore(syscall.SIGPIPE) // a node must not die with the reader of its log
 
 	var listener sync.WaitGroup
 	defer listener.Wait()
@@ -168,11 +186,17 @@ func withSignals(ctx context.Context, run func(life, asked context.Context) erro
 	life, abort := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer abort(nil)
 	listener.Go(func() {
-		for _, react := range []func(){ask, func() { abort(errors.New("a second signal cut the stop short")) }} {
+		for first := (time.Time{}); ; {
 			select {
 			case <-signals:
-				react()
 			case <-life.Done():
+				return
+			}
+			if first.IsZero() {
+				first = time.Now()
+				ask()
+			} else if time.Since(first) > signalEcho {
+				abort(errors.New("a second signal cut the stop short"))
 			}
 		}
 	})

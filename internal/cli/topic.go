@@ -8,6 +8,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/configdef"
 	"github.com/balsa/balsa/proto/metadatapb"
 )
 
@@ -140,6 +142,10 @@ func (a alteration) changeSettings(command *cobra.Command, r remote, topic strin
 			kmsg.IncrementalAlterConfigsRequestResourceConfig{Name: key, Op: kmsg.IncrementalAlterConfigOpSet, Value: &value})
 	}
 	for _, key := range a.unset {
+		// The node takes the deletion of any key, as Kafka does.
+		if _, known := configdef.Lookup(image.ResourceTopic, strings.TrimSpace(key)); !known {
+			return fmt.Errorf("--delete-config: topics have no setting %q", key)
+		}
 		resource.Configs = append(resource.Configs,
 			kmsg.IncrementalAlterConfigsRequestResourceConfig{Name: strings.TrimSpace(key), Op: kmsg.IncrementalAlterConfigOpDelete})
 	}

@@ -15,6 +15,8 @@ type Sources struct {
 	File string
 	// Environ is the environment, as [os.Environ] returns it.
 	Environ []string
+	// Flags, if not nil, beats the environment, and loses to Overrides.
+	Flags *Shorthand
 	// Overrides are key=value pairs from the command line. The last for a key wins.
 	Overrides []string
 }
@@ -29,6 +31,11 @@ func Load(sources Sources) (*Node, error) {
 		}
 	}
 	s.readEnviron(sources.Environ)
+	if sources.Flags != nil {
+		for key, value := range sources.Flags.Settings() {
+			s.set(key, value, sources.Flags.flagOf(key))
+		}
+	}
 	for i, override := range sources.Overrides {
 		key, value, ok := strings.Cut(override, "=")
 		if !ok || strings.TrimSpace(key) == "" {
@@ -93,7 +100,8 @@ func (s *settings) node() (*Node, error) {
 			return nil, err
 		}
 	}
-	n.Warnings = slices.Concat(s.warnings, s.unhonoured())
+	ignored, unknown := s.unhonoured()
+	n.Warnings, n.UnknownKeys = slices.Concat(s.warnings, ignored), unknown
 	return n, nil
 }
 

@@ -67,6 +67,8 @@ type Node struct {
 	Settings map[string]string
 	// Warnings are lines to log once at the start, such as the keys that have no effect.
 	Warnings []string
+	// UnknownKeys names the settings that neither balsa nor Kafka knows. They may be a handler's.
+	UnknownKeys []string
 }
 
 // UnknownID is the id of a [Voter] that is configured by its address alone.

@@ -43,3 +43,17 @@ func (s Shorthand) Settings() map[string]string {
 	}
 	return settings
 }
+
+// flagOf names the flag that one of the shorthand's settings comes from, for messages.
+func (s Shorthand) flagOf(key string) string {
+	listen := "--quorum"
+	if s.Listen != "" {
+		listen = "--listen"
+	}
+	if key == keyAdvertised && s.Advertise != "" {
+		return "--advertise"
+	}
+	return map[string]string{
+		keyNodeID: "--id", "log.dirs": "--dir", keyVoters: "--quorum", keyListeners: listen, keyAdvertised: listen, "broker.rack": "--rack",
+	}[key]
+}

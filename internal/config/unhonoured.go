@@ -74,14 +74,14 @@ func (s *settings) checkTopicDefaults() error {
 	return errors.Join(faults...)
 }
 
-// unhonoured returns a line for each kind of key that was given and has no effect. It shows no value,
-// since any may be a secret.
-func (s *settings) unhonoured() (lines []string) {
+// unhonoured returns a line for each kind of key that was given and has no effect, and the keys that
+// are not even Kafka's. It shows no value, since any may be a secret.
+func (s *settings) unhonoured() (lines, unknown []string) {
 	known := map[string]bool{}
 	for line := range strings.Lines(kafkaKeys) {
 		known[strings.TrimSpace(line)] = true
 	}
-	var storage, later, unknown []string
+	var storage, later []string
 	jvm := slices.Compact(slices.Sorted(slices.Values(s.launcher)))
 	for _, key := range s.sortedKeys() {
 		switch _, topicDefault := configdef.Lookup(image.ResourceBroker, key); {
@@ -108,5 +108,5 @@ func (s *settings) unhonoured() (lines []string) {
 	report(jvm, "ignoring settings that only a JVM has use for")
 	report(storage, "these defaults for topics have no effect yet, because balsa stores no records yet")
 	report(later, "these keys of Kafka's have no effect in balsa yet")
-	return lines
+	return lines, unknown
 }

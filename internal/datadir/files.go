@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 
 	"github.com/balsa/balsa/internal/disk"
 	"github.com/balsa/balsa/internal/transport"
@@ -37,8 +38,13 @@ func ReadIdentity(dir string) (Identity, error) {
 	}
 	path := filepath.Join(dir, identityName)
 	content, err := readFile(path)
-	if err != nil {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
 		return Identity{}, fmt.Errorf("%w; give the data directory of a balsa node", err)
+	case errors.Is(err, syscall.ENOTDIR):
+		return Identity{}, fmt.Errorf("%s is not a directory", dir)
+	case err != nil:
+		return Identity{}, fmt.Errorf("%w; run as the user who owns the directory, or check its disk", err)
 	}
 	// The version first: another's fields may have other types.
 	var versioned struct{ Version *int }

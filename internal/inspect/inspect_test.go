@@ -104,7 +104,7 @@ func serve(t *testing.T, img *image.MetadataImage) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	server := grpc.NewServer()
-	Register(server, 4, func() *image.MetadataImage { return img })
+	Register(server, 4, func() *image.MetadataImage { return img }, func() string { return "waiting" })
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(server.Stop)
 	return listener.Addr().String()
@@ -128,5 +128,5 @@ func TestSecretsStayOnTheNode(t *testing.T) {
 
 func TestANodeThatHasNotCaughtUpSaysSo(t *testing.T) {
 	_, err := FromNode(t.Context(), serve(t, image.Empty()))
-	assert.ErrorContains(t, err, "node 4 has not caught up")
+	assert.ErrorContains(t, err, "node 4 has not caught up yet: it is waiting")
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -74,7 +75,7 @@ func FromNode(ctx context.Context, address string) (View, error) {
 		first, err = stream.Recv()
 	}
 	if err != nil {
-		return View{}, errors.New(status.Convert(err).Message())
+		return View{}, explain(err)
 	}
 
 	records := func(yield func(*metadatapb.Record, error) bool) {
@@ -100,21 +101,37 @@ func FromNode(ctx context.Context, address string) (View, error) {
 	return View{NodeID: first.NodeId, Image: l.Image()}, nil
 }
 
-// Register offers a node's published image on its public gRPC server.
-func Register(server grpc.ServiceRegistrar, nodeID int32, published func() *image.MetadataImage) {
-	apipb.RegisterImageServiceServer(server, imageService{nodeID: nodeID, published: published})
+// ErrNotCaughtUp is wrapped by the error of a node that answers, and has no image to show yet.
+var ErrNotCaughtUp = errors.New(`its log says why, and "balsa image --dir" shows what it has on disk`)
+
+func explain(err error) error {
+	switch failure := status.Convert(err); {
+	case failure.Code() == codes.FailedPrecondition:
+		return fmt.Errorf("%s; %w", failure.Message(), ErrNotCaughtUp)
+	case strings.Contains(failure.Message(), "server preface"): // gRPC keeps no other sign of it
+		return errors.New("what answers there is not a balsa listener")
+	default:
+		return errors.New(failure.Message())
+	}
+}
+
+// Register offers a node's published image on its public gRPC server. Until there is one, phase says
+// what the node is doing.
+func Register(server grpc.ServiceRegistrar, nodeID int32, published func() *image.MetadataImage, phase func() string) {
+	apipb.RegisterImageServiceServer(server, imageService{nodeID: nodeID, published: published, phase: phase})
 }
 
 type imageService struct {
 	apipb.UnimplementedImageServiceServer
 	nodeID    int32
 	published func() *image.MetadataImage
+	phase     func() string
 }
 
 func (s imageService) GetImage(_ *apipb.GetImageRequest, stream apipb.ImageService_GetImageServer) error {
 	img := s.published()
 	if img.Provenance().Position == (raftlog.Position{}) {
-		return status.Errorf(codes.Unavailable, "node %d has not caught up with the quorum yet; --dir shows what it has on disk", s.nodeID)
+		return status.Errorf(codes.FailedPrecondition, "node %d has not caught up yet: it is %s", s.nodeID, s.phase())
 	}
 	if err := stream.Send(&apipb.GetImageResponse{NodeId: s.nodeID, Header: img.Snapshot().Header}); err != nil {
 		return err

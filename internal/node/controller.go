@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/balsa/balsa/broker"
 	"github.com/balsa/balsa/controller"
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/forward"
 	"github.com/balsa/balsa/internal/notify"
 	"github.com/balsa/balsa/internal/transport"
 	"github.com/balsa/balsa/proto/metadatapb"
@@ -107,11 +107,11 @@ type brokerWatcher struct {
 }
 
 func (w brokerWatcher) AwaitGone(ctx context.Context, b image.Broker) (string, error) {
-	return w.transport.AwaitGone(ctx, broker.Peer(b), b.Incarnation)
+	return w.transport.AwaitGone(ctx, forward.BrokerPeer(b), b.Incarnation)
 }
 
 func (w brokerWatcher) Incarnation(ctx context.Context, b image.Broker) metadatapb.UUID {
-	conn, err := w.transport.Dial(ctx, broker.Peer(b), nodepb.Channel_CHANNEL_WATCH)
+	conn, err := w.transport.Dial(ctx, forward.BrokerPeer(b), nodepb.Channel_CHANNEL_WATCH)
 	if err != nil {
 		return metadatapb.UUID{}
 	}

@@ -110,6 +110,16 @@ func TestAStopHandsOverBeforeItReturns(t *testing.T) {
 	assert.NotContains(t, c.Log(), "the leader is gone")
 }
 
+func TestAStopWithNoQuorumSaysSoAndIsStillClean(t *testing.T) {
+	t.Parallel()
+	c := balsatest.New(t, balsatest.Config{Brokers: 1})
+	require.NoError(t, c.Node(1).Stop())
+	require.NoError(t, c.Node(2).Stop())
+	assert.Contains(t, c.Log(), "stopping without having moved the partitions")
+	require.NoError(t, c.StartNodes(c.Nodes()...))
+	assert.Contains(t, c.Log(), "broker 2 registered after a clean restart")
+}
+
 func TestRollingRestart(t *testing.T) {
 	t.Parallel()
 	for name, config := range map[string]balsatest.Config{"apart": {Controllers: 3, Brokers: 3}, "combined": {Combined: 3}} {

@@ -61,7 +61,7 @@ func (n *Node) Run(ctx context.Context) error {
 // serve begins to answer on every port. Clients are kept waiting until the node is ready.
 func (n *Node) serve() {
 	public := transport.NewPublicRPCServer()
-	inspect.Register(public, n.config.ID, n.cache.Image)
+	inspect.Register(public, n.config.ID, n.cache.Image, n.phase.Get)
 	n.spawn(infallible(public.Run))
 	for i, configured := range n.config.Listeners {
 		routes := transport.Routes{
@@ -157,12 +157,14 @@ func (n *Node) startBroker(ctx context.Context) error {
 	if limit := n.config.RegistrationTimeout; limit > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, limit,
-			fmt.Errorf("the controllers had no leader within initial.broker.registration.timeout.ms (%s); start them, or check their addresses", limit))
+			fmt.Errorf("the broker was not registered within initial.broker.registration.timeout.ms (%s)", limit))
 		defer cancel()
 	}
 	if n.follower != nil {
 		n.phase.Set("looking for the controllers")
-		if err := n.follower.Join(ctx); err != nil {
+		if err := n.follower.Join(ctx); err != nil && ctx.Err() != nil {
+			return fmt.Errorf("%w: the controllers have no leader; start them, or check their addresses", err)
+		} else if err != nil {
 			return err
 		}
 		n.transport.Identify(n.transport.Cluster(), n.dirs.MetadataID())

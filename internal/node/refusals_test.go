@@ -1,6 +1,7 @@
 package node_test
 
 import (
+	"bufio"
 	"context"
 	"encoding/binary"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -17,6 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/balsa/balsa/balsatest"
+	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/config"
 	"github.com/balsa/balsa/internal/freeport"
 	"github.com/balsa/balsa/internal/node"
@@ -120,6 +123,8 @@ func TestASecondProcessIsRefused(t *testing.T) {
 		"another broker with id 4 is running at "+c.Node(4).Address(), "node.id")
 	wantIntruderRefused(t, config.Shorthand{ID: 7, Dir: t.TempDir(), Quorum: quorum, Listen: freeAddress(t)},
 		map[string]string{"cluster.id": "elsewhere"}, `set to cluster id "elsewhere"`, "correct or remove cluster.id")
+	wantIntruderRefused(t, config.Shorthand{ID: 2, Dir: t.TempDir(), Quorum: "1@" + c.Node(1).Address(), Listen: freeAddress(t)}, nil,
+		"id 2 belongs to the controller at "+c.Node(2).Address())
 
 	own := freeAddress(t)
 	wantIntruderRefused(t, config.Shorthand{ID: 3, Dir: t.TempDir(), Quorum: quorum, Controller: own}, nil,
@@ -131,6 +136,61 @@ func TestASecondProcessIsRefused(t *testing.T) {
 
 	require.NoError(t, c.Settle())
 	assert.Equal(t, before, c.Node(4).Image().Provenance())
+}
+
+func TestABrokerLeavesAControllersDirectoryAlone(t *testing.T) {
+	t.Parallel()
+	c := sixNodes(t, nil)
+	require.NoError(t, c.Node(3).Stop())
+	wantIntruderRefused(t, config.Shorthand{ID: 3, Dir: c.Node(3).Dir(), Quorum: "1@" + c.Node(1).Address(), Listen: freeAddress(t)}, nil,
+		"holds a controller's Raft store", "process.roles")
+}
+
+func TestOfTwoBrokersThatStartTogetherWithOneIDTheFirstStays(t *testing.T) {
+	t.Parallel()
+	c := balsatest.New(t, balsatest.Config{Controllers: 1})
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	ended, dirs := make(chan error), []string{t.TempDir(), t.TempDir()}
+	for _, dir := range dirs {
+		parsed, err := config.FromSettings(config.Shorthand{ID: 4, Dir: dir, Quorum: "1@" + c.Node(1).Address(), Listen: freeAddress(t)}.Settings())
+		require.NoError(t, err)
+		go func() {
+			ended <- node.New(node.Options{Config: parsed, Logger: slog.New(slog.DiscardHandler)}).Serve(ctx)
+		}()
+	}
+	assert.ErrorContains(t, <-ended, "another broker with id 4 is running")
+	assert.NoError(t, c.Await(func(img *image.MetadataImage) bool {
+		b, _ := img.Cluster().Broker(4)
+		return b.Epoch == 1 && b.Active()
+	}))
+	cancel()
+	assert.ErrorIs(t, <-ended, context.Canceled)
+	assert.Equal(t, 1, min(len(contents(t, dirs[0])), len(contents(t, dirs[1]))), "the loser's directory is still empty")
+}
+
+func TestFoundersSayThatTheirListsDiffer(t *testing.T) {
+	t.Parallel()
+	first, second := freeAddress(t), freeAddress(t)
+	lines, log := io.Pipe()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	var nodes sync.WaitGroup
+	defer nodes.Wait()
+	defer cancel()
+	context.AfterFunc(ctx, func() { _ = lines.Close() })
+	for _, short := range []config.Shorthand{
+		{ID: 1, Dir: t.TempDir(), Controller: first, Quorum: "1@" + first + ",2@" + second},
+		{ID: 2, Dir: t.TempDir(), Controller: second, Quorum: "1@" + first + ",2@" + second + ",3@" + freeAddress(t)},
+	} {
+		parsed, err := config.FromSettings(short.Settings())
+		require.NoError(t, err)
+		nodes.Go(func() {
+			_ = node.New(node.Options{Config: parsed, Logger: slog.New(slog.NewTextHandler(log, nil))}).Serve(ctx)
+		})
+	}
+	for scanner := bufio.NewScanner(lines); !strings.Contains(scanner.Text(), "waiting for the quorum lists to match"); {
+		require.True(t, scanner.Scan())
+	}
 }
 
 func TestRegistrationTimeout(t *testing.T) {

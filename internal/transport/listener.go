@@ -17,6 +17,9 @@ import (
 // grpcMagic is how HTTP/2 begins. As the length of a Kafka request it would be 1.3 GB.
 const grpcMagic = "PRI "
 
+// nodeReserve is how many connections other nodes may hold on a listener that clients have filled.
+const nodeReserve = 1024
+
 // Listener is a bound port.
 type Listener struct {
 	transport *Transport
@@ -34,7 +37,7 @@ type Routes struct {
 	GRPC  func(ctx context.Context, conn net.Conn)
 	Other func(ctx context.Context, conn net.Conn)
 
-	// MaxConnections bounds the listener's open connections. More are closed at once.
+	// MaxConnections bounds the listener's open connections. More are closed, unless they are from nodes.
 	MaxConnections int
 	// IdleTimeout bounds the wait for a connection's first bytes. Zero is no bound.
 	IdleTimeout time.Duration
@@ -70,7 +73,9 @@ func (l *Listener) Serve(ctx context.Context, routes Routes, logger *slog.Logger
 	defer l.Close()
 	defer context.AfterFunc(ctx, l.Close)()
 
-	slots := make(chan struct{}, routes.MaxConnections)
+	slots, reserve := make(chan struct{}, routes.MaxConnections), make(chan struct{}, nodeReserve)
+	turnAway := func(context.Context, net.Conn) {}
+	nodesOnly := Routes{Nodes: true, GRPC: turnAway, Other: turnAway, IdleTimeout: helloTimeout}
 	pause := notify.Backoff{Min: 5 * time.Millisecond, Max: time.Second}
 	var warned time.Time
 	for {
@@ -83,18 +88,27 @@ func (l *Listener) Serve(ctx context.Context, routes Routes, logger *slog.Logger
 			continue
 		}
 		pause.Reset()
-		select {
-		case slots <- struct{}{}:
+		admit := func(slots chan struct{}, routes Routes) bool {
+			select {
+			case slots <- struct{}{}:
+			default:
+				return false
+			}
 			served.Go(func() {
 				defer func() { <-slots }()
 				l.route(connCtx, conn, routes)
 			})
-		default:
+			return true
+		}
+		if admit(slots, routes) {
+			continue
+		}
+		if !routes.Nodes || !admit(reserve, nodesOnly) {
 			_ = conn.Close()
-			if time.Since(warned) > 10*time.Second {
-				warned = time.Now()
-				logger.Warn("closing new connections: max.connections is reached", "listener", l.name, "limit", cap(slots))
-			}
+		}
+		if time.Since(warned) > 10*time.Second {
+			warned = time.Now()
+			logger.Warn("turning new clients away: max.connections is reached", "listener", l.name, "limit", cap(slots))
 		}
 	}
 }

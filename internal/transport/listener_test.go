@@ -46,6 +46,8 @@ func TestMaxConnections(t *testing.T) {
 	first := connect(t, address)
 	connect(t, address)
 	assert.Empty(t, exchange(t, address, "abcd"))
+	_, err := New(Network{}, 2, Cluster{}).Probe(t.Context(), address)
+	require.NoError(t, err, "clients must not lock other nodes out")
 	require.NoError(t, first.Close())
 	assert.Eventually(t, func() bool { return exchange(t, address, "abcd") == "other:abcd" }, deadline, time.Millisecond)
 }

@@ -29,7 +29,7 @@ const (
 // ImageService shows a node's metadata. Every listener of every node offers it.
 type ImageServiceClient interface {
 	// GetImage sends the node's published image as a snapshot, with secrets left out. It answers
-	// UNAVAILABLE until the node has caught up.
+	// FAILED_PRECONDITION until the node has caught up.
 	GetImage(ctx context.Context, in *GetImageRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[GetImageResponse], error)
 }
 
@@ -67,7 +67,7 @@ type ImageService_GetImageClient = grpc.ServerStreamingClient[GetImageResponse]
 // ImageService shows a node's metadata. Every listener of every node offers it.
 type ImageServiceServer interface {
 	// GetImage sends the node's published image as a snapshot, with secrets left out. It answers
-	// UNAVAILABLE until the node has caught up.
+	// FAILED_PRECONDITION until the node has caught up.
 	GetImage(*GetImageRequest, grpc.ServerStreamingServer[GetImageResponse]) error
 	mustEmbedUnimplementedImageServiceServer()
 }

@@ -73,7 +73,8 @@ func TestSecondProcessWithOneID(t *testing.T) {
 	assert.Contains(t, err.GetMessage(), "id 1 is running at broker1:9092")
 
 	c.fence(1)
-	assert.EqualValues(t, 2, c.RegisterBroker(c.img, c.registration(1, unclean), alive).Reply.GetRegisterBroker().GetEpoch())
+	wantCode(t, kerr.DuplicateBrokerRegistration, c.RegisterBroker(c.img, c.registration(1, unclean), alive).Reply.GetError())
+	assert.EqualValues(t, 2, c.RegisterBroker(c.img, c.registration(1, unclean), gone).Reply.GetRegisterBroker().GetEpoch())
 }
 
 func TestRestarts(t *testing.T) {

@@ -12,8 +12,8 @@ import (
 )
 
 // RegisterBroker admits a start of a broker, fenced and at a new epoch. The same start may ask
-// again, and keeps its epoch and flags. Alive says whether an unfenced registration still has a
-// process behind it.
+// again, and keeps its epoch and flags. Alive says whether a registration may still have a process
+// behind it.
 func (d *Decider) RegisterBroker(
 	img *image.MetadataImage, request *nodepb.RegisterBrokerRequest, alive func(image.Broker) bool,
 ) Outcome {
@@ -23,7 +23,7 @@ func (d *Decider) RegisterBroker(
 	registration := proto.CloneOf(request.GetBroker())
 	old, found := img.Cluster().Broker(registration.Id)
 	restarted := old.Incarnation != metadatapb.UUIDFrom(registration.Incarnation)
-	if found && restarted && !old.Fenced && alive(old) {
+	if found && restarted && alive(old) {
 		endpoint, _ := old.Endpoint(old.InterBrokerListener)
 		return refuse(Errorf(kerr.DuplicateBrokerRegistration,
 			"another broker with id %d is running at %s; stop it, or give this one another node.id",
