@@ -1,9 +1,10 @@
 // Package bench measures real processes with default settings. Run it on a quiet machine:
 //
-//	go test ./bench -run '^$' -bench . -benchtime 30x
+//	go test ./bench -run '^$' -bench . -benchtime 50x
 package bench
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"syscall"
@@ -43,8 +44,9 @@ func measure(b *testing.B, victim func(*procs.Cluster, procs.Shape, int) *procs.
 				for _, n := range c.Brokers(t.victim) {
 					// So that the victim leads its share, and the clients are connected.
 					procs.Eventually(b, func() error {
-						_, err := clients[n].ElectPreferred(b.Context())
-						return err
+						_, writeErr := clients[n].ElectPreferred(b.Context())
+						_, readErr := clients[n].Metadata(b.Context()) // has a connection of its own
+						return errors.Join(writeErr, readErr)
 					})
 					t.clients = append(t.clients, clients[n])
 				}
