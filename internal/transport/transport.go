@@ -18,8 +18,12 @@ import (
 	"github.com/balsa/balsa/proto/nodepb"
 )
 
-// helloTimeout bounds a dial together with its hello.
-const helloTimeout = 2 * time.Second
+const (
+	// helloTimeout bounds a dial together with its hello.
+	helloTimeout = 2 * time.Second
+	// firstConnectTimeout is when a connect is begun afresh, once.
+	firstConnectTimeout = 30 * time.Millisecond
+)
 
 // Network is the seam through which a node opens sockets. A nil function is the real network,
 // where a name is resolved afresh on each dial.
@@ -204,10 +208,22 @@ func (t *Transport) Probe(ctx context.Context, address string) (*nodepb.HelloRep
 	return reply, nil
 }
 
+// connect tries twice. A port that is closing may drop the first packet without a word, just when a
+// failover waits on the answer, and TCP would send it again only after a second.
+func (t *Transport) connect(ctx context.Context, address string) (net.Conn, error) {
+	first, cancel := context.WithTimeout(ctx, firstConnectTimeout)
+	defer cancel()
+	conn, err := t.network.Dial(first, address)
+	if failure, ok := errors.AsType[net.Error](err); ok && failure.Timeout() && ctx.Err() == nil {
+		return t.network.Dial(ctx, address)
+	}
+	return conn, err
+}
+
 func (t *Transport) greet(ctx context.Context, peer Peer, channel nodepb.Channel) (net.Conn, *nodepb.HelloReply, error) {
 	ctx, cancel := context.WithTimeout(ctx, helloTimeout)
 	defer cancel()
-	conn, err := t.network.Dial(ctx, peer.Address)
+	conn, err := t.connect(ctx, peer.Address)
 	if err != nil {
 		return nil, nil, err
 	}

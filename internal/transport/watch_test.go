@@ -108,3 +108,16 @@ func TestStoppedListenerLooksDead(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "connection refused", reason)
 }
+
+func TestALostFirstPacketDoesNotHideARefusal(t *testing.T) {
+	dials := 0
+	lossy := Network{Dial: func(ctx context.Context, _ string) (net.Conn, error) {
+		if dials++; dials == 1 {
+			<-ctx.Done()
+			return nil, ctx.Err()
+		}
+		return nil, syscall.ECONNREFUSED
+	}}
+	_, err := New(lossy, 2, ours).Probe(t.Context(), "nowhere")
+	assert.ErrorIs(t, err, syscall.ECONNREFUSED)
+}
