@@ -112,7 +112,8 @@ func (c *Cluster) awaitEach(check func(*image.MetadataImage) error) error {
 
 // Settle waits until the cluster has dealt with all that was done to it: the nodes that are running
 // and connected have one image, from a controller among them; exactly the brokers among them are
-// unfenced; and each of those is in sync for every partition of its that has a leader.
+// unfenced, and watched so that a crash is noticed at once; and each of those is in sync for every
+// partition of its that has a leader.
 func (c *Cluster) Settle() error {
 	return c.awaitEach(func(img *image.MetadataImage) error {
 		up := map[int32]bool{}
@@ -126,8 +127,14 @@ func (c *Cluster) Settle() error {
 			return fmt.Errorf("no controller has taken over from %d", writer)
 		}
 		for _, n := range c.Brokers() {
-			if b, registered := img.Cluster().Broker(n.id); (registered && !b.Fenced) != up[n.id] {
+			b, registered := img.Cluster().Broker(n.id)
+			if (registered && !b.Fenced) != up[n.id] {
 				return fmt.Errorf("broker %d is up=%t and fenced=%t", n.id, up[n.id], b.Fenced)
+			}
+			for _, watcher := range c.Controllers() {
+				if r := watcher.current(); up[n.id] && up[watcher.id] && (r == nil || !r.HasReached(b)) {
+					return fmt.Errorf("controller %d has not reached broker %d", watcher.id, n.id)
+				}
 			}
 		}
 		return checkInSync(img, up)

@@ -104,5 +104,11 @@ func (n *Node) Ready() <-chan struct{} { return n.ready }
 // Image returns the node's published image, which is empty until it has caught up.
 func (n *Node) Image() *image.MetadataImage { return n.cache.Image() }
 
+// HasReached reports whether this node has reached a broker, without which it would notice that
+// broker's death only by timeout. Call it only once Image has shown something.
+func (n *Node) HasReached(b image.Broker) bool {
+	return n.transport.HasReached(forward.BrokerPeer(b).Address, b.Incarnation)
+}
+
 // Metrics returns the node's metrics.
 func (n *Node) Metrics() *prometheus.Registry { return n.metrics }

@@ -247,6 +247,7 @@ func (t *Transport) greet(ctx context.Context, peer Peer, channel nodepb.Channel
 		_ = conn.Close()
 		return nil, nil, fmt.Errorf("%s: %w", peer.Address, err)
 	}
+	t.noteReached(peer.Address, metadatapb.UUIDFrom(reply.Receiver.GetIncarnation()))
 	return conn, reply, nil
 }
 

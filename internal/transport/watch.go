@@ -13,7 +13,7 @@ import (
 )
 
 // AwaitGone blocks until a process is known to be gone, and says how. It fails only when ctx ends.
-// A zero incarnation stands for the first one reached.
+// A zero incarnation stands for whichever this node has reached there, now or earlier.
 //
 // It holds an idle connection, which the kernel breaks when the process dies. A broken connection
 // alone proves nothing, and neither does a refusal at an address that was never reached, which may
@@ -31,7 +31,6 @@ func (t *Transport) AwaitGone(ctx context.Context, peer Peer, incarnation metada
 				return "its process was restarted", nil
 			}
 			incarnation = answered
-			t.noteReached(peer.Address, incarnation)
 			since := time.Now()
 			holdOpen(ctx, conn)
 			if time.Since(since) > 10*time.Millisecond {
@@ -42,7 +41,7 @@ func (t *Transport) AwaitGone(ctx context.Context, peer Peer, incarnation metada
 		// A node that comes back with an empty directory refuses, until it has a cluster again.
 		if refusal, refused := errors.AsType[*RefusedError](err); refused {
 			answered := metadatapb.UUIDFrom(refusal.By.GetIncarnation())
-			if !answered.IsZero() && answered != incarnation && t.mayConclude(peer.Address, incarnation) {
+			if !answered.IsZero() && !incarnation.IsZero() && answered != incarnation && t.mayConclude(peer.Address, incarnation) {
 				return "another process has its address", nil
 			}
 		}
@@ -60,7 +59,7 @@ func (t *Transport) AwaitGone(ctx context.Context, peer Peer, incarnation metada
 // firewall that rejects would have a live process condemned for ever, so there must be an end.
 const verdictsPerContact = 2
 
-// contact is the last process that a watch reached at one address.
+// contact is the last process that a dial reached at one address.
 type contact struct {
 	incarnation metadatapb.UUID
 	verdicts    int
@@ -72,11 +71,20 @@ func (t *Transport) noteReached(address string, incarnation metadatapb.UUID) {
 	t.contacts[address] = &contact{incarnation: incarnation}
 }
 
+// HasReached reports whether this incarnation is the last that answered at an address, so that its
+// death would be noticed at once.
+func (t *Transport) HasReached(address string, incarnation metadatapb.UUID) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	last := t.contacts[address]
+	return last != nil && last.incarnation == incarnation
+}
+
 func (t *Transport) mayConclude(address string, incarnation metadatapb.UUID) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	last := t.contacts[address]
-	if last == nil || last.incarnation != incarnation || last.verdicts == verdictsPerContact {
+	if last == nil || !incarnation.IsZero() && last.incarnation != incarnation || last.verdicts == verdictsPerContact {
 		return false
 	}
 	last.verdicts++

@@ -121,3 +121,19 @@ func TestALostFirstPacketDoesNotHideARefusal(t *testing.T) {
 	_, err := New(lossy, 2, ours).Probe(t.Context(), "nowhere")
 	assert.ErrorIs(t, err, syscall.ECONNREFUSED)
 }
+
+func TestAProcessThatDiesBeforeItsWatchBeginsIsGoneIfItWasEverReached(t *testing.T) {
+	address, watcher := reserve(t), New(Network{}, 2, ours)
+	node, stop := serve(t, address, ours, allRoutes())
+	assert.False(t, watcher.HasReached(address, node.Incarnation()))
+	_, err := watcher.Probe(t.Context(), address)
+	require.NoError(t, err)
+	assert.True(t, watcher.HasReached(address, node.Incarnation()))
+	stop()
+
+	ctx, cancel := context.WithTimeout(t.Context(), deadline)
+	defer cancel()
+	reason, err := watcher.AwaitGone(ctx, Peer{ID: 1, Address: address}, metadatapb.UUID{})
+	require.NoError(t, err)
+	assert.Equal(t, "connection refused", reason)
+}
