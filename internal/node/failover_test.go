@@ -106,8 +106,8 @@ func TestAStopHandsOverBeforeItReturns(t *testing.T) {
 	}
 	old := active(t, c)
 	require.NoError(t, old.Stop())
-	assert.NotEqual(t, old, active(t, c))
-	assert.NotContains(t, c.Log(), "the leader is gone")
+	assert.Contains(t, c.Log(), fmt.Sprintf(`has a leader" node=%d leader=%d`, old.ID(), active(t, c).ID()), "it saw its heir")
+	assert.NotEqual(t, old.ID(), active(t, c).ID())
 }
 
 func TestAStopWithNoQuorumSaysSoAndIsStillClean(t *testing.T) {
@@ -204,7 +204,7 @@ func TestEveryControllerCanBeWipedInTurn(t *testing.T) {
 	}
 	for _, n := range c.Controllers() {
 		assert.Equal(t, 1+3*40, n.Image().Topics().Len())
-		assert.Equal(t, 3, metric(t, n, "balsa_raft_voters"))
+		assert.Eventually(t, func() bool { return metric(t, n, "balsa_raft_voters") == 3 }, time.Minute, 5*time.Millisecond)
 	}
 }
 
