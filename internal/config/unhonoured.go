@@ -1,7 +1,6 @@
 package config
 
 import (
-	_ "embed"
 	"errors"
 	"fmt"
 	"maps"
@@ -12,9 +11,6 @@ import (
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/configdef"
 )
-
-//go:embed kafka-keys.txt
-var kafkaKeys string
 
 var (
 	// jvmKey matches those of Kafka's keys that tune its threads and queues, or name Java classes.
@@ -65,7 +61,7 @@ func ownKeys() (names []string) {
 func (s *settings) checkTopicDefaults() error {
 	var faults []error
 	for _, key := range s.sortedKeys() {
-		if def, found := configdef.Lookup(image.ResourceBroker, key); found && !honoured(key) {
+		if def, found := configdef.Lookup(image.ResourceBroker, key); found && def.TopicDefault() && !honoured(key) {
 			if _, err := def.Parse(s.text(key)); err != nil {
 				faults = append(faults, s.errorf(key, "%w", err))
 			}
@@ -77,23 +73,19 @@ func (s *settings) checkTopicDefaults() error {
 // unhonoured returns a line for each kind of key that was given and has no effect, and the keys that
 // are not even Kafka's. It shows no value, since any may be a secret.
 func (s *settings) unhonoured() (lines, unknown []string) {
-	known := map[string]bool{}
-	for line := range strings.Lines(kafkaKeys) {
-		known[strings.TrimSpace(line)] = true
-	}
 	var storage, later []string
 	jvm := slices.Compact(slices.Sorted(slices.Values(s.launcher)))
 	for _, key := range s.sortedKeys() {
-		switch _, topicDefault := configdef.Lookup(image.ResourceBroker, key); {
+		switch def, known := configdef.Lookup(image.ResourceBroker, key); {
 		case honoured(key):
 		case !plainKey.MatchString(key):
 			// A piece of a value that has lost its backslash is a key to the parser.
 			unknown = append(unknown, fmt.Sprintf("a malformed key (%s)", s.given[key].origin))
-		case topicDefault:
+		case def.TopicDefault():
 			storage = append(storage, key)
-		case known[key] && jvmKey.MatchString(key):
+		case known && jvmKey.MatchString(key):
 			jvm = append(jvm, key)
-		case known[key] || prefixedKey.MatchString(key):
+		case known || prefixedKey.MatchString(key):
 			later = append(later, key)
 		default:
 			unknown = append(unknown, s.name(key))

@@ -1,12 +1,12 @@
-// Package configdef knows the settings that can be changed while a cluster runs: Kafka's topic
-// keys, and the broker keys that give them their defaults. It says which values each takes, and
-// which value applies.
+// Package configdef knows Kafka's topic keys and broker keys. It says which values each takes, which
+// can be changed while a cluster runs, and which value applies.
 //
 // Its tables never change, so everything here is safe for concurrent use.
 package configdef
 
 import (
-	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/balsa/balsa/image"
 )
@@ -14,15 +14,18 @@ import (
 // Type is the kind of value that a key takes. The numbers are those of Kafka's DescribeConfigs.
 type Type int8
 
-// The types of value. A List is separated by commas.
+// The types of value. A List is separated by commas, and a Class is the name of a Java class.
 const (
-	Unknown Type = 0
-	Boolean Type = 1
-	String  Type = 2
-	Int     Type = 3
-	Long    Type = 5
-	Double  Type = 6
-	List    Type = 7
+	Unknown  Type = 0
+	Boolean  Type = 1
+	String   Type = 2
+	Int      Type = 3
+	Short    Type = 4
+	Long     Type = 5
+	Double   Type = 6
+	List     Type = 7
+	Class    Type = 8
+	Password Type = 9
 )
 
 // Def describes one key.
@@ -43,51 +46,36 @@ type Def struct {
 	lacks string
 	// clusterWide keys feed the controller's decisions, so no broker may have a value of its own.
 	clusterWide bool
+	// perBroker keys have no default for the whole cluster.
+	perBroker bool
+	// runtimeOnly keys cannot be among a node's own settings.
+	runtimeOnly bool
 	// hidden keys are described only where they are set.
 	hidden bool
 	// inherits lists, strongest first, the broker keys that give a topic key its default.
 	inherits []brokerKey
+	// plainKey is set for a key of the form listener.name.NAME.KEY, to its KEY.
+	plainKey string
 }
 
-// Lookup finds a topic key, or a broker key that gives a topic key its default.
+// TopicDefault reports whether a broker key gives a topic key its default.
+func (d Def) TopicDefault() bool { return len(d.inherits) > 0 && d.plainKey == "" }
+
+// RuntimeOnly reports whether a broker key means nothing among a node's own settings.
+func (d Def) RuntimeOnly() bool { return d.runtimeOnly }
+
+// Lookup finds one of Kafka's topic keys or broker keys. A broker key may have a listener's prefix.
 func Lookup(resourceType image.ResourceType, key string) (Def, bool) {
-	def, found := defs[resourceType][key]
-	return def, found
-}
-
-// Check says why a resource cannot be given a value at run time, or returns nil if it can.
-func Check(resource image.ConfigResource, key, value string) error {
-	def, found := Lookup(resource.Type, key)
-	switch {
-	case resource.Type != image.ResourceTopic && resource.Type != image.ResourceBroker:
-		return fmt.Errorf("only topics and brokers have settings, not resources of type %s", resource.Type)
-	case !found && resource.Type == image.ResourceTopic:
-		return fmt.Errorf("%.100q is not a topic setting", key)
-	case !found:
-		return fmt.Errorf("%.100q cannot be changed at run time: the only broker settings that can are the defaults "+
-			"of topic settings, such as log.retention.ms", key)
-	case !def.Dynamic:
-		return fmt.Errorf("%s cannot be changed at run time: set %s instead", key, def.inherits[0].key)
-	case def.clusterWide && resource.Type == image.ResourceBroker && resource.Name != "":
-		return fmt.Errorf("%s cannot be set for one broker: set it for the whole cluster, or for a topic", key)
-	}
-	if _, err := def.Parse(value); err != nil {
-		return fmt.Errorf("%s: %w", key, err)
-	}
-	return nil
-}
-
-var defs = index(topicKeys)
-
-// index files the topic keys, and derives from each the definitions of its broker keys.
-func index(topics []Def) map[image.ResourceType]map[string]Def {
-	byType := map[image.ResourceType]map[string]Def{image.ResourceTopic: {}, image.ResourceBroker: {}}
-	for _, topic := range topics {
-		topic.Dynamic = true
-		byType[image.ResourceTopic][topic.Key] = topic
-		for _, key := range topic.inherits {
-			byType[image.ResourceBroker][key.key] = key.def(topic)
+	switch resourceType {
+	case image.ResourceBroker:
+		return lookupBroker(key)
+	case image.ResourceTopic:
+		i, found := slices.BinarySearchFunc(topicKeys, key, func(d Def, key string) int { return strings.Compare(d.Key, key) })
+		if found {
+			def := topicKeys[i]
+			def.Dynamic = true
+			return def, true
 		}
 	}
-	return byType
+	return Def{}, false
 }

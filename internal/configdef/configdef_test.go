@@ -21,17 +21,16 @@ var (
 
 func TestTheTableAgreesWithItself(t *testing.T) {
 	assert.True(t, slices.IsSortedFunc(topicKeys, func(a, b Def) int { return strings.Compare(a.Key, b.Key) }))
-	for _, byKey := range defs {
-		for _, def := range byKey {
-			assert.NotEmpty(t, def.Doc, def.Key)
-			if def.Default != nil {
-				usual, err := def.Parse(*def.Default)
-				require.NoError(t, err, def.Key)
-				assert.Equal(t, *def.Default, usual, def.Key)
-			}
+	for _, def := range slices.Concat(topicKeys, BrokerKeys()) {
+		assert.NotZero(t, def.Type, def.Key)
+		if def.Default != nil {
+			usual, err := def.Parse(*def.Default)
+			require.NoError(t, err, def.Key)
+			assert.Equal(t, *def.Default, usual, def.Key)
 		}
 	}
 	for _, def := range topicKeys {
+		assert.NotEmpty(t, def.Doc, def.Key)
 		for _, key := range def.inherits {
 			if key.fallback != nil {
 				assert.Equal(t, *def.Default, key.convert(*key.fallback), def.Key)

@@ -79,10 +79,13 @@ func (r Resolver) Topic(own map[string]string, replicas int) []Entry {
 // Broker returns, by key, the node's defaults for topics. Replicas is the replication factor that a
 // new topic would get.
 func (r Resolver) Broker(replicas int) []Entry {
-	brokerDefs := defs[image.ResourceBroker]
+	brokerDefs := brokerKeys()
 	entries := make([]Entry, 0, len(brokerDefs))
 	for _, key := range slices.Sorted(maps.Keys(brokerDefs)) {
 		def := brokerDefs[key]
+		if !def.TopicDefault() {
+			continue
+		}
 		// What is on offer under another key is listed after this key's own value, but never stands in for it.
 		synonyms := r.offers(def.inherits, replicas)
 		for len(synonyms) > 0 && synonyms[0].Key != key {
@@ -130,7 +133,7 @@ func (d Def) entry(synonyms []Synonym) Entry {
 func (r Resolver) offers(keys []brokerKey, replicas int) (synonyms []Synonym) {
 	for source := SourceBroker; source <= SourceDefault; source++ {
 		for _, key := range keys {
-			def := defs[image.ResourceBroker][key.key]
+			def := brokerKeys()[key.key]
 			if value, set := r.value(def, source, replicas); set {
 				synonyms = append(synonyms, def.synonym(value, source))
 			}

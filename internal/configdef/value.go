@@ -1,6 +1,7 @@
 package configdef
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"regexp"
@@ -32,17 +33,11 @@ func (d Def) Parse(value string) (string, error) {
 }
 
 func (d Def) allowed() string {
-	switch {
-	case d.rule != nil && d.Type == Int:
-		return d.rule.text + " (32 bits)"
-	case d.rule != nil:
-		return d.rule.text
-	case d.Type == Boolean:
-		return "true or false"
-	case d.Type == Int:
-		return "a whole number (32 bits)"
+	text := map[Type]string{Boolean: "true or false", Double: "a number", List: "a list with no empty member"}[d.Type]
+	if d.rule != nil {
+		text = d.rule.text
 	}
-	return "a whole number"
+	return cmp.Or(text, "a whole number") + map[Type]string{Int: " (32 bits)", Short: " (16 bits)"}[d.Type]
 }
 
 // spell returns the usual spelling of a value, if it is of this type.
@@ -51,15 +46,11 @@ func (t Type) spell(value string) (string, bool) {
 	case Boolean:
 		value = strings.ToLower(value)
 		return value, value == "true" || value == "false"
-	case Int, Long:
-		n, err := strconv.ParseInt(value, 10, 64)
-		return strconv.FormatInt(n, 10), err == nil && (t == Long || int64(int32(n)) == n)
+	case Short, Int, Long:
+		n, err := strconv.ParseInt(value, 10, map[Type]int{Short: 16, Int: 32, Long: 64}[t])
+		return strconv.FormatInt(n, 10), err == nil
 	case Double:
-		x, err := strconv.ParseFloat(value, 64)
-		if x == math.Trunc(x) {
-			return strconv.FormatFloat(x, 'f', 1, 64), err == nil
-		}
-		return strconv.FormatFloat(x, 'g', -1, 64), err == nil
+		return spellReal(value)
 	case List:
 		var members []string
 		seen := map[string]bool{}
@@ -74,6 +65,28 @@ func (t Type) spell(value string) (string, bool) {
 		return strings.Join(members, ","), true
 	}
 	return value, true
+}
+
+var decimal = regexp.MustCompile(`^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$`)
+
+// spellReal takes finite decimal numbers, and spells them as Java does.
+func spellReal(value string) (string, bool) {
+	x, err := strconv.ParseFloat(value, 64)
+	if err != nil || !decimal.MatchString(value) {
+		return "", false
+	}
+	withPoint := func(digits string) string {
+		if strings.Contains(digits, ".") {
+			return digits
+		}
+		return digits + ".0"
+	}
+	if size := math.Abs(x); x == 0 || (1e-3 <= size && size < 1e7) {
+		return withPoint(strconv.FormatFloat(x, 'f', -1, 64)), true
+	}
+	digits, exponent, _ := strings.Cut(strconv.FormatFloat(x, 'e', -1, 64), "e")
+	power, _ := strconv.Atoi(exponent)
+	return withPoint(digits) + "E" + strconv.Itoa(power), true
 }
 
 func split(list string) []string {
@@ -109,6 +122,25 @@ func oneOf(words ...string) *rule {
 	return &rule{"one of " + strings.Join(words, ", "), func(value string) bool { return slices.Contains(words, value) }}
 }
 
+func realBetween(least, most float64) *rule {
+	return &rule{fmt.Sprintf("a number from %g to %g", least, most), func(value string) bool {
+		x, err := strconv.ParseFloat(value, 64)
+		return err == nil && least <= x && x <= most
+	}}
+}
+
+func oneOfAnyCase(words ...string) *rule {
+	return &rule{oneOf(words...).text, func(value string) bool { return slices.Contains(words, strings.ToLower(value)) }}
+}
+
+// notEmpty narrows a rule, which may be nil.
+func notEmpty(r *rule) *rule {
+	if r == nil {
+		return &rule{"a value that is not empty", func(value string) bool { return value != "" }}
+	}
+	return &rule{r.text + ", with at least one", func(value string) bool { return value != "" && r.allows(value) }}
+}
+
 func listOf(words ...string) *rule {
 	return &rule{"a list of any of " + strings.Join(words, ", "), func(value string) bool {
 		return !slices.ContainsFunc(split(value), func(member string) bool { return !slices.Contains(words, member) })
@@ -117,11 +149,6 @@ func listOf(words ...string) *rule {
 
 var (
 	gzipLevel = whole("a whole number from 1 to 9, or -1", func(n int64) bool { return n == -1 || (1 <= n && n <= 9) })
-
-	fraction = &rule{"a number from 0 to 1", func(value string) bool {
-		x, err := strconv.ParseFloat(value, 64)
-		return err == nil && 0 <= x && x <= 1
-	}}
 
 	replicaList = &rule{"a list of PARTITION:BROKER pairs, or *",
 		regexp.MustCompile(`^(\*|\d+:\d+(,\d+:\d+)*)?$`).MatchString}

@@ -78,7 +78,7 @@ var topicKeys = []Def{
 	{Key: "message.timestamp.type", Type: String, Default: new("CreateTime"), rule: oneOf("CreateTime", "LogAppendTime"),
 		inherits: from("log.message.timestamp.type"),
 		Doc:      "Whether a record bears its producer's time or the broker's."},
-	{Key: "min.cleanable.dirty.ratio", Type: Double, Default: new("0.5"), rule: fraction,
+	{Key: "min.cleanable.dirty.ratio", Type: Double, Default: new("0.5"), rule: realBetween(0, 1),
 		inherits: from("log.cleaner.min.cleanable.ratio"),
 		Doc:      "The share of a log that must be new before it is compacted again."},
 	{Key: "min.compaction.lag.ms", Type: Long, Default: new("0"), rule: atLeast(0),
