@@ -40,7 +40,7 @@ func newRoot() *cobra.Command {
 	}
 	root.SetFlagErrorFunc(usageError)
 	root.AddGroup(&cobra.Group{ID: "run", Title: "Run nodes:"}, &cobra.Group{ID: "use", Title: "Work with a cluster:"})
-	for _, command := range []*cobra.Command{devCommand(), serverCommand(), controllerCommand(), brokerCommand()} {
+	for _, command := range []*cobra.Command{devCommand(), serverCommand(), controllerCommand(), brokerCommand(), configCommand()} {
 		command.GroupID = "run"
 		root.AddCommand(command)
 	}

@@ -27,6 +27,10 @@ type address struct {
 }
 
 func parseAddress(text string) (address, bool) {
+	// Like Kafka, take an IPv6 address without brackets, which is what a template makes of a pod's.
+	if last := strings.LastIndexByte(text, ':'); last > 0 && net.ParseIP(text[:last]) != nil {
+		text = net.JoinHostPort(text[:last], text[last+1:])
+	}
 	host, portText, err := net.SplitHostPort(text)
 	if err != nil || len(host) > maxNameBytes {
 		return address{}, false
@@ -47,6 +51,15 @@ func (a address) wildcard() bool {
 }
 
 func (a address) dialable() bool { return a.host != "" && !a.wildcard() }
+
+// clashes reports whether two listeners cannot both be bound. As in Kafka, a port can be shared only
+// by one IPv4 address and one IPv6 address.
+func (a address) clashes(b address) bool {
+	x, errX := netip.ParseAddr(a.host)
+	y, errY := netip.ParseAddr(b.host)
+	apart := errX == nil && errY == nil && x.Unmap().Is4() != y.Unmap().Is4() && !a.wildcard() && !b.wildcard()
+	return a.port == b.port && !apart
+}
 
 // canonicalHost returns this machine's name, with its domain if the hosts file gives one, as it does
 // in a Kubernetes pod. It asks no name server, so that reading a configuration never waits for one.

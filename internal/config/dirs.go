@@ -5,14 +5,20 @@ import (
 	"slices"
 )
 
-func (s *settings) readDirs(n *Node) error {
-	key := keyLogDirs
-	if len(s.list(key)) == 0 {
-		key = keyLogDir
+// givenDirs returns the data directories as they were written, and the key that has them.
+func (s *settings) givenDirs() (key string, dirs []string) {
+	for _, key := range []string{keyLogDirs, keyLogDir} {
+		if dirs := s.list(key); len(dirs) > 0 {
+			return key, dirs
+		}
 	}
-	given := s.list(key)
-	if len(given) == 0 {
-		given = []string{defaultLogDir}
+	return keyLogDir, []string{defaultLogDir}
+}
+
+func (s *settings) readDirs(n *Node) error {
+	key, given := s.givenDirs()
+	if key == keyLogDirs {
+		s.overrule(keyLogDir, keyLogDirs+" is set")
 	}
 	var dirs []string
 	for _, dir := range given {

@@ -36,3 +36,17 @@ func TestTheManualsExampleLoads(t *testing.T) {
 	require.NotNil(t, example)
 	assert.Empty(t, load(t, example[1]).Warnings)
 }
+
+func TestTheManualListsEachReasonForNoEffect(t *testing.T) {
+	for _, why := range reasons {
+		assert.Contains(t, manual(t), "\n| "+why.brief+" | ")
+	}
+}
+
+func TestTheManualsProvidersResolve(t *testing.T) {
+	examples := regexp.MustCompile("(?s)```properties\n(.*?)```").FindAllStringSubmatch(manual(t), -1)
+	require.Len(t, examples, 2)
+	node := load(t, examples[0][1]+examples[1][1], "POD_NAME=kafka-1", "POD_ZONE=west")
+	assert.Equal(t, []string{"west", "kafka-1.kafka"}, []string{node.Rack, node.Listeners[0].Host})
+	assert.Empty(t, node.Warnings)
+}

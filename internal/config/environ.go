@@ -39,7 +39,7 @@ func (s *settings) readEnviron(environ []string) {
 		case !strings.HasPrefix(name, "KAFKA_") || serviceVariable.MatchString(pair):
 			continue
 		case launcherVariable.MatchString(name):
-			s.launcher = append(s.launcher, name)
+			s.launcher[name] = value
 			continue
 		case strings.HasPrefix(name, "KAFKA_CFG_"):
 			v.key, v.rank = keyOf(name[len("KAFKA_CFG_"):]), 1

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"fmt"
 	"math"
 	"regexp"
 	"slices"
@@ -11,7 +10,7 @@ import (
 // podName matches the name of a pod in a StatefulSet.
 var podName = regexp.MustCompile(`^[a-z][a-z0-9.-]*-\d+$`)
 
-func (s *settings) readIdentity(n *Node) error {
+func (s *settings) readRoles(n *Node) error {
 	const wantRoles = "broker, controller, or both with a comma between"
 	roles := s.list(keyRoles)
 	if len(roles) == 0 {
@@ -28,7 +27,10 @@ func (s *settings) readIdentity(n *Node) error {
 			return s.invalid(keyRoles, role, wantRoles)
 		}
 	}
+	return nil
+}
 
+func (s *settings) readID(n *Node) error {
 	var ids []int32
 	for _, key := range []string{keyNodeID, keyBrokerID} {
 		if !s.has(key) || (key == keyBrokerID && s.text(key) == "-1") { // -1 is Kafka's way to leave it unset
@@ -47,8 +49,7 @@ func (s *settings) readIdentity(n *Node) error {
 	case len(ids) == 0:
 		return s.errorf(keyNodeID, "it must be set: want a whole number of at least 0 that no other node has")
 	case len(ids) == 2 && ids[0] != ids[1]:
-		return fmt.Errorf("%s is %d, but its synonym %s is %d: set only one", s.name(keyNodeID), ids[0],
-			s.name(keyBrokerID), ids[1])
+		return s.errorf(keyNodeID, "it is %d, but its synonym %s is %d: set only one", ids[0], s.name(keyBrokerID), ids[1])
 	}
 	n.ID = ids[0]
 	return nil
@@ -61,8 +62,13 @@ func (s *settings) readQuorum(n *Node) error {
 		return s.errorf(keyVoters, "it must be set, or else %s: want ID@HOST:PORT for each controller", keyBootstrap)
 	case len(voters) == 0:
 		key = keyBootstrap
-	case len(servers) > 0:
-		s.warnf("%s has no effect, because %s is set", keyBootstrap, keyVoters)
+	default:
+		s.overrule(keyBootstrap, keyVoters+" is set")
+		for _, member := range servers {
+			if _, want := parseVoter(member, false); want != "" {
+				s.note(s.invalid(keyBootstrap, member, want))
+			}
+		}
 	}
 
 	for _, member := range s.list(key) {
@@ -82,6 +88,7 @@ func (s *settings) readQuorum(n *Node) error {
 	}
 
 	switch _, listed := n.ownVoter(); {
+	case !s.sound(keyRoles, keyNodeID, keyBrokerID):
 	case key == keyVoters && n.Controller && !listed:
 		return s.errorf(key, "it does not list this controller: add %d@HOST:PORT, or correct %s", n.ID, s.name(keyNodeID))
 	case !n.Controller && listed:
@@ -101,6 +108,9 @@ func parseVoter(text string, withID bool) (voter Voter, want string) {
 			return Voter{}, want
 		}
 		voter.ID, text = int32(id), rest
+	}
+	if parts := listenerForm.FindStringSubmatch(text); parts != nil {
+		text = parts[2] // Kafka overlooks a listener's name here
 	}
 	addr, ok := parseAddress(text)
 	if !ok || addr.host == "" {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -32,6 +33,7 @@ const (
 	keyMetadataDir         = "metadata.log.dir"
 	keyHeartbeat           = "broker.heartbeat.interval.ms"
 	keySession             = "broker.session.timeout.ms"
+	keyProviders           = "config.providers"
 	keyLogLevel            = "balsa.log.level"
 
 	defaultListeners = "PLAINTEXT://:9092"
@@ -69,7 +71,7 @@ var keys = []key{
 	{keyInterBrokerProtocol, configdef.String, plaintext, nil},
 	{"socket.request.max.bytes", configdef.Int, "104857600",
 		number(1, math.MaxInt32, func(n *Node) *int32 { return &n.MaxRequestBytes })},
-	{"max.connections", configdef.Int, "65536", number(1, math.MaxInt32, func(n *Node) *int { return &n.MaxConnections })},
+	{"max.connections", configdef.Int, "65536", number(0, math.MaxInt32, func(n *Node) *int { return &n.MaxConnections })},
 	{"connections.max.idle.ms", configdef.Long, "600000", readIdleTimeout},
 
 	{keyLogDirs, configdef.List, "", nil},
@@ -105,8 +107,14 @@ var keys = []key{
 	{"unclean.leader.election.enable", configdef.Boolean, "false", flag(func(n *Node) *bool { return &n.UncleanElection })},
 	{"delete.topic.enable", configdef.Boolean, "true", flag(func(n *Node) *bool { return &n.DeleteTopics })},
 
+	{keyProviders, configdef.List, "", nil},
+
 	{"balsa.http.listener", configdef.String, "", readHTTPListener},
 	{keyLogLevel, configdef.String, "info", readLogLevel},
+}
+
+func honoured(name string) bool {
+	return slices.ContainsFunc(keys, func(k key) bool { return k.name == name })
 }
 
 // Honoured describes the keys that balsa acts on. None of them holds a secret.
@@ -176,7 +184,7 @@ func parseWhole(value string, least, most int64) (n int64, want string) {
 }
 
 func readIdleTimeout(n *Node, value string) string {
-	if value == "-1" {
+	if _, want := parseWhole(value, math.MinInt64, -1); want == "" {
 		return ""
 	}
 	if want := millis(1, func(n *Node) *time.Duration { return &n.IdleTimeout })(n, value); want != "" {
@@ -186,10 +194,11 @@ func readIdleTimeout(n *Node, value string) string {
 }
 
 func readHTTPListener(n *Node, value string) string {
-	if _, ok := parseAddress(value); !ok && value != "" {
+	if addr, ok := parseAddress(value); ok {
+		n.HTTPListener = addr.String()
+	} else if value != "" {
 		return "HOST:PORT or :PORT, " + wantPort
 	}
-	n.HTTPListener = value
 	return ""
 }
 

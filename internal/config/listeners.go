@@ -31,12 +31,16 @@ func (list endpoints) find(name string) (endpoint, bool) {
 // order of controller.listener.names.
 func (s *settings) readListeners(n *Node) error {
 	advertised, err := s.endpoints(keyAdvertised)
-	if err != nil {
-		return err
-	}
+	s.note(err)
 	bound, err := s.boundEndpoints(advertised)
-	if err != nil {
-		return err
+	s.note(err)
+	protocols, err := s.protocolMap()
+	s.note(err)
+	if protocol := s.text(keyInterBrokerProtocol); protocol != "" && !slices.Contains(securityProtocols, strings.ToUpper(protocol)) {
+		s.note(s.invalid(keyInterBrokerProtocol, protocol, "one of "+strings.Join(securityProtocols, ", ")))
+	}
+	if !s.sound(keyRoles, keyAdvertised, keyListeners, keyProtocolMap, keyControllerListeners) {
+		return nil
 	}
 	var controllerNames []string
 	for _, name := range s.list(keyControllerListeners) {
@@ -47,9 +51,7 @@ func (s *settings) readListeners(n *Node) error {
 	if err := s.checkListenerRoles(n, bound, advertised, controllerNames); err != nil {
 		return err
 	}
-	if err := s.checkProtocols(n, bound, controllerNames); err != nil {
-		return err
-	}
+	s.note(s.checkProtocols(n, protocols, bound, controllerNames))
 
 	// A broker's listener has index -1.
 	slices.SortStableFunc(bound, func(a, b endpoint) int {
@@ -67,6 +69,9 @@ func (s *settings) readListeners(n *Node) error {
 	}
 	if n.Broker {
 		return s.readInterBrokerListener(n, advertised)
+	}
+	for _, key := range []string{keyInterBrokerListener, keyInterBrokerProtocol} {
+		s.overrule(key, "this node is no broker")
 	}
 	return nil
 }
@@ -112,7 +117,7 @@ func (s *settings) boundEndpoints(advertised endpoints) (endpoints, error) {
 	}
 	for i, e := range bound {
 		for _, other := range bound[:i] {
-			if e.port == other.port {
+			if e.clashes(other.address) {
 				return nil, s.errorf(key, "%s and %s are both on port %d: want a port of its own for each",
 					other.name, e.name, e.port)
 			}
@@ -187,6 +192,8 @@ func (s *settings) readInterBrokerListener(n *Node, advertised endpoints) error 
 		return fmt.Errorf("%s and %s are both set: keep one", s.name(keyInterBrokerListener), s.name(keyInterBrokerProtocol))
 	case s.text(keyInterBrokerProtocol) != "":
 		key = keyInterBrokerProtocol
+	case s.text(keyInterBrokerListener) != "":
+		s.overrule(keyInterBrokerProtocol, keyInterBrokerListener+" is set")
 	}
 	name := strings.ToUpper(cmp.Or(s.text(key), plaintext))
 

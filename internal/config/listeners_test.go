@@ -8,64 +8,135 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/balsa/balsa/image"
 )
 
 const protocolMap = "\nlistener.security.protocol.map="
 
-func TestListenerForms(t *testing.T) {
+// wantListeners compares a file's listeners with a list of NAME BIND>ADVERTISED. A star marks the
+// inter-broker listener, a hash a controller's, and HOST this machine's name.
+func wantListeners(t *testing.T, want, file string) *Node {
+	t.Helper()
 	host, err := canonicalHost()
 	require.NoError(t, err)
+	node := load(t, file)
+	var shown []string
+	for _, l := range node.Listeners {
+		mark := map[bool]string{true: "#"}[l.Controller] + map[bool]string{true: "*"}[l.Name == node.InterBrokerListener]
+		shown = append(shown, fmt.Sprintf("%s%s %s>%s:%d", mark, l.Name, l.Bind, l.Host, l.Port))
+	}
+	assert.Equal(t, strings.ReplaceAll(want, ">HOST:", ">"+host+":"), strings.Join(shown, " "))
+	assert.Equal(t, node.Broker, node.InterBrokerListener != "")
+	return node
+}
+
+func TestFormListenerWithNoHost(t *testing.T) {
+	wantListeners(t, "*PLAINTEXT :9092>HOST:9092", brokerOnly+"listeners=PLAINTEXT://:9092")
+}
+
+func TestFormEmptyAdvertisedHost(t *testing.T) {
+	node := wantListeners(t, "*PLAINTEXT b4:9092>HOST:19092", brokerOnly+"advertised.listeners=PLAINTEXT://:19092")
 	short, err := os.Hostname()
 	require.NoError(t, err)
-	assert.True(t, strings.HasPrefix(host, short))
+	assert.True(t, strings.HasPrefix(node.Listeners[0].Host, short))
+}
 
-	// Each listener is NAME BIND>ADVERTISED. A star marks the inter-broker one, and a hash a controller's.
-	for name, test := range map[string]struct{ file, want string }{
-		"host names to bind, and nothing advertised": {combined,
-			"*PLAINTEXT b1:9092>b1:9092 #CONTROLLER c1:9093>c1:9093"},
-		"no host": {brokerOnly + "listeners=PLAINTEXT://:9092",
-			"*PLAINTEXT :9092>" + host + ":9092"},
-		"no advertised host": {brokerOnly + "advertised.listeners=PLAINTEXT://:19092",
-			"*PLAINTEXT b4:9092>" + host + ":19092"},
-		"IPv6": {brokerOnly + "listeners=PLAINTEXT://[::1]:9092",
-			"*PLAINTEXT [::1]:9092>::1:9092"},
-		"a controller on 0.0.0.0 is known by the voter list": {controllerOnly + "listeners=CONTROLLER://0.0.0.0:9094",
-			"#CONTROLLER 0.0.0.0:9094>c1:9093"},
-		"a controller without a voter list": {
-			controllerOnly + "controller.quorum.voters=\ncontroller.quorum.bootstrap.servers=c:1",
-			"#CONTROLLER :9093>" + host + ":9093"},
-		"the controller listener advertised": {combined + "advertised.listeners=PLAINTEXT://localhost:29092,CONTROLLER://x:1",
-			"*PLAINTEXT b1:9092>localhost:29092 #CONTROLLER c1:9093>x:1"},
-		"advertised listeners only": {brokerOnly + "listeners=\nadvertised.listeners=PLAINTEXT://b:19092",
-			"*PLAINTEXT :19092>b:19092"},
-		"names that are no URL schemes, in any case": {
-			brokerOnly + "listeners=plaintext_host://h:1,TC-0://h:2\ninter.broker.listener.name=tc-0" +
-				protocolMap + "PLAINTEXT_HOST:PLAINTEXT, tc-0:plaintext,CONTROLLER:PLAINTEXT",
-			"PLAINTEXT_HOST h:1>h:1 *TC-0 h:2>h:2"},
-		"a name that misleads": {
-			brokerOnly + "listeners=SSL://h:1\ninter.broker.listener.name=SSL" + protocolMap + "SSL:PLAINTEXT,CONTROLLER:PLAINTEXT",
-			"*SSL h:1>h:1"},
-		"map entries for listeners that do not exist": {
-			controllerOnly + protocolMap + "CONTROLLER:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL", "#CONTROLLER :9093>c1:9093"},
-		"an inter-broker listener on a controller": {controllerOnly + "inter.broker.listener.name=NONE",
-			"#CONTROLLER :9093>c1:9093"},
-		"the inter-broker protocol": {brokerOnly + "security.inter.broker.protocol=PLAINTEXT",
-			"*PLAINTEXT b4:9092>b4:9092"},
-		"controller listeners in the order of their names": {
-			combined + "listeners=B://h:1,A://h:2,PLAINTEXT://h:3\ncontroller.listener.names=a,b",
-			"*PLAINTEXT h:3>h:3 #A h:2>c1:9093 #B h:1>h:1"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			node := load(t, test.file)
-			var shown []string
-			for _, l := range node.Listeners {
-				mark := map[bool]string{true: "#"}[l.Controller] + map[bool]string{true: "*"}[l.Name == node.InterBrokerListener]
-				shown = append(shown, fmt.Sprintf("%s%s %s>%s:%d", mark, l.Name, l.Bind, l.Host, l.Port))
-			}
-			assert.Equal(t, test.want, strings.Join(shown, " "))
-			assert.Equal(t, node.Broker, node.InterBrokerListener != "")
-		})
+func TestFormControllerOnAllInterfacesNotAdvertised(t *testing.T) {
+	const wildcard = "listeners=CONTROLLER://0.0.0.0:9094"
+	wantListeners(t, "#CONTROLLER 0.0.0.0:9094>c1:9093", controllerOnly+wildcard)
+	wantListeners(t, "#CONTROLLER 0.0.0.0:9094>HOST:9094", controllerOnly+noVoters+servers+wildcard)
+	wantListeners(t, "*PLAINTEXT 0.0.0.0:1>b:1 #CONTROLLER 0.0.0.0:9094>c1:9093",
+		combined+wildcard+",PLAINTEXT://0.0.0.0:1\nadvertised.listeners=PLAINTEXT://b:1")
+	refusals(t, map[string]string{
+		brokerOnly + "listeners=PLAINTEXT://0.0.0.0:9092":         `^listeners .*cannot be told to dial 0.0.0.0`,
+		brokerOnly + "advertised.listeners=PLAINTEXT://[::]:9092": `^advertised.listeners .*cannot be told to dial ::`,
+	})
+}
+
+func TestFormControllerListenerAdvertisedOrNot(t *testing.T) {
+	const advertised = combined + "advertised.listeners=PLAINTEXT://b:1"
+	for file, controller := range map[string]string{advertised: "c1:9093", advertised + ",CONTROLLER://x:2": "x:2"} {
+		node := wantListeners(t, "*PLAINTEXT b1:9092>b:1 #CONTROLLER c1:9093>"+controller, file)
+		assert.Equal(t, []image.Endpoint{{Listener: "PLAINTEXT", Host: "b", Port: 1, SecurityProtocol: plaintext}},
+			node.Endpoints(false), "clients' metadata is made of these")
 	}
+}
+
+// The name is resolved when it is bound, so one that does not exist loads too.
+func TestFormHostNameToBind(t *testing.T) {
+	wantListeners(t, "*PLAINTEXT b1:9092>b1:9092 #CONTROLLER c1:9093>c1:9093", combined)
+}
+
+func TestFormAdvertisedAddressDiffersFromTheBoundOne(t *testing.T) {
+	node := wantListeners(t, "*INSIDE :19092>b4:19092 OUTSIDE :9092>localhost:29092", brokerOnly+`listeners=INSIDE://:19092,OUTSIDE://:9092
+advertised.listeners=INSIDE://b4:19092,OUTSIDE://localhost:29092
+inter.broker.listener.name=INSIDE`+protocolMap+"INSIDE:PLAINTEXT,OUTSIDE:PLAINTEXT,CONTROLLER:PLAINTEXT")
+	assert.Equal(t, []image.Endpoint{
+		{Listener: "INSIDE", Host: "b4", Port: 19092, SecurityProtocol: plaintext},
+		{Listener: "OUTSIDE", Host: "localhost", Port: 29092, SecurityProtocol: plaintext},
+	}, node.Endpoints(false))
+}
+
+func TestFormAdvertisedListenersOnly(t *testing.T) {
+	wantListeners(t, "*PLAINTEXT :19092>b:19092", anonymous+"node.id=4\nadvertised.listeners=PLAINTEXT://b:19092")
+}
+
+func TestFormListenerNamesThatAreNoURLSchemes(t *testing.T) {
+	wantListeners(t, "PLAINTEXT_HOST h:1>h:1 *TC-0 h:2>h:2", brokerOnly+"listeners=plaintext_host://h:1,TC-0://h:2\n"+
+		"inter.broker.listener.name=tc-0"+protocolMap+"PLAINTEXT_HOST:PLAINTEXT, tc-0:plaintext,CONTROLLER:PLAINTEXT")
+}
+
+func TestFormListenerNameThatMisleads(t *testing.T) {
+	wantListeners(t, "*SSL h:1>h:1",
+		brokerOnly+"listeners=SSL://h:1\ninter.broker.listener.name=SSL"+protocolMap+"SSL:PLAINTEXT,CONTROLLER:PLAINTEXT")
+	assert.Contains(t, refusal(t, combined+protocolMap+"PLAINTEXT:SASL_PLAINTEXT,CONTROLLER:PLAINTEXT"),
+		"listener PLAINTEXT uses SASL_PLAINTEXT")
+}
+
+func TestFormNoProtocolMapOnAController(t *testing.T) {
+	assert.Equal(t, plaintext, load(t, controllerOnly).Listeners[0].SecurityProtocol)
+	assert.Contains(t, refusal(t, combined+"listeners=SSL://:1,CONTROLLER://:2\nsecurity.inter.broker.protocol=SSL"), "uses SSL")
+}
+
+func TestFormMapEntriesForListenersThatDoNotExist(t *testing.T) {
+	node := wantListeners(t, "#CONTROLLER :9093>c1:9093", controllerOnly+protocolMap+"CONTROLLER:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL")
+	assert.Empty(t, node.Warnings)
+}
+
+func TestFormInterBrokerListenerOnAPureController(t *testing.T) {
+	node := wantListeners(t, "#CONTROLLER :9093>c1:9093", controllerOnly+"inter.broker.listener.name=NONE")
+	assert.Equal(t, []string{"inter.broker.listener.name has no effect, because this node is no broker"}, node.Warnings)
+}
+
+func TestFormInterBrokerProtocolOrNeitherKey(t *testing.T) {
+	const two = brokerOnly + "listeners=SSL://h:1,PLAINTEXT://h:2" + protocolMap + "SSL:PLAINTEXT,PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT\n"
+	wantListeners(t, "SSL h:1>h:1 *PLAINTEXT h:2>h:2", two)
+	wantListeners(t, "*SSL h:1>h:1 PLAINTEXT h:2>h:2", two+"security.inter.broker.protocol=SSL")
+	refusals(t, map[string]string{
+		combined + "security.inter.broker.protocol=SSL":       `would talk over "SSL"`,
+		controllerOnly + "security.inter.broker.protocol=TLS": `one of PLAINTEXT, SSL`,
+	})
+}
+
+func TestFormTwoListenersOnOnePort(t *testing.T) {
+	for _, hosts := range [][2]string{{"", "c"}, {"127.0.0.1", "127.0.0.2"}, {"0.0.0.0", "[::1]"}} {
+		assert.Contains(t, refusal(t, combined+"listeners=PLAINTEXT://"+hosts[0]+":1,CONTROLLER://"+hosts[1]+":1"),
+			"PLAINTEXT and CONTROLLER are both on port 1")
+	}
+	wantListeners(t, "*PLAINTEXT 127.0.0.1:1>127.0.0.1:1 #CONTROLLER [::1]:1>c1:9093",
+		combined+"listeners=PLAINTEXT://127.0.0.1:1,CONTROLLER://[::1]:1")
+}
+
+func TestIPv6WithOrWithoutBrackets(t *testing.T) {
+	for _, host := range []string{"[::1]", "::1"} {
+		wantListeners(t, "*PLAINTEXT [::1]:9092>::1:9092", brokerOnly+"listeners=PLAINTEXT://"+host+":9092")
+	}
+}
+
+func TestControllerListenersAreInTheOrderOfTheirNames(t *testing.T) {
+	wantListeners(t, "*PLAINTEXT h:3>h:3 #A h:2>c1:9093 #B h:1>h:1",
+		combined+"listeners=B://h:1,A://h:2,PLAINTEXT://h:3\ncontroller.listener.names=a,b")
 }
 
 func TestListenersThatCannotBeRight(t *testing.T) {
@@ -76,31 +147,26 @@ func TestListenersThatCannotBeRight(t *testing.T) {
 		brokerOnly + "listeners=PLAINTEXT://:65536":            `1 to 65535`,
 		brokerOnly + "listeners=PLAINTEXT://$HOST:9092":        `NAME://HOST:PORT`,
 		brokerOnly + "listeners=PLAINTEXT://:1,plaintext://:2": `two listeners named PLAINTEXT`,
-		combined + "listeners=PLAINTEXT://:1,CONTROLLER://c:1": `PLAINTEXT and CONTROLLER are both on port 1`,
-		brokerOnly + "listeners=PLAINTEXT://0.0.0.0:9092":      `^listeners .*cannot be told to dial 0.0.0.0`,
-		brokerOnly + advertised + "PLAINTEXT://[::]:9092":      `^advertised.listeners .*cannot be told to dial ::`,
 		brokerOnly + advertised + "OTHER://h:1":                `OTHER is not among listeners`,
 		combined + advertised + "CONTROLLER://h:1":             `lacks PLAINTEXT`,
 
-		combined + "controller.listener.names=":                                    `a controller must set it`,
-		combined + "listeners=PLAINTEXT://:1":                                      `CONTROLLER is not among listeners`,
-		combined + "listeners=CONTROLLER://:1":                                     `a broker needs a listener`,
-		combined + "process.roles=controller":                                      `PLAINTEXT is not in .*only a controller`,
-		combined + "process.roles=broker\nnode.id=4":                               `CONTROLLER is in .*only a broker`,
-		combined + "inter.broker.listener.name=CONTROLLER":                         `one of PLAINTEXT`,
-		combined + "security.inter.broker.protocol=SSL":                            `would talk over "SSL"`,
-		combined + keyInterBrokerListener + "=A\n" + keyInterBrokerProtocol + "=A": `both set`,
+		combined + "controller.listener.names=":                                      `a controller must set it`,
+		combined + "listeners=PLAINTEXT://:1":                                        `CONTROLLER is not among listeners`,
+		combined + "listeners=CONTROLLER://:1":                                       `a broker needs a listener`,
+		combined + "process.roles=controller":                                        `PLAINTEXT is not in .*only a controller`,
+		combined + "process.roles=broker\nnode.id=4":                                 `CONTROLLER is in .*only a broker`,
+		combined + "inter.broker.listener.name=CONTROLLER":                           `one of PLAINTEXT`,
+		combined + keyInterBrokerListener + "=A\n" + keyInterBrokerProtocol + "=SSL": `both set`,
 	})
 }
 
 func TestOnlyPlaintextIsServed(t *testing.T) {
 	refusals(t, map[string]string{
-		brokerOnly + "listeners=PLAINTEXT://:1,SSL://:2":                         `^listeners .*listener SSL uses SSL`,
-		brokerOnly + "listeners=INTERNAL://:1":                                   `gives listener INTERNAL no protocol`,
-		combined + protocolMap + "PLAINTEXT:SASL_PLAINTEXT,CONTROLLER:PLAINTEXT": `listener PLAINTEXT uses SASL_PLAINTEXT`,
-		brokerOnly + protocolMap + "PLAINTEXT:PLAINTEXT,CONTROLLER:SSL":          `listener CONTROLLER uses SSL`,
-		combined + protocolMap + "PLAINTEXT:PLAINTEXT":                           `gives listener CONTROLLER no protocol`,
-		combined + protocolMap + "PLAINTEXT:TLS":                                 `NAME:PROTOCOL`,
-		combined + protocolMap + "PLAINTEXT:SSL,PLAINTEXT:PLAINTEXT":             `both SSL and PLAINTEXT`,
+		brokerOnly + "listeners=PLAINTEXT://:1,SSL://:2":                `^listeners .*listener SSL uses SSL`,
+		brokerOnly + "listeners=INTERNAL://:1":                          `gives listener INTERNAL no protocol`,
+		brokerOnly + protocolMap + "PLAINTEXT:PLAINTEXT,CONTROLLER:SSL": `listener CONTROLLER uses SSL`,
+		combined + protocolMap + "PLAINTEXT:PLAINTEXT":                  `gives listener CONTROLLER no protocol`,
+		combined + protocolMap + "PLAINTEXT:TLS":                        `NAME:PROTOCOL`,
+		combined + protocolMap + "PLAINTEXT:SSL,PLAINTEXT:PLAINTEXT":    `both SSL and PLAINTEXT`,
 	})
 }

@@ -1,9 +1,9 @@
 package config
 
 import (
-	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 )
@@ -21,13 +21,18 @@ type Sources struct {
 	Overrides []string
 }
 
-// Load merges the sources and checks the result. It binds and dials nothing, and touches no
-// directory.
+// Load merges the sources and checks the result. It binds and dials nothing, and reads only the
+// properties file and what config providers are asked for. Its error has a line for each fault.
 func Load(sources Sources) (*Node, error) {
+	_, n, err := read(sources)
+	return n, err
+}
+
+func read(sources Sources) (*settings, *Node, error) {
 	s := newSettings()
 	if sources.File != "" {
 		if err := s.readFile(sources.File); err != nil {
-			return nil, err
+			return nil, nil, fault{err: err}
 		}
 	}
 	s.readEnviron(sources.Environ)
@@ -37,28 +42,30 @@ func Load(sources Sources) (*Node, error) {
 		}
 	}
 	for i, override := range sources.Overrides {
-		key, value, ok := strings.Cut(override, "=")
-		if !ok || strings.TrimSpace(key) == "" {
+		if key, value, ok := strings.Cut(override, "="); ok && strings.TrimSpace(key) != "" {
+			s.set(key, value, "--override")
+		} else {
 			// It is not quoted, since it may be a stray password.
-			return nil, fmt.Errorf("--override number %d is not of the form key=value", i+1)
+			s.note(fmt.Errorf("--override number %d is not of the form key=value", i+1))
 		}
-		s.set(key, value, "--override")
 	}
 	if sources.File != "" && s.standalone() {
 		// More likely a file that was cut short than a wish for a new cluster.
-		return nil, fmt.Errorf("%s holds none of Kafka's settings: give it at least process.roles and node.id, "+
-			"or name no file to run a single node", sources.File)
+		s.note(fmt.Errorf("%s holds none of Kafka's settings: give it at least process.roles and node.id, "+
+			"or name no file to run a single node", sources.File))
 	}
-	return s.node()
+	n, err := s.node(sources.Environ)
+	return s, n, err
 }
 
-// FromSettings is [Load] for settings that a program has made.
+// FromSettings is [Load] for settings that a program has made. Only a config provider sees the
+// process's environment.
 func FromSettings(given map[string]string) (*Node, error) {
 	s := newSettings()
 	for _, key := range slices.Sorted(maps.Keys(given)) {
 		s.set(key, given[key], "")
 	}
-	return s.node()
+	return s.node(os.Environ())
 }
 
 // standaloneSettings stand in for a configuration that says nothing.
@@ -81,33 +88,40 @@ func (s *settings) standalone() bool {
 	return true
 }
 
-func (s *settings) node() (*Node, error) {
+func (s *settings) node(environ []string) (*Node, error) {
 	if s.standalone() {
 		for key, value := range standaloneSettings {
 			s.set(key, value, "the settings of a single node")
 		}
 	}
+	s.resolveReferences(environ)
 	n := &Node{Settings: make(map[string]string, len(s.given))}
 	for key, setting := range s.given {
 		n.Settings[key] = setting.value
 	}
-	// Each step relies on those before it.
-	steps := []func(*Node) error{
-		s.refuseUnsupported, s.readPlainKeys, s.readIdentity, s.readQuorum, s.readListeners, s.readDirs, s.checkTimeouts,
+
+	// A step leaves out only the checks that rest on a key with a fault.
+	s.refuseUnsupported()
+	s.readPlainKeys(n)
+	s.note(s.readRoles(n))
+	s.note(s.readID(n))
+	s.note(s.readQuorum(n))
+	s.note(s.readListeners(n))
+	s.note(s.readDirs(n))
+	s.note(s.checkTimeouts(n))
+	s.checkValues()
+	s.checkOrders()
+	if len(s.faults) > 0 {
+		s.blameMisspellings()
+		return nil, s.refusal()
 	}
-	for _, step := range steps {
-		if err := step(n); err != nil {
-			return nil, err
-		}
-	}
-	ignored, unknown := s.unhonoured()
-	n.Warnings, n.UnknownKeys = slices.Concat(s.warnings, ignored), unknown
+	n.UnknownKeys = s.warnOfUnhonoured()
+	n.Warnings = s.warnings
 	return n, nil
 }
 
-// readPlainKeys fills in the fields that depend on one key each, and reports all their faults at once.
-func (s *settings) readPlainKeys(n *Node) error {
-	var faults []error
+// readPlainKeys fills in the fields that depend on one key each.
+func (s *settings) readPlainKeys(n *Node) {
 	for _, k := range keys {
 		if k.read == nil || (!s.has(k.name) && k.fallback == "") {
 			continue
@@ -117,17 +131,16 @@ func (s *settings) readPlainKeys(n *Node) error {
 			value = s.given[k.name].value
 		}
 		if want := k.read(n, value); want != "" {
-			faults = append(faults, s.invalid(k.name, value, want))
+			s.note(s.invalid(k.name, value, want))
 		}
 	}
-	return errors.Join(append(faults, s.checkTopicDefaults())...)
 }
 
 func (s *settings) checkTimeouts(n *Node) error {
 	// The interval is the broker's and the timeout the controller's. A node that has one role need not
 	// know the other's value, so a default says nothing there.
 	known := (n.Broker || s.has(keyHeartbeat)) && (n.Controller || s.has(keySession))
-	if known && n.HeartbeatInterval >= n.SessionTimeout {
+	if known && s.sound(keyHeartbeat, keySession) && n.HeartbeatInterval >= n.SessionTimeout {
 		return fmt.Errorf("%s is %d, but must be less than %s, which is %d, or brokers would be fenced between heartbeats",
 			s.name(keyHeartbeat), n.HeartbeatInterval.Milliseconds(), s.name(keySession), n.SessionTimeout.Milliseconds())
 	}

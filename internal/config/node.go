@@ -63,7 +63,8 @@ type Node struct {
 
 	LogLevel slog.Level // balsa.log.level; info
 
-	// Settings holds every setting that was given, after merging, whether or not it is honoured.
+	// Settings holds every setting that was given, whether or not it is honoured, after merging and
+	// with what config providers supplied. It may hold secrets.
 	Settings map[string]string
 	// Warnings are lines to log once at the start, such as the keys that have no effect.
 	Warnings []string

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"os"
 	"strconv"
 	"strings"
@@ -21,30 +22,56 @@ import (
 
 const (
 	maxFileBytes = 4 << 20
+	maxFileKeys  = 2000
 	// blanks are Java's, and the no-break space that comes with text copied from a web page.
 	blanks = " \t\f\u00a0"
 )
 
+// readFile fails only if the file cannot be read at all. The faults of its lines are noted.
 func (s *settings) readFile(path string) error {
 	text, err := readText(path)
 	if err != nil {
 		return fmt.Errorf("reading the properties file: %w", err)
 	}
-	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n")
-	for next := 0; next < len(lines); {
-		origin := fmt.Sprintf("%s, line %d", path, next+1)
-		entry, used := joinContinued(lines[next:])
-		next += used
-		if entry == "" {
-			continue
+	for p := range properties(text) {
+		origin := fmt.Sprintf("%s, line %d", path, p.line)
+		switch {
+		case p.err == nil:
+			s.set(p.key, p.value, origin)
+		case plainKey.MatchString(p.key):
+			s.note(fault{p.key, fmt.Errorf("%s: %s: %w", origin, p.key, p.err)})
+		default:
+			s.note(fmt.Errorf("%s: %w", origin, p.err))
 		}
-		key, value, err := splitEntry(entry)
-		if err != nil {
-			return fmt.Errorf("%s: %w", origin, err)
+		if len(s.given) > maxFileKeys {
+			return fmt.Errorf("%s has more than %d keys: is it a properties file?", path, maxFileKeys)
 		}
-		s.set(key, value, origin)
 	}
 	return nil
+}
+
+// property is one entry of a file. If it is malformed, err says how, without quoting it.
+type property struct {
+	key, value string
+	line       int
+	err        error
+}
+
+func properties(text string) iter.Seq[property] {
+	return func(yield func(property) bool) {
+		lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n")
+		for next := 0; next < len(lines); {
+			p := property{line: next + 1}
+			entry, used := joinContinued(lines[next:])
+			next += used
+			if entry == "" {
+				continue
+			}
+			if p.key, p.value, p.err = splitEntry(entry); !yield(p) {
+				return
+			}
+		}
+	}
 }
 
 // readText reads a file that is in UTF-8, UTF-16 or, failing those, Latin-1.
@@ -122,10 +149,8 @@ func splitEntry(entry string) (key, value string, err error) {
 	if key, err = unescape(entry[:end]); err != nil {
 		return "", "", err
 	}
-	if value, err = unescape(rest); err != nil {
-		return "", "", fmt.Errorf("%s: %w", key, err)
-	}
-	return key, value, nil
+	value, err = unescape(rest)
+	return key, value, err
 }
 
 func unescape(text string) (string, error) {

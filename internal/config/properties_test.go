@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -39,7 +40,6 @@ func TestPropertiesSyntax(t *testing.T) {
 		"broker.rack a b":                     "a b",
 		"broker.rack\u00a0=\u00a0a":           "a",
 		"broker.rack==a:b#c":                  "=a:b#c",
-		"broker.rack=a\nbroker.rack=b":        "b",
 		"broker.rack=a\n!broker.rack=b":       "a",
 		"# comment \\\nbroker.rack=a":         "a",
 		"broker.\\\n  rack=a,\\\n  #b":        "a,#b",
@@ -66,6 +66,11 @@ func TestFilesThatCannotBeRead(t *testing.T) {
 		"# nothing\n":                                 `holds none of Kafka's settings`,
 		combined + strings.Repeat("\n", maxFileBytes): `larger than 4 MiB`,
 	})
+	var many strings.Builder
+	for i := range maxFileKeys {
+		fmt.Fprintf(&many, "key.%d=1\n", i)
+	}
+	assert.Contains(t, refusal(t, combined+many.String()), "more than 2000 keys")
 	_, err := Load(Sources{File: filepath.Join(t.TempDir(), "absent.properties")})
 	require.ErrorContains(t, err, "absent.properties")
 }

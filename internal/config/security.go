@@ -11,11 +11,7 @@ var securityProtocols = []string{plaintext, "SSL", "SASL_PLAINTEXT", "SASL_SSL"}
 
 // checkProtocols refuses any listener in use that is not plaintext: those that the node binds, and
 // the one on which it dials controllers. Serving it unprotected would be worse than not starting.
-func (s *settings) checkProtocols(n *Node, bound endpoints, controllerNames []string) error {
-	protocols, err := s.protocolMap()
-	if err != nil {
-		return err
-	}
+func (s *settings) checkProtocols(n *Node, protocols map[string]string, bound endpoints, controllerNames []string) error {
 	var inUse []string
 	for _, e := range bound {
 		inUse = append(inUse, e.name)

@@ -2,28 +2,44 @@ package config
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 )
 
 // settings are the values that were given, on their way to becoming a [Node].
 type settings struct {
 	given map[string]setting
-	// launcher lists the variables that are meant for Kafka's start script.
-	launcher []string
-	warnings []string
+	// launcher holds the variables that are meant for Kafka's start script.
+	launcher map[string]string
+	// providers holds what config.providers names.
+	providers map[string]provider
+	// overruled says, for a key that balsa honours, why it has no effect on this node.
+	overruled map[string]string
+	warnings  []string
+	faults    []fault
 }
 
 type setting struct {
 	value string
 	// origin says where it was set, such as "server.properties, line 3". It may be "".
 	origin string
+	// written is the value as it was given, if a provider has supplied some of it since.
+	written string
+	// unresolved says why a reference to a provider is still in the value.
+	unresolved string
 }
 
-func newSettings() *settings { return &settings{given: map[string]setting{}} }
+func newSettings() *settings {
+	return &settings{
+		given: map[string]setting{}, launcher: map[string]string{}, providers: map[string]provider{},
+		overruled: map[string]string{},
+	}
+}
 
 // set replaces whatever the key had. As in Kafka, blanks around a value never count.
 func (s *settings) set(key, value, origin string) {
-	s.given[strings.TrimSpace(key)] = setting{strings.TrimSpace(value), origin}
+	s.given[strings.TrimSpace(key)] = setting{value: strings.TrimSpace(value), origin: origin}
 }
 
 func (s *settings) has(key string) bool {
@@ -34,37 +50,40 @@ func (s *settings) has(key string) bool {
 // text returns a key's value, or "" if it has none.
 func (s *settings) text(key string) string { return s.given[key].value }
 
-// list splits a key's value at commas, and drops what is empty.
+// list splits a key's value at commas. It drops what is empty and, like Kafka, what is repeated.
 func (s *settings) list(key string) (members []string) {
+	seen := map[string]bool{"": true}
 	for member := range strings.SplitSeq(s.text(key), ",") {
-		if member = strings.TrimSpace(member); member != "" {
+		if member = strings.TrimSpace(member); !seen[member] {
+			seen[member] = true
 			members = append(members, member)
 		}
 	}
 	return members
 }
 
+func (s *settings) sortedKeys() []string { return slices.Sorted(maps.Keys(s.given)) }
+
+// confidential reports whether a key's value came from a provider and may be a secret. No key that
+// balsa honours holds one.
+func (s *settings) confidential(key string) bool { return s.given[key].written != "" && !honoured(key) }
+
 // name is how a message names a key: with the place where it was set.
 func (s *settings) name(key string) string {
 	if origin := s.given[key].origin; origin != "" {
-		return key + " (" + origin + ")"
+		return fmt.Sprintf("%.200s (%s)", key, origin)
 	}
 	return key
 }
 
-// errorf describes a fault in a key.
-func (s *settings) errorf(key, format string, args ...any) error {
-	return fmt.Errorf("%s: %w", s.name(key), fmt.Errorf(format, args...))
-}
-
-// invalid describes a value, or one member of a list, that a key does not take.
-func (s *settings) invalid(key, value, want string) error {
-	if strings.Contains(value, " #") {
-		want += " (a comment needs a line of its own)"
-	}
-	return s.errorf(key, "%.200q is not allowed: want %s", value, want)
-}
-
 func (s *settings) warnf(format string, args ...any) {
-	s.warnings = append(s.warnings, fmt.Sprintf(format, args...))
+	s.warnings = append(s.warnings, printable(fmt.Sprintf(format, args...)))
+}
+
+// overrule notes that a key has no effect on this node, and warns if it was given.
+func (s *settings) overrule(key, why string) {
+	s.overruled[key] = why
+	if s.text(key) != "" {
+		s.warnf("%s has no effect, because %s", key, why)
+	}
 }

@@ -1,51 +1,168 @@
 package config
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"maps"
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/balsa/balsa/image"
-	"github.com/balsa/balsa/internal/configdef"
 )
 
-var (
-	// jvmKey matches those of Kafka's keys that tune its threads and queues, or name Java classes.
-	jvmKey = regexp.MustCompile(`\.threads\b|\.thread\.pool\.|\.purgatory\.|^queued\.max\.requests$|^(kafka\.)?metrics?\.|` +
-		`\.(policy|handler|callback|plugin|factory)\.class\b|^security\.providers$`)
-	// prefixedKey matches Kafka's keys that have a name of the operator's in them.
-	prefixedKey = regexp.MustCompile(`^(listener\.name|config\.providers|rlmm\.config|rsm\.config)\.`)
-	// providerReference matches ${PROVIDER:...}.
-	providerReference = regexp.MustCompile(`\$\{([^}:]+):[^}]*}`)
-	plainKey          = regexp.MustCompile(`^[\w.-]{1,200}$`)
-)
-
-func honoured(name string) bool {
-	return slices.ContainsFunc(keys, func(k key) bool { return k.name == name })
+// reason is why a setting has no effect.
+type reason struct {
+	// brief fits a table. Warning stands before the list of keys in the log.
+	brief, warning string
 }
 
-func (s *settings) sortedKeys() []string { return slices.Sorted(maps.Keys(s.given)) }
+var (
+	unknownKey  = reason{"unknown key", "ignoring keys that neither balsa nor Kafka 4.4 knows"}
+	removedKey  = reason{"Kafka removed it", "ignoring keys that Kafka has removed"}
+	jvmOnly     = reason{"only for a JVM", "ignoring settings that only a JVM has use for"}
+	runtimeOnly = reason{"only set at run time", "ignoring, as Kafka does, keys that can only be set at run time"}
+	noListener  = reason{"no such listener", "ignoring, as Kafka does, keys that do not name a listener of this node in lower case"}
+	noProvider  = reason{"no provider reads it", "ignoring keys that no environment, file or directory provider in config.providers reads"}
+	noShare     = reason{"no share groups", "balsa has no share groups, so what these keys say of them has no effect"}
+	noRecords   = reason{"no records yet", "these keys have no effect yet, because balsa stores no records yet"}
+	noGroups    = reason{"no groups yet", "these keys have no effect yet, because balsa has no consumer groups yet"}
+	noTxns      = reason{"no transactions yet", "these keys have no effect yet, because balsa has no transactions yet"}
+	noSecurity  = reason{"no TLS, SASL or ACLs yet", "these settings have no effect yet, because balsa has no TLS, SASL or ACLs yet"}
+	notYet      = reason{"not in balsa yet", "these keys of Kafka's have no effect in balsa yet"}
+
+	// reasons is in the order of the warnings.
+	reasons = []reason{
+		unknownKey, removedKey, jvmOnly, runtimeOnly, noListener, noProvider, noShare, noRecords, noGroups, noTxns, noSecurity, notYet,
+	}
+)
+
+// families sorts Kafka's keys by what they need. The first match counts.
+var families = []struct {
+	keys   *regexp.Regexp
+	reason reason
+}{
+	{regexp.MustCompile(`^(group\.)?share\.|^errors\.deadletterqueue\.`), noShare},
+	{regexp.MustCompile(`\.threads\b|\.thread\.pool\.|\.purgatory\.|^queued\.max\.requests$|^(kafka\.)?metrics?\.|` +
+		`\.(policy|handler|callback|plugin|factory)\.class\b|^security\.providers$`), jvmOnly},
+	{regexp.MustCompile(`(^|\.)(ssl|sasl|authentication|reauth)\.|^(authorizer|principal|delegation|super|allow)\.`), noSecurity},
+	{regexp.MustCompile(`^(group|offsets?)\.`), noGroups},
+	{regexp.MustCompile(`^transaction|\.txn\.`), noTxns},
+	{regexp.MustCompile(`^(log|replica|fetch|producer)\.|^num\.replica\.`), noRecords},
+}
+
+var (
+	// removedKeys matches the broker keys of earlier releases that Kafka 4.4 no longer has.
+	removedKeys = regexp.MustCompile(`^(zookeeper\..+|password\.encoder\..+|(advertised\.)?(port|host\.name)|` +
+		`reserved\.broker\.max\.id|broker\.id\.generation\.enable|control\.plane\.listener\.name|` +
+		`inter\.broker\.protocol\.version|log\.message\.(format\.version|downconversion\.enable|timestamp\.difference\.max\.ms)|` +
+		`controlled\.shutdown\.(max\.retries|retry\.backoff\.ms)|offsets\.commit\.required\.acks|` +
+		`leader\.imbalance\.per\.broker\.percentage|delegation\.token\.master\.key|auto\.include\.jmx\.reporter|` +
+		`quota\.(producer|consumer)\.default)$`)
+	// pluginKeys matches what Kafka's own plugins read, which is not among its broker keys.
+	pluginKeys = regexp.MustCompile(`^(super\.users|allow\.everyone\.if\.no\.acl\.found|metrics\.jmx\.(in|ex)clude|(rlmm|rsm)\.config\..+)$`)
+	plainKey   = regexp.MustCompile(`^[\w.-]{1,200}$`)
+)
+
+// whyIgnored says why a key has no effect on any node, if that is so.
+func (s *settings) whyIgnored(key string) (why reason, ignored bool) {
+	def, known := kafkaDef(key)
+	switch {
+	case honoured(key) || s.configuresProvider(key):
+		return reason{}, false
+	case s.malformed(key):
+		return unknownKey, true
+	case strings.HasPrefix(key, providerKeyPrefix):
+		return noProvider, true
+	case !known && removedKeys.MatchString(key):
+		return removedKey, true
+	case !known && !pluginKeys.MatchString(key):
+		return unknownKey, true
+	case def.RuntimeOnly():
+		return runtimeOnly, true
+	case s.forAnotherListener(key):
+		return noListener, true
+	case def.TopicDefault():
+		return noRecords, true
+	case key == keyProtocols && slices.Contains(s.list(key), "share"):
+		return noShare, true
+	case key == keyReplicaSelector && s.text(key) != "" && s.text(key) != rackAwareSelector:
+		return jvmOnly, true
+	}
+	for _, family := range families {
+		if family.keys.MatchString(key) {
+			return family.reason, true
+		}
+	}
+	return notYet, true
+}
+
+// launcherReason says why a variable for Kafka's start script has no effect.
+func (s *settings) launcherReason(name string) reason {
+	if strings.Contains(s.launcher[name], "-Djava.security.auth.login.config") {
+		return noSecurity // that file holds the users
+	}
+	return jvmOnly
+}
+
+// malformed reports whether a key looks like a piece of a value that has lost its backslash, such as
+// a line of a private key. It must not be shown.
+func (s *settings) malformed(key string) bool {
+	loneWord := !strings.Contains(key, ".") && strings.Trim(s.text(key), "=") == ""
+	return !plainKey.MatchString(key) || loneWord && !honoured(key) && !removedKeys.MatchString(key)
+}
+
+const malformedKey = "a malformed key"
+
+// label is [settings.name] for a key that may be malformed.
+func (s *settings) label(key string) string {
+	if s.malformed(key) {
+		return fmt.Sprintf("%s (%s)", malformedKey, cmp.Or(s.given[key].origin, "among the settings"))
+	}
+	return s.name(key)
+}
+
+// warnOfUnhonoured warns once for each reason, and returns the keys that are not Kafka's. It shows no
+// value, since any may be a secret.
+func (s *settings) warnOfUnhonoured() (unknown []string) {
+	names := map[reason][]string{}
+	for _, name := range slices.Sorted(maps.Keys(s.launcher)) {
+		why := s.launcherReason(name)
+		names[why] = append(names[why], name)
+	}
+	for _, key := range s.sortedKeys() {
+		switch why, ignored := s.whyIgnored(key); {
+		case why == unknownKey || why == removedKey:
+			name := s.label(key)
+			if meant := s.suggestion(key); meant != "" {
+				name += " [did you mean " + meant + "?]"
+			}
+			names[why], unknown = append(names[why], name), append(unknown, printable(name))
+		case ignored:
+			names[why] = append(names[why], key)
+		}
+	}
+	for _, why := range reasons {
+		if len(names[why]) > 0 {
+			s.warnf("%s: %s", why.warning, strings.Join(names[why], ", "))
+		}
+	}
+	return unknown
+}
 
 // refuseUnsupported finds the settings that it would be wrong to start without.
-func (s *settings) refuseUnsupported(*Node) error {
-	var faults []error
-	providers := s.list("config.providers")
+func (s *settings) refuseUnsupported() {
 	for _, key := range s.sortedKeys() {
-		switch reference := providerReference.FindStringSubmatch(s.text(key)); {
+		switch {
 		case strings.HasPrefix(key, ownPrefix) && !honoured(key):
-			faults = append(faults, s.errorf(key, "balsa has no such key: its own are %s", strings.Join(ownKeys(), ", ")))
-		case reference != nil && (honoured(key) || slices.Contains(providers, reference[1])):
-			faults = append(faults, s.errorf(key, "its value refers to the config provider %q, and balsa has no "+
-				"config providers yet: give the value itself", reference[1]))
+			hint := "its own are " + strings.Join(ownKeys(), ", ")
+			if meant := s.suggestion(key); meant != "" {
+				hint = "did you mean " + meant + "?"
+			}
+			s.note(s.errorf(key, "balsa has no such key: %s", hint))
 		case key == "authorizer.class.name" && s.text(key) != "":
-			faults = append(faults, s.errorf(key, "balsa has no ACLs yet, so every client could do everything: "+
+			s.note(s.errorf(key, "balsa has no ACLs yet, so every client could do everything: "+
 				"remove the key if that is acceptable"))
 		}
 	}
-	return errors.Join(faults...)
 }
 
 func ownKeys() (names []string) {
@@ -55,50 +172,4 @@ func ownKeys() (names []string) {
 		}
 	}
 	return names
-}
-
-// checkTopicDefaults checks the keys that DescribeConfigs shows as the defaults of topics.
-func (s *settings) checkTopicDefaults() error {
-	var faults []error
-	for _, key := range s.sortedKeys() {
-		if def, found := configdef.Lookup(image.ResourceBroker, key); found && def.TopicDefault() && !honoured(key) {
-			if _, err := def.Parse(s.text(key)); err != nil {
-				faults = append(faults, s.errorf(key, "%w", err))
-			}
-		}
-	}
-	return errors.Join(faults...)
-}
-
-// unhonoured returns a line for each kind of key that was given and has no effect, and the keys that
-// are not even Kafka's. It shows no value, since any may be a secret.
-func (s *settings) unhonoured() (lines, unknown []string) {
-	var storage, later []string
-	jvm := slices.Compact(slices.Sorted(slices.Values(s.launcher)))
-	for _, key := range s.sortedKeys() {
-		switch def, known := configdef.Lookup(image.ResourceBroker, key); {
-		case honoured(key):
-		case !plainKey.MatchString(key):
-			// A piece of a value that has lost its backslash is a key to the parser.
-			unknown = append(unknown, fmt.Sprintf("a malformed key (%s)", s.given[key].origin))
-		case def.TopicDefault():
-			storage = append(storage, key)
-		case known && jvmKey.MatchString(key):
-			jvm = append(jvm, key)
-		case known || prefixedKey.MatchString(key):
-			later = append(later, key)
-		default:
-			unknown = append(unknown, s.name(key))
-		}
-	}
-	report := func(names []string, text string) {
-		if len(names) > 0 {
-			lines = append(lines, text+": "+strings.Join(names, ", "))
-		}
-	}
-	report(unknown, "ignoring keys that neither balsa nor Kafka 4.4 knows")
-	report(jvm, "ignoring settings that only a JVM has use for")
-	report(storage, "these defaults for topics have no effect yet, because balsa stores no records yet")
-	report(later, "these keys of Kafka's have no effect in balsa yet")
-	return lines, unknown
 }

@@ -50,14 +50,12 @@ func TestAStopIsCleanOnlyIfEveryDirectorySaysSo(t *testing.T) {
 	assert.NotEqual(t, ids[1], s.LogDirIDs()[1])
 }
 
-func TestDirectoriesOfTwoClustersDoNotMix(t *testing.T) {
+func TestFormEqualClusterIDsDoNotMakeOneCluster(t *testing.T) {
 	a, b := t.TempDir(), t.TempDir()
 	formatted(t, 1, a, a).Close()
 	formatted(t, 2, b, b).Close()
 	_, err := Open(4, "", a, []string{a, b})
 	require.ErrorContains(t, err, b+" belongs to another cluster")
-	_, err = Open(4, "d", a, []string{a})
-	require.ErrorContains(t, err, `set to cluster id "d"`)
 	formatted(t, 1, a, a) // a refusal leaves no lock behind
 }
 
@@ -80,4 +78,47 @@ func TestTheStoredIdentityOfFormatVersion1Opens(t *testing.T) {
 	s := formatted(t, 1, dir, dir)
 	assert.Equal(t, []metadatapb.UUID{{2}}, s.LogDirIDs())
 	assert.EqualValues(t, 3, s.CleanStop())
+}
+
+func TestFormClusterIDThatTheDirectoryDoesNotHold(t *testing.T) {
+	dir := t.TempDir()
+	empty, err := Open(4, "d", dir, []string{dir})
+	require.NoError(t, err)
+	assert.Equal(t, transport.Cluster{ID: "d"}, empty.Cluster(), "the id to found a cluster with")
+	empty.Close()
+
+	formatted(t, 1, dir, dir).Close()
+	_, err = Open(4, "d", dir, []string{dir})
+	require.ErrorContains(t, err, `set to cluster id "d"`)
+	formatted(t, 1, dir, dir) // a refusal leaves no lock behind
+}
+
+func TestFormLostAndFoundInTheDirectory(t *testing.T) {
+	dir := t.TempDir()
+	require.NoError(t, os.Mkdir(filepath.Join(dir, "lost+found"), 0o000))
+	assert.True(t, formatted(t, 1, dir, dir).Cluster().Founded())
+
+	other := t.TempDir()
+	require.NoError(t, os.Mkdir(filepath.Join(other, "found"), 0o700))
+	_, err := Open(4, "", other, nil)
+	require.ErrorContains(t, err, `has the folder "found"`)
+}
+
+func TestFormDirectoryHoldsKafkasOwnFiles(t *testing.T) {
+	for _, name := range []string{"meta.properties", "__cluster_metadata-0", "bootstrap.checkpoint", "recovery-point-offset-checkpoint"} {
+		root := t.TempDir()
+		ours, kafkas := filepath.Join(root, "ours"), filepath.Join(root, "kafkas")
+		require.NoError(t, os.Mkdir(kafkas, 0o700))
+		require.NoError(t, os.WriteFile(filepath.Join(kafkas, name), []byte("kafka's"), 0o600))
+
+		_, err := Open(4, "", ours, []string{ours, kafkas})
+		require.ErrorContains(t, err, kafkas+" holds Apache Kafka's own data ("+name+")")
+		assert.NoDirExists(t, ours)
+		left, err := os.ReadDir(kafkas)
+		require.NoError(t, err)
+		assert.Len(t, left, 1)
+		content, err := os.ReadFile(filepath.Join(kafkas, name))
+		require.NoError(t, err)
+		assert.Equal(t, "kafka's", string(content))
+	}
 }
