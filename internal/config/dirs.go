@@ -46,7 +46,7 @@ func (s *settings) readDirs(n *Node) error {
 func (s *settings) absolute(key, dir string) (string, error) {
 	// Kafka would make a directory with the quotation mark in its name, and leave the data behind.
 	if dir[0] == '"' || dir[0] == '\'' {
-		return "", s.invalid(key, dir, "a path without quotation marks")
+		return "", s.errorf(key, "%.200q is not allowed: want a path without quotation marks", dir)
 	}
 	abs, err := filepath.Abs(dir)
 	if err != nil {

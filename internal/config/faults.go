@@ -36,12 +36,16 @@ func (s *settings) invalid(key, value, want string) error {
 	if s.confidential(key) {
 		return s.errorf(key, "the value is not allowed: want %s", want)
 	}
-	return s.errorf(key, "%.200q is not allowed: want %s%s", value, want, commentHint(value))
+	return s.errorf(key, "%.200q is not allowed: want %s%s", value, want, syntaxHint(value))
 }
 
-func commentHint(value string) string {
-	if strings.Contains(value, " #") || strings.Contains(value, "\t#") {
+// syntaxHint explains a habit from other formats that a value shows.
+func syntaxHint(value string) string {
+	switch {
+	case strings.Contains(value, " #") || strings.Contains(value, "\t#"):
 		return " (a comment needs a line of its own)"
+	case strings.Trim(value, `"'“”‘’`) != value:
+		return " (quotation marks count as part of a value)"
 	}
 	return ""
 }

@@ -3,6 +3,7 @@ package config
 import (
 	"fmt"
 	"maps"
+	"math"
 	"os"
 	"slices"
 	"strings"
@@ -94,7 +95,11 @@ func (s *settings) node(environ []string) (*Node, error) {
 			s.set(key, value, "the settings of a single node")
 		}
 	}
+	s.dropIfHuge(keyProviders)
 	s.resolveReferences(environ)
+	for _, k := range keys {
+		s.dropIfHuge(k.name)
+	}
 	n := &Node{Settings: make(map[string]string, len(s.given))}
 	for key, setting := range s.given {
 		n.Settings[key] = setting.value
@@ -118,6 +123,16 @@ func (s *settings) node(environ []string) (*Node, error) {
 	n.UnknownKeys = s.warnOfUnhonoured()
 	n.Warnings = s.warnings
 	return n, nil
+}
+
+// maxValueBytes bounds the values that have an effect, and with them the time that checking takes.
+const maxValueBytes = math.MaxInt16
+
+func (s *settings) dropIfHuge(key string) {
+	if size := len(s.text(key)); size > maxValueBytes {
+		s.note(s.errorf(key, "the value has %d bytes, and the most allowed is %d", size, maxValueBytes))
+		delete(s.given, key)
+	}
 }
 
 // readPlainKeys fills in the fields that depend on one key each.

@@ -36,13 +36,17 @@ func Explain(sources Sources, all bool) (*Node, []Effective, error) {
 		return nil, nil, err
 	}
 	var list []Effective
+	derived := derivedDefaults(n)
 	for _, key := range s.sortedKeys() {
-		list = append(list, s.explainGiven(key))
+		e := s.explainGiven(key)
+		if s.text(key) == "" && derived[key] != "" { // an empty value counts as none
+			e.Value = new(derived[key])
+		}
+		list = append(list, e)
 	}
 	for name := range s.launcher {
 		list = append(list, Effective{Key: name, Hidden: true, Source: "variable " + name, Note: s.launcherReason(name).brief})
 	}
-	derived := derivedDefaults(n)
 	for _, def := range Honoured() {
 		if value := derived[def.Key]; value != "" {
 			def.Default = &value
@@ -63,7 +67,8 @@ func Explain(sources Sources, all bool) (*Node, []Effective, error) {
 func (s *settings) explainGiven(key string) Effective {
 	given := s.given[key]
 	e := s.explain(key, &given.value, given.origin)
-	switch def, known := kafkaDef(key); {
+	def, known := kafkaDef(key)
+	switch {
 	case e.Honoured || honoured(key):
 	case !known || def.Secret:
 		e.Value, e.Hidden = nil, true
@@ -71,7 +76,7 @@ func (s *settings) explainGiven(key string) Effective {
 		e.Value = &given.written
 	}
 	// Booleans and numbers are shown as they were understood.
-	if def, known := kafkaDef(key); known && e.Value != nil && def.Type != configdef.String && def.Type != configdef.Double {
+	if known && e.Value != nil && def.Type != configdef.String && def.Type != configdef.Double {
 		if usual, err := def.Parse(*e.Value); err == nil {
 			e.Value = &usual
 		}

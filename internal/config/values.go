@@ -40,7 +40,7 @@ func (s *settings) checkValues() {
 		if _, err := def.Parse(s.text(key)); err != nil && def.Secret {
 			s.note(s.errorf(key, "%w", err))
 		} else if err != nil {
-			s.note(s.errorf(key, "%w%s", err, commentHint(s.text(key))))
+			s.note(s.errorf(key, "%w%s", err, syntaxHint(s.text(key))))
 		} else if want := s.furtherWant(key); want != "" {
 			s.note(s.invalid(key, s.text(key), want))
 		}

@@ -13,18 +13,20 @@ import (
 
 func TestAnErrorSaysWhichKeyAndWhereAndWhatIsAllowed(t *testing.T) {
 	refusals(t, map[string]string{
-		combined + "num.partitions=0":                            `^num.partitions \(.*server.properties, line 6\): "0" .* from 1 to`,
-		combined + "num.partitions=3 # three":                    `a comment needs a line of its own`,
-		combined + "default.replication.factor=40000":            `from 1 to 32767`,
-		combined + "delete.topic.enable=no\nmax.connections=":    `(?s)max.connections.*line 7.*delete.topic.enable.*true or false`,
-		combined + "log.segment.bytes=1k":                        `log.segment.bytes .*line 6.*at least 1048576`,
-		combined + "connections.max.idle.ms=0":                   `or -1 for no limit`,
-		combined + "balsa.http.listener=9644":                    `HOST:PORT`,
-		combined + "balsa.log.level=loud":                        `debug, info`,
-		combined + "broker.rack=" + strings.Repeat("r", 256):     `at most 255 bytes`,
-		combined + "broker.session.timeout.ms=2000":              `broker.heartbeat.interval.ms is 2000, but must be less`,
-		brokerOnly + "broker.session.timeout.ms=1000":            `must be less`,
-		controllerOnly + "broker.heartbeat.interval.ms=10000000": `must be less`,
+		combined + "num.partitions=0":                              `^num.partitions \(.*server.properties, line 6\): "0" .* from 1 to`,
+		combined + "num.partitions=3 # three":                      `a comment needs a line of its own`,
+		combined + `num.partitions="3"`:                            `quotation marks count as part of a value`,
+		combined + "listeners=" + strings.Repeat("A://:1,", 1<<16): `^listeners .*the most allowed is 32767$`,
+		combined + "default.replication.factor=40000":              `from 1 to 32767`,
+		combined + "delete.topic.enable=no\nmax.connections=":      `(?s)max.connections.*line 7.*delete.topic.enable.*true or false`,
+		combined + "log.segment.bytes=1k":                          `log.segment.bytes .*line 6.*at least 1048576`,
+		combined + "connections.max.idle.ms=0":                     `or -1 for no limit`,
+		combined + "balsa.http.listener=9644":                      `HOST:PORT`,
+		combined + "balsa.log.level=loud":                          `debug, info`,
+		combined + "broker.rack=" + strings.Repeat("r", 256):       `at most 255 bytes`,
+		combined + "broker.session.timeout.ms=2000":                `broker.heartbeat.interval.ms is 2000, but must be less`,
+		brokerOnly + "broker.session.timeout.ms=1000":              `must be less`,
+		controllerOnly + "broker.heartbeat.interval.ms=10000000":   `must be less`,
 	})
 	_, err := Load(Sources{File: write(t, combined), Environ: []string{"KAFKA_CFG_NUM_PARTITIONS=x"}})
 	require.ErrorContains(t, err, "num.partitions (variable KAFKA_CFG_NUM_PARTITIONS)")
@@ -120,6 +122,10 @@ func TestValuesThatKafkaTakes(t *testing.T) {
 	keptWithoutEffect(t, noSecurity, "super.users", "User:a;User:b")
 	keptWithoutEffect(t, noSecurity, "authorizer.class.name", "")
 	keptWithoutEffect(t, noTxns, "transaction.state.log.min.isr", "1")
+}
+
+func TestAnEmptyListenerKeyIsExplainedByWhatAppliesInstead(t *testing.T) {
+	assert.Equal(t, new("PLAINTEXT"), explained(t, keyInterBrokerListener, combined+keyInterBrokerListener+"=").Value)
 }
 
 func TestOrdersNameKeysWithDefaults(t *testing.T) {
