@@ -1,5 +1,6 @@
-// Package interop runs the commands of the README and the manual exactly as they are written, and
-// looks at the result with real clients. It needs kcat.
+// Package interop tries balsa with real peers. It runs the commands of the README and the manual as
+// they are written, compares balsa's answers with Apache Kafka's, and administers a cluster with
+// Kafka's tools and four clients. It needs kcat, a JDK (17 or later), Maven, and Python with venv.
 package interop
 
 import (
@@ -11,6 +12,9 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/balsa/balsa/test/internal/kafka"
+	"github.com/balsa/balsa/test/internal/python"
 )
 
 const insideVariable = "BALSA_TEST_IN_NAMESPACE"
@@ -23,6 +27,9 @@ func TestMain(m *testing.M) {
 		}
 		m.Run()
 		return
+	}
+	if err := errors.Join(kafka.Fetch(), python.Fetch()); err != nil { // out here, where there is a network
+		log.Fatal(err)
 	}
 	inside := exec.Command(os.Args[0], os.Args[1:]...)
 	inside.Env, inside.Stdout, inside.Stderr = append(os.Environ(), insideVariable+"=1"), os.Stdout, os.Stderr
