@@ -20,6 +20,7 @@ import (
 	"github.com/balsa/balsa/internal/datadir"
 	"github.com/balsa/balsa/internal/forward"
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/reconfig"
 	"github.com/balsa/balsa/internal/transport"
 	"github.com/balsa/balsa/loader"
 	"github.com/balsa/balsa/proto/nodepb"
@@ -29,6 +30,7 @@ import (
 // Config is what a broker and its frontend take from the node around them.
 type Config struct {
 	Node       *config.Node
+	Settings   *reconfig.Settings
 	Dirs       *datadir.Set
 	Transport  *transport.Transport
 	Loader     *loader.MetadataLoader

@@ -141,7 +141,7 @@ func (f *Frontend) Run(ctx context.Context) {
 	var listeners sync.WaitGroup
 	defer listeners.Wait()
 	for _, listener := range f.own {
-		routes := transport.Routes{Other: f.Route(listener.name), MaxConnections: f.config.Node.MaxConnections}
+		routes := transport.Routes{Other: f.Route(listener.name), Limits: f.config.Settings.ConnectionLimits(listener.name)}
 		listeners.Go(func() { listener.Serve(ctx, routes, f.config.Logger) })
 	}
 }

@@ -3,6 +3,7 @@ package broker
 import (
 	"context"
 	"iter"
+	"log/slog"
 	"slices"
 	"strings"
 
@@ -24,6 +25,8 @@ type service struct {
 var _ handler.Service = service{}
 
 func (s service) Image() *image.MetadataImage { return s.config.Cache.Image() }
+
+func (s service) LogLevel() *slog.LevelVar { return s.config.Settings.LogLevel() }
 
 func (s service) Submit(ctx context.Context, caller protocol.Caller, request *nodepb.SubmitRequest) (*nodepb.SubmitResponse, error) {
 	clip := func(text string) string { return strings.ToValidUTF8(text[:min(len(text), maxCallerBytes)], "?") }

@@ -87,6 +87,8 @@ func (w *writer) decide(img *image.MetadataImage, request *nodepb.SubmitRequest)
 		return w.decider.ElectLeaders(img, request)
 	case *nodepb.SubmitRequest_UpdateFeatures:
 		return w.decider.UpdateFeatures(img, request, w.config.Log.Voters())
+	case *nodepb.SubmitRequest_UnregisterBroker:
+		return w.decider.UnregisterBroker(img, request)
 	}
 	return decide.Outcome{Reply: refusal(kerr.UnsupportedVersion,
 		"the request is of a kind that controller %d does not know; upgrade that node", w.config.NodeID)}

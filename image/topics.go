@@ -61,9 +61,12 @@ func (t *TopicsImage) ByID(id metadatapb.UUID) *TopicImage {
 }
 
 // All yields the topics by name.
-func (t *TopicsImage) All() iter.Seq[*TopicImage] {
+func (t *TopicsImage) All() iter.Seq[*TopicImage] { return t.From("") }
+
+// From yields the topics by name, from this name on.
+func (t *TopicsImage) From(name string) iter.Seq[*TopicImage] {
 	return func(yield func(*TopicImage) bool) {
-		for entry := range t.byName.all() {
+		for entry := range t.byName.run(namedTopic{name: name}, func(namedTopic) bool { return true }) {
 			if !yield(entry.topic) {
 				return
 			}

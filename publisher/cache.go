@@ -2,8 +2,8 @@
 // [loader.MetadataPublisher], and turns a delta into calls on a small interface, so that the code
 // behind that interface never sees a record or a snapshot.
 //
-// A broker installs the cache first, because the others may read from it, then the replicas, and
-// then the coordinators, whose state lives in those replicas.
+// A broker installs the cache first, because the others may read from it, then the configs, the
+// replicas, and last the coordinators, whose state lives in those replicas.
 package publisher
 
 import (

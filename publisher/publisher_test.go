@@ -80,6 +80,21 @@ func TestCache(t *testing.T) {
 	}
 }
 
+func (s *spy) Reconfigure(settings map[string]string) { s.note("%v", settings) }
+
+func TestConfigs(t *testing.T) {
+	s := &spy{t: t, image: metatest.Image(t)}
+	s.publisher = publisher.NewConfigs(self, s)
+	set := func(broker, key, value string) *metadatapb.Record {
+		return image.Config{Resource: image.ConfigResource{Type: image.ResourceBroker, Name: broker}, Key: key, Value: value}.Record()
+	}
+	assert.Empty(t, s.publish(set("2", "a", "other's")))
+	assert.Equal(t, []string{"map[a:own b:shared]"}, s.publish(set("1", "a", "own"), set("", "a", "shared"), set("", "b", "shared")))
+	removal := set("1", "a", "")
+	removal.GetConfig().Value = nil
+	assert.Equal(t, []string{"map[a:shared b:shared]"}, s.publish(removal))
+}
+
 func TestReplicas(t *testing.T) {
 	s := &spy{t: t, image: metatest.Image(t)}
 	s.publisher = publisher.NewReplicas(self, s)

@@ -117,7 +117,7 @@ func (n *node) start() *node {
 		server := transport.NewNodeRPCServer()
 		n.Register(server)
 		config.Transport.Handle(nodepb.Channel_CHANNEL_RPC, server.ServeNode)
-		routes := transport.Routes{Nodes: true, GRPC: server.ServeConn, Other: server.ServeConn, MaxConnections: 1000}
+		routes := transport.Routes{Nodes: true, GRPC: server.ServeConn, Other: server.ServeConn}
 		servers.Go(func() { listener.Serve(ctx, routes, config.Logger) })
 		servers.Go(func() { server.Run(ctx) })
 	}

@@ -3,6 +3,7 @@ package config
 import (
 	"os"
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -18,8 +19,9 @@ func manual(t *testing.T) string {
 
 func TestTheManualListsEachKeyWithItsDefault(t *testing.T) {
 	var documented, honoured []string
+	section, _, _ := strings.Cut(manual(t), "## Other keys")
 	// A default that is not a value of the key, such as "none", is written without backquotes.
-	for _, row := range regexp.MustCompile("(?m)^\\| `([a-z.]+)` \\| (?:`([^`]+)` \\|)?").FindAllStringSubmatch(manual(t), -1) {
+	for _, row := range regexp.MustCompile("(?m)^\\| `([a-z.]+)` \\| (?:`([^`]+)` \\|)?").FindAllStringSubmatch(section, -1) {
 		documented = append(documented, row[1]+"="+row[2])
 	}
 	for _, def := range Honoured() {

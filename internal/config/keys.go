@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -72,6 +73,8 @@ var keys = []key{
 	{"socket.request.max.bytes", configdef.Int, "104857600",
 		number(1, math.MaxInt32, func(n *Node) *int32 { return &n.MaxRequestBytes })},
 	{"max.connections", configdef.Int, "65536", number(0, math.MaxInt32, func(n *Node) *int { return &n.MaxConnections })},
+	{"max.request.partition.size.limit", configdef.Int, "2000",
+		number(1, math.MaxInt32, func(n *Node) *int32 { return &n.MaxPagePartitions })},
 	{"connections.max.idle.ms", configdef.Long, "600000", readIdleTimeout},
 
 	{keyLogDirs, configdef.List, "", nil},
@@ -105,6 +108,7 @@ var keys = []key{
 		number(1, math.MaxInt16, func(n *Node) *int32 { return &n.ReplicationFactor })},
 	{"min.insync.replicas", configdef.Int, "", number(1, math.MaxInt32, func(n *Node) *int32 { return &n.MinISR })},
 	{"unclean.leader.election.enable", configdef.Boolean, "false", flag(func(n *Node) *bool { return &n.UncleanElection })},
+	{"auto.create.topics.enable", configdef.Boolean, "true", flag(func(n *Node) *bool { return &n.AutoCreateTopics })},
 	{"delete.topic.enable", configdef.Boolean, "true", flag(func(n *Node) *bool { return &n.DeleteTopics })},
 
 	{keyProviders, configdef.List, "", nil},
@@ -112,6 +116,9 @@ var keys = []key{
 	{"balsa.http.listener", configdef.String, "", readHTTPListener},
 	{keyLogLevel, configdef.String, "info", readLogLevel},
 }
+
+// listenerLimit matches the one key that balsa honours under a listener's prefix.
+var listenerLimit = regexp.MustCompile(`^listener\.name\.[^.]+\.max\.connections$`)
 
 func honoured(name string) bool {
 	return slices.ContainsFunc(keys, func(k key) bool { return k.name == name })

@@ -54,12 +54,14 @@ type Node struct {
 	ReplicationFactor int32 // default.replication.factor
 	MinISR            int32 // min.insync.replicas
 
-	UncleanElection bool // unclean.leader.election.enable; false
-	DeleteTopics    bool // delete.topic.enable; true
+	UncleanElection  bool // unclean.leader.election.enable; false
+	AutoCreateTopics bool // auto.create.topics.enable; true
+	DeleteTopics     bool // delete.topic.enable; true
 
-	MaxRequestBytes int32         // socket.request.max.bytes; 100 MiB
-	MaxConnections  int           // max.connections; 65,536
-	IdleTimeout     time.Duration // connections.max.idle.ms; 10 min; 0 is no limit
+	MaxRequestBytes   int32         // socket.request.max.bytes; 100 MiB
+	MaxPagePartitions int32         // max.request.partition.size.limit; 2,000
+	MaxConnections    int           // max.connections; 65,536
+	IdleTimeout       time.Duration // connections.max.idle.ms; 10 min; 0 is no limit
 
 	LogLevel slog.Level // balsa.log.level; info
 

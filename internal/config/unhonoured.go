@@ -80,6 +80,8 @@ func (s *settings) whyIgnored(key string) (why reason, ignored bool) {
 		return runtimeOnly, true
 	case s.forAnotherListener(key):
 		return noListener, true
+	case listenerLimit.MatchString(key):
+		return reason{}, false
 	case def.TopicDefault():
 		return noRecords, true
 	case key == keyProtocols && slices.Contains(s.list(key), "share"):
@@ -172,4 +174,13 @@ func ownKeys() (names []string) {
 		}
 	}
 	return names
+}
+
+// WhyIgnored says in a few words why one of Kafka's keys has no effect, or returns "" if it has.
+func WhyIgnored(key string) string {
+	why, _ := newSettings().whyIgnored(key)
+	if why == runtimeOnly {
+		why = noRecords // they throttle replication
+	}
+	return why.brief
 }

@@ -131,3 +131,18 @@ func (s *settings) whole(key string) (n int64, sound bool) {
 	n, err := strconv.ParseInt(value, 10, 64)
 	return n, err == nil && s.sound(key)
 }
+
+// CheckValues holds the settings that a node would have after a change at run time to the rules that
+// it was started under.
+func CheckValues(proposed map[string]string) error {
+	s := newSettings()
+	for key, value := range proposed {
+		s.set(key, value, "")
+	}
+	s.checkValues()
+	s.checkOrders()
+	if len(s.faults) > 0 {
+		return s.faults[0]
+	}
+	return nil
+}

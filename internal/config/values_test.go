@@ -110,7 +110,8 @@ func TestValuesThatKafkaTakes(t *testing.T) {
 		"cordoned.log.dirs=/a\nlog.dirs=/a,/b",
 		"group.consumer.heartbeat.interval.ms=100\ngroup.consumer.min.heartbeat.interval.ms=100",
 		"connections.max.idle.ms=-1\nconnection.failed.authentication.delay.ms=5",
-		"auto.create.topics.enable=False",
+		"auto.leader.rebalance.enable=False",
+		"log.flush.interval.ms=5\nlog.flush.scheduler.interval.ms=-1",
 		"ssl.truststore.certificates=" + strings.Repeat("x", 1<<16),
 	} {
 		assert.Len(t, load(t, combined+lines).Warnings, 1, "%.100s", lines)
@@ -118,7 +119,8 @@ func TestValuesThatKafkaTakes(t *testing.T) {
 	keptWithoutEffect(t, runtimeOnly, "leader.replication.throttled.rate", "x")
 	keptWithoutEffect(t, noListener, "listener.name.other.max.connections", "x")
 	keptWithoutEffect(t, noListener, "listener.name.PLAINTEXT.max.connections", "x")
-	keptWithoutEffect(t, notYet, "listener.name.plaintext.max.connections", "5")
+	keptWithoutEffect(t, notYet, "listener.name.plaintext.max.connection.creation.rate", "5")
+	assert.Empty(t, load(t, combined+"listener.name.plaintext.max.connections=5").Warnings)
 	keptWithoutEffect(t, noSecurity, "super.users", "User:a;User:b")
 	keptWithoutEffect(t, noSecurity, "authorizer.class.name", "")
 	keptWithoutEffect(t, noTxns, "transaction.state.log.min.isr", "1")

@@ -71,7 +71,8 @@ func parseRow(columns []string) Def {
 	when, _, hidden := strings.Cut(columns[2], ",")
 	def := Def{
 		Key: columns[0], Type: typeNames[columns[1]], Secret: columns[1] == "password", Dynamic: when != "static",
-		perBroker: when == "broker", runtimeOnly: when == "runtime", hidden: hidden,
+		perBroker: when == "broker" || when == "listener", perListener: when == "listener",
+		runtimeOnly: when == "runtime", hidden: hidden,
 	}
 	def.rule = parseRule(def.Type, columns[3])
 	if columns[4] != "-" {

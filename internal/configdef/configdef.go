@@ -48,6 +48,8 @@ type Def struct {
 	clusterWide bool
 	// perBroker keys have no default for the whole cluster.
 	perBroker bool
+	// perListener keys can be changed at run time only under a listener's prefix.
+	perListener bool
 	// runtimeOnly keys cannot be among a node's own settings.
 	runtimeOnly bool
 	// hidden keys are described only where they are set.
@@ -60,6 +62,9 @@ type Def struct {
 
 // TopicDefault reports whether a broker key gives a topic key its default.
 func (d Def) TopicDefault() bool { return len(d.inherits) > 0 && d.plainKey == "" }
+
+// GuidesController reports whether the controller's decisions depend on a key.
+func (d Def) GuidesController() bool { return d.clusterWide && d.plainKey == "" }
 
 // RuntimeOnly reports whether a broker key means nothing among a node's own settings.
 func (d Def) RuntimeOnly() bool { return d.runtimeOnly }
@@ -79,3 +84,6 @@ func Lookup(resourceType image.ResourceType, key string) (Def, bool) {
 	}
 	return Def{}, false
 }
+
+// TopicKeys returns every topic key of Kafka 4.4, by name.
+func TopicKeys() []Def { return slices.Clone(topicKeys) }

@@ -67,11 +67,19 @@ func TestCheck(t *testing.T) {
 		{brokerOne, "log.retention.ms", "-5", ""},
 		{brokerOne, "log.roll.ms", "0", "at least 1"},
 		{brokerOne, "log.retention.hours", "5", "set log.retention.ms instead"},
-		{brokerOne, "min.insync.replicas", "2", "for the whole cluster"},
-		{brokerOne, "unclean.leader.election.enable", "true", "for the whole cluster"},
 		{cluster, "min.insync.replicas", "2", ""},
-		{cluster, "num.io.threads", "2", "cannot be changed at run time"},
-		{image.ConfigResource{Type: image.ResourceGroup}, "a", "b", "only topics and brokers"},
+		{cluster, "num.io.threads", "2", ""},
+		{cluster, "com.example.owner", "anyone", ""},
+		{cluster, "balsa.log.level", "debug", "restart it"},
+		{brokerOne, "log.dirs", "/a", "restart it"},
+		{brokerOne, "listeners", "PLAINTEXT://:1", "restart it"},
+		{brokerOne, "max.connections", "0", "every client"},
+		{brokerOne, "metric.reporters", "com.example.Reporter", "no Java classes"},
+		{brokerOne, "ssl.key.password", "x", "put listener.name.NAME. before it"},
+		{brokerOne, "listener.name.a.ssl.key.password", "x", ""},
+		{brokerOne, "listener.name.a.plain.connections.max.reauth.ms", "x", "a whole number"},
+		{cluster, "listener.name.a.ssl.key.password", "x", "set it for each broker"},
+		{cluster, "listener.name.a.max.connections", "5", ""},
 	} {
 		if err := Check(test.resource, test.key, test.value); test.want == "" {
 			require.NoError(t, err)
@@ -130,14 +138,13 @@ func TestEachSourceBeatsTheNext(t *testing.T) {
 
 	const tail = " log.retention.minutes=1@4 log.retention.hours=2@4 log.retention.hours=168@5"
 	assert.Equal(t, "604800000@5", retention(resolver(nil), nil))
-	assert.Equal(t, "60000@4"+tail, retention(resolver(static), nil))
+	assert.Equal(t, "60000@4", retention(resolver(static), nil))
 	assert.Equal(t, "30@3 log.retention.ms=30@3"+tail, retention(resolver(static, everyBroker, otherBroker), nil))
 	all := resolver(static, everyBroker, thisBroker)
 	assert.Equal(t, "20@2 log.retention.ms=20@2 log.retention.ms=30@3"+tail, retention(all, nil))
 	assert.Equal(t, "10@1 retention.ms=10@1 log.retention.ms=20@2 log.retention.ms=30@3"+tail,
 		retention(all, map[string]string{"retention.ms": "10"}))
-	assert.Equal(t, "-1@4 log.retention.hours=-3@4 log.retention.hours=168@5",
-		retention(resolver(map[string]string{"log.retention.hours": "-3"}), nil))
+	assert.Equal(t, "-1@4", retention(resolver(map[string]string{"log.retention.hours": "-3"}), nil))
 
 	assert.Equal(t, "null@5", show(resolver(static).Broker(1), key), "another key's value does not stand in")
 	assert.Equal(t, "2@4 log.retention.hours=2@4 log.retention.hours=168@5", show(all.Broker(1), "log.retention.hours"))
@@ -145,11 +152,10 @@ func TestEachSourceBeatsTheNext(t *testing.T) {
 }
 
 func TestMinISRIsTheOneThatApplies(t *testing.T) {
-	static := map[string]string{minISRKey: "3"}
-	assert.Equal(t, "1@5 min.insync.replicas=1@5", show(resolver(static).Topic(nil, 2), minISRKey))
-	assert.Equal(t, "2@5 min.insync.replicas=2@5", show(resolver(static).Topic(nil, 3), minISRKey))
-	registered := resolver(static, image.Config{Resource: cluster, Key: minISRKey, Value: "1"})
-	assert.Equal(t, "1@3 min.insync.replicas=1@3 min.insync.replicas=2@5", show(registered.Topic(nil, 3), minISRKey))
+	assert.Equal(t, "1@5 min.insync.replicas=1@5", show(resolver(nil).Topic(nil, 2), MinISRKey))
+	assert.Equal(t, "2@5 min.insync.replicas=2@5", show(resolver(nil).Topic(nil, 3), MinISRKey))
+	overruled := resolver(map[string]string{MinISRKey: "3"}, image.Config{Resource: cluster, Key: MinISRKey, Value: "1"})
+	assert.Equal(t, "1@3 min.insync.replicas=1@3 min.insync.replicas=3@4 min.insync.replicas=2@5", show(overruled.Topic(nil, 3), MinISRKey))
 }
 
 func TestWhatIsNotShown(t *testing.T) {

@@ -18,6 +18,7 @@ const (
 	SourceCluster Source = 3 // set at run time for every broker
 	SourceStatic  Source = 4 // the node's own settings
 	SourceDefault Source = 5
+	SourceLogger  Source = 6 // a log level
 )
 
 // Entry is a key with the value that applies to it.
@@ -26,7 +27,8 @@ type Entry struct {
 	// Value is nil if there is none, or if it must not be shown.
 	Value  *string
 	Source Source
-	// Synonyms are all the values on offer, strongest first, each under its own key and in its own unit.
+	// Synonyms are the values on offer, strongest first, each under its own key and in its own unit. As
+	// in Kafka, those of weaker keys are listed only after one of the strongest key.
 	Synonyms []Synonym
 }
 
@@ -40,9 +42,12 @@ type Synonym struct {
 // Resolver works out which values apply on one node.
 type Resolver struct {
 	Configs *image.ConfigsImage
-	NodeID  int32
+	// NodeID is the broker whose own run-time settings count, or -1.
+	NodeID int32
 	// Static holds the settings that the node was started with.
 	Static map[string]string
+	// Own holds, by key, the broker keys that are not Kafka's or have another default than there.
+	Own map[string]Def
 }
 
 // Topic returns, by key, what applies to a topic that has these settings of its own, and this many
@@ -50,75 +55,94 @@ type Resolver struct {
 func (r Resolver) Topic(own map[string]string, replicas int) []Entry {
 	entries := make([]Entry, 0, len(topicKeys))
 	for _, def := range topicKeys {
-		var synonyms []Synonym
+		def.Dynamic = true
+		entry := Entry{Def: def, Value: def.Default, Source: SourceDefault}
+		if offers := r.offers(def.brokerKeys(), replicas); len(offers) > 0 {
+			entry.Value, entry.Source = new(def.inherited(offers[0])), offers[0].Source
+			entry.Synonyms = fromKey(offers, def.inherits[0].key)
+		}
 		if value, set := own[def.Key]; set {
-			synonyms = append(synonyms, def.synonym(value, SourceTopic))
+			entry = def.entry(slices.Insert(entry.Synonyms, 0, def.synonym(value, SourceTopic)))
 		} else if def.hidden {
 			continue
-		}
-		// Like Kafka, leave out a default that only restates the topic key's under a weaker key.
-		if offers := r.offers(def.inherits, replicas); len(offers) > 1 || len(def.inherits) == 1 {
-			synonyms = append(synonyms, offers...)
-		}
-		entry := Entry{Def: def, Value: def.Default, Source: SourceDefault, Synonyms: synonyms}
-		entry.Dynamic = true
-		if len(synonyms) > 0 {
-			winner := synonyms[0]
-			entry.Value, entry.Source = winner.Value, winner.Source
-			for _, key := range def.inherits {
-				if key.key == winner.Key && winner.Value != nil {
-					entry.Value = new(key.convert(*winner.Value))
-				}
-			}
 		}
 		entries = append(entries, entry)
 	}
 	return entries
 }
 
-// Broker returns, by key, the node's defaults for topics. Replicas is the replication factor that a
-// new topic would get.
+// Broker returns, by key, all the node's settings. Replicas is the replication factor that a new topic
+// would get.
 func (r Resolver) Broker(replicas int) []Entry {
-	brokerDefs := brokerKeys()
-	entries := make([]Entry, 0, len(brokerDefs))
-	for _, key := range slices.Sorted(maps.Keys(brokerDefs)) {
-		def := brokerDefs[key]
-		if !def.TopicDefault() {
-			continue
+	keys := slices.AppendSeq(slices.Collect(maps.Keys(r.Own)), maps.Keys(r.Static))
+	for key, def := range brokerKeys() {
+		if !def.hidden && !def.runtimeOnly {
+			keys = append(keys, key)
 		}
-		// What is on offer under another key is listed after this key's own value, but never stands in for it.
-		synonyms := r.offers(def.inherits, replicas)
-		for len(synonyms) > 0 && synonyms[0].Key != key {
-			synonyms = synonyms[1:]
+	}
+	keys = slices.AppendSeq(keys, maps.Keys(r.Dynamic()))
+	slices.Sort(keys)
+
+	var entries []Entry
+	for _, key := range slices.Compact(keys) {
+		def, related := r.def(key), []string{key}
+		if def.TopicDefault() {
+			related = def.brokerKeys()
+		} else if def.plainKey != "" {
+			related = append(related, def.plainKey)
 		}
-		entries = append(entries, def.entry(synonyms))
+		entries = append(entries, def.entry(fromKey(r.offers(related, replicas), key)))
 	}
 	return entries
 }
 
 // Cluster returns, by key, the defaults that were set at run time for every broker.
-func (r Resolver) Cluster() []Entry {
-	var entries []Entry
+func (r Resolver) Cluster() (entries []Entry) {
 	for config := range r.Configs.Of(image.ClusterResource()) {
-		def, known := Lookup(image.ResourceBroker, config.Key)
-		if !known { // a later release wrote it
-			def = Def{Key: config.Key, Secret: true}
-		}
+		def := r.def(config.Key)
 		entries = append(entries, def.entry([]Synonym{def.synonym(config.Value, SourceCluster)}))
 	}
 	return entries
 }
 
-// StaticEntry describes a key that only a node's own settings can give a value.
-func (d Def) StaticEntry(static map[string]string) Entry {
-	var synonyms []Synonym
-	if value, set := static[d.Key]; set {
-		synonyms = append(synonyms, d.synonym(value, SourceStatic))
+// Dynamic returns the run-time settings that apply to the node.
+func (r Resolver) Dynamic() map[string]string {
+	settings := map[string]string{}
+	for _, resource := range []image.ConfigResource{image.ClusterResource(), r.resource()} {
+		for config := range r.Configs.Of(resource) {
+			settings[config.Key] = config.Value
+		}
 	}
-	if d.Default != nil {
-		synonyms = append(synonyms, d.synonym(*d.Default, SourceDefault))
+	return settings
+}
+
+func (r Resolver) resource() image.ConfigResource {
+	return image.ConfigResource{Type: image.ResourceBroker, Name: strconv.Itoa(int(r.NodeID))}
+}
+
+// def describes any broker key. One that is unknown may hold anything, so it counts as a secret.
+func (r Resolver) def(key string) Def {
+	if def, own := r.Own[key]; own {
+		return def
 	}
-	return d.entry(synonyms)
+	def, known := lookupBroker(key)
+	switch {
+	case !known:
+		return Def{Key: key, Secret: true}
+	case def.plainKey != "":
+		def.Default, def.Dynamic = nil, false // so Kafka describes it, though it can be changed
+	case def.runtimeOnly:
+		def.Default = nil
+	}
+	return def
+}
+
+// fromKey drops the values that come before the first of one key.
+func fromKey(synonyms []Synonym, key string) []Synonym {
+	if first := slices.IndexFunc(synonyms, func(s Synonym) bool { return s.Key == key }); first >= 0 {
+		return synonyms[first:]
+	}
+	return nil
 }
 
 // entry gives the key the first of the values on offer.
@@ -130,10 +154,10 @@ func (d Def) entry(synonyms []Synonym) Entry {
 }
 
 // offers lists the values that some broker keys have, strongest first.
-func (r Resolver) offers(keys []brokerKey, replicas int) (synonyms []Synonym) {
+func (r Resolver) offers(keys []string, replicas int) (synonyms []Synonym) {
 	for source := SourceBroker; source <= SourceDefault; source++ {
 		for _, key := range keys {
-			def := brokerKeys()[key.key]
+			def := r.def(key)
 			if value, set := r.value(def, source, replicas); set {
 				synonyms = append(synonyms, def.synonym(value, source))
 			}
@@ -144,22 +168,21 @@ func (r Resolver) offers(keys []brokerKey, replicas int) (synonyms []Synonym) {
 
 func (r Resolver) value(def Def, source Source, replicas int) (value string, set bool) {
 	switch {
-	case source == SourceBroker && !def.clusterWide:
-		resource := image.ConfigResource{Type: image.ResourceBroker, Name: strconv.Itoa(int(r.NodeID))}
-		config, found := r.Configs.Get(resource, def.Key)
+	case source == SourceBroker:
+		config, found := r.Configs.Get(r.resource(), def.Key)
 		return config.Value, found
 	case source == SourceCluster:
 		config, found := r.Configs.Get(image.ClusterResource(), def.Key)
 		return config.Value, found
-	case source == SourceStatic && def.Key != minISRKey:
-		// A static minimum counts only through the cluster's default, which registration makes of it.
+	case source == SourceStatic:
+		// A static minimum never wins: registration has made it the cluster's, or found one there.
 		value, set = r.Static[def.Key]
 		return value, set
-	case source == SourceDefault && def.Key == minISRKey:
+	case def.Key == MinISRKey:
 		partition := image.Partition{}
 		partition.Replicas = image.BrokerListOf(make([]int32, max(replicas, 0))...)
 		return strconv.Itoa(image.Empty().MinISR("", partition)), true
-	case source == SourceDefault && def.Default != nil:
+	case def.Default != nil:
 		return *def.Default, true
 	}
 	return "", false

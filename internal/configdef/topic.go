@@ -1,12 +1,14 @@
 package configdef
 
 import (
+	"slices"
 	"strconv"
 	"time"
 )
 
 const (
-	minISRKey = "min.insync.replicas"
+	// MinISRKey is a topic key, and the broker key of its default.
+	MinISRKey = "min.insync.replicas"
 	never     = "9223372036854775807"
 )
 
@@ -41,8 +43,8 @@ var topicKeys = []Def{
 		Doc:      "How many records may be appended before the log is synced to the disk."},
 	{Key: "flush.ms", Type: Long, Default: new(never), rule: atLeast(0),
 		inherits: []brokerKey{
-			{key: "log.flush.interval.ms"},
-			{key: "log.flush.scheduler.interval.ms", fallback: new(never)},
+			{key: "log.flush.interval.ms", signed: true},
+			{key: "log.flush.scheduler.interval.ms", signed: true, fallback: new(never)},
 		},
 		Doc: "How long an appended record may wait before the log is synced to the disk."},
 	{Key: "follower.replication.throttled.replicas", Type: List, Default: new(""), rule: replicaList,
@@ -84,8 +86,8 @@ var topicKeys = []Def{
 	{Key: "min.compaction.lag.ms", Type: Long, Default: new("0"), rule: atLeast(0),
 		inherits: from("log.cleaner.min.compaction.lag.ms"),
 		Doc:      "The age below which compaction leaves a record alone."},
-	{Key: minISRKey, Type: Int, Default: new("1"), rule: atLeast(1), clusterWide: true,
-		inherits: from(minISRKey),
+	{Key: MinISRKey, Type: Int, Default: new("1"), rule: atLeast(1), clusterWide: true,
+		inherits: from(MinISRKey),
 		Doc:      "How many replicas must be in sync for records to commit. Unset, it is 2 for three or more replicas."},
 	{Key: "preallocate", Type: Boolean, Default: new("false"),
 		inherits: from("log.preallocate"),
@@ -140,7 +142,7 @@ type brokerKey struct {
 	key string
 	// unit is set if the key counts in something larger than the topic key's milliseconds.
 	unit time.Duration
-	// signed keys take any negative number for the topic key's -1.
+	// signed keys take any negative number, which the topic key shows as -1.
 	signed bool
 	// fallback is the default, if the topic key has several broker keys and this one holds it.
 	fallback *string
@@ -176,4 +178,17 @@ func (b brokerKey) convert(value string) string {
 		return strconv.FormatInt(n*b.unit.Milliseconds(), 10)
 	}
 	return value
+}
+
+// brokerKeys returns the names of the keys that give a topic key its default, strongest first.
+func (d Def) brokerKeys() (keys []string) {
+	for _, key := range d.inherits {
+		keys = append(keys, key.key)
+	}
+	return keys
+}
+
+// inherited returns the value that a topic key gets from one of its broker keys.
+func (d Def) inherited(from Synonym) string {
+	return d.inherits[slices.Index(d.brokerKeys(), from.Key)].convert(*from.Value)
 }

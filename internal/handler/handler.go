@@ -4,6 +4,7 @@ package handler
 
 import (
 	"context"
+	"log/slog"
 
 	"github.com/balsa/balsa/broker/protocol"
 	"github.com/balsa/balsa/image"
@@ -17,6 +18,8 @@ type Service interface {
 
 	// Image returns the node's published image.
 	Image() *image.MetadataImage
+	// LogLevel is the least that the node logs. Setting it lasts until the node stops.
+	LogLevel() *slog.LevelVar
 	// Submit gets a client's request to the active controller, for as long as ctx allows. Only the
 	// request's Kind need be set. When it succeeds, Image shows the outcome.
 	Submit(ctx context.Context, caller protocol.Caller, request *nodepb.SubmitRequest) (*nodepb.SubmitResponse, error)

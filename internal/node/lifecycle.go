@@ -65,11 +65,11 @@ func (n *Node) serve() {
 	n.spawn(infallible(public.Run))
 	for i, configured := range n.config.Listeners {
 		routes := transport.Routes{
-			Nodes:          configured.Controller || configured.Name == n.config.InterBrokerListener,
-			GRPC:           public.ServeConn,
-			Other:          n.frontend.Route(configured.Name),
-			MaxConnections: n.config.MaxConnections,
-			IdleTimeout:    n.config.IdleTimeout,
+			Nodes:       configured.Controller || configured.Name == n.config.InterBrokerListener,
+			GRPC:        public.ServeConn,
+			Other:       n.frontend.Route(configured.Name),
+			Limits:      n.settings.ConnectionLimits(configured.Name),
+			IdleTimeout: n.config.IdleTimeout,
 		}
 		n.spawn(infallible(func(ctx context.Context) { n.listeners[i].Serve(ctx, routes, n.logger) }))
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/balsa/balsa/internal/datadir"
 	"github.com/balsa/balsa/internal/forward"
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/reconfig"
 	"github.com/balsa/balsa/internal/transport"
 	"github.com/balsa/balsa/loader"
 	"github.com/balsa/balsa/publisher"
@@ -27,6 +28,7 @@ import (
 // Options sets up a node. Only Config and Logger are needed.
 type Options struct {
 	Config *config.Node
+	// Logger's own level does not count: the node's settings decide what is logged.
 	Logger *slog.Logger
 	// Network replaces the node's sockets.
 	Network transport.Network
@@ -39,11 +41,12 @@ type Options struct {
 // Node is one start of a node. Its owner calls Open and, if that succeeds, Run and Close, once each.
 // The other methods are safe to call at any time, from any goroutine.
 type Node struct {
-	options Options
-	config  *config.Node
-	logger  *slog.Logger
-	metrics *prometheus.Registry
-	cache   *publisher.MetadataCache
+	options  Options
+	config   *config.Node
+	settings *reconfig.Settings
+	logger   *slog.Logger
+	metrics  *prometheus.Registry
+	cache    *publisher.MetadataCache
 
 	stop  func()
 	asked <-chan struct{} // closed by stop
@@ -73,15 +76,17 @@ type Node struct {
 // New returns a node that has touched nothing yet.
 func New(options Options) *Node {
 	asked := make(chan struct{})
+	settings := reconfig.New(options.Config, options.Logger.With("node", options.Config.ID))
 	n := &Node{
-		options: options,
-		config:  options.Config,
-		logger:  options.Logger.With("node", options.Config.ID),
-		metrics: prometheus.NewRegistry(),
-		cache:   publisher.NewMetadataCache(),
-		stop:    sync.OnceFunc(func() { close(asked) }),
-		asked:   asked,
-		ready:   make(chan struct{}),
+		settings: settings,
+		options:  options,
+		config:   options.Config,
+		logger:   settings.Logger(),
+		metrics:  prometheus.NewRegistry(),
+		cache:    publisher.NewMetadataCache(),
+		stop:     sync.OnceFunc(func() { close(asked) }),
+		asked:    asked,
+		ready:    make(chan struct{}),
 	}
 	n.phase.Set("starting")
 	return n

@@ -11,6 +11,7 @@ import (
 	"github.com/balsa/balsa/internal/handler/kafka"
 	"github.com/balsa/balsa/internal/transport"
 	"github.com/balsa/balsa/loader"
+	"github.com/balsa/balsa/publisher"
 	"github.com/balsa/balsa/raftlog"
 )
 
@@ -47,10 +48,10 @@ func (n *Node) open() (err error) {
 	n.forwarder = forward.New(route)
 
 	parts := broker.Config{
-		Node: n.config, Dirs: n.dirs, Transport: n.transport, Loader: n.loader, Cache: n.cache,
+		Node: n.config, Settings: n.settings, Dirs: n.dirs, Transport: n.transport, Loader: n.loader, Cache: n.cache,
 		Controller: n.forwarder, Logger: n.logger, Metrics: n.metrics,
 	}
-	publishers := []loader.MetadataPublisher{n.cache}
+	publishers := []loader.MetadataPublisher{n.cache, publisher.NewConfigs(n.config.ID, n.settings)}
 	handlers := []protocol.Definition{kafka.Definition(n.config, n.metrics)}
 	if n.config.Broker {
 		n.broker = broker.New(parts)

@@ -2,6 +2,8 @@ package node_test
 
 import (
 	"fmt"
+	"io"
+	"net"
 	"slices"
 	"strconv"
 	"sync"
@@ -116,21 +118,29 @@ func TestReplicasAreSpreadOverRacks(t *testing.T) {
 	}
 }
 
+// It does not run in parallel, and makes its requests before the cluster, because making them can hold
+// up the whole process for longer than an election timeout.
 func TestKAFKA14996AMillionTopicsCostNoFailover(t *testing.T) {
-	t.Parallel()
+	request := &kmsg.CreateTopicsRequest{Version: 7, Topics: make([]kmsg.CreateTopicsRequestTopic, 1_000_000)}
+	for i := range request.Topics {
+		request.Topics[i] = kmsg.CreateTopicsRequestTopic{Topic: "t" + strconv.Itoa(i), NumPartitions: 1, ReplicationFactor: 3}
+	}
+	million := kmsg.NewRequestFormatter().AppendRequest(nil, request, 1)
+	request.Topics = slices.Clone(request.Topics[:100_000])
 	c := sixNodes(t, nil)
 	before := c.Node(4).Image().Provenance()
 
 	// A million is turned down at the door, and a tenth of that by the controller.
-	for _, count := range []int{1_000_000, 100_000} {
-		request := &kmsg.CreateTopicsRequest{Topics: make([]kmsg.CreateTopicsRequestTopic, count)}
-		for i := range request.Topics {
-			request.Topics[i] = kmsg.CreateTopicsRequestTopic{Topic: "t" + strconv.Itoa(i), NumPartitions: 1, ReplicationFactor: 3}
-		}
-		if response, err := request.RequestWith(t.Context(), admin(t, c.Node(4))); err == nil {
-			require.Equal(t, kerr.PolicyViolation.Code, response.Topics[count-1].ErrorCode)
-		}
-	}
+	conn, err := net.Dial("tcp", c.Node(4).Address())
+	require.NoError(t, err)
+	defer conn.Close()
+	_, err = conn.Write(million)
+	require.NoError(t, err)
+	_, err = conn.Read(make([]byte, 1))
+	require.ErrorIs(t, err, io.EOF)
+	response, err := request.RequestWith(t.Context(), admin(t, c.Node(4)))
+	require.NoError(t, err)
+	require.Equal(t, kerr.PolicyViolation.Code, response.Topics[0].ErrorCode)
 	require.ErrorIs(t, admin(t, c.Node(4)).CreateTopic(t.Context(), "huge", 2_000_000_000, 3), kerr.PolicyViolation)
 
 	require.NoError(t, admin(t, c.Node(4)).CreateTopic(t.Context(), "small", 1, 3))

@@ -108,7 +108,7 @@ func TestBadHellosCostOnlyTheirConnection(t *testing.T) {
 
 func TestDiallingSomethingElse(t *testing.T) {
 	address := reserve(t)
-	serve(t, address, ours, Routes{Other: echo("HTTP/1.1 400"), MaxConnections: 1})
+	serve(t, address, ours, Routes{Other: echo("HTTP/1.1 400")})
 	_, err := New(Network{}, 2, ours).Probe(t.Context(), address)
 	assert.ErrorContains(t, err, "not a balsa node")
 }

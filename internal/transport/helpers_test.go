@@ -41,7 +41,7 @@ func echo(label string) func(context.Context, net.Conn) {
 }
 
 func allRoutes() Routes {
-	return Routes{Nodes: true, GRPC: echo("grpc:"), Other: echo("other:"), MaxConnections: 100}
+	return Routes{Nodes: true, GRPC: echo("grpc:"), Other: echo("other:")}
 }
 
 // serve runs node 1 at an address until stop is called or the test ends.

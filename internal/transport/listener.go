@@ -37,8 +37,9 @@ type Routes struct {
 	GRPC  func(ctx context.Context, conn net.Conn)
 	Other func(ctx context.Context, conn net.Conn)
 
-	// MaxConnections bounds the listener's open connections. More are closed, unless they are from nodes.
-	MaxConnections int
+	// Limits each count the listener's open connections. One that is over any of them is closed, unless
+	// it is from a node.
+	Limits []*Limit
 	// IdleTimeout bounds the wait for a connection's first bytes. Zero is no bound.
 	IdleTimeout time.Duration
 }
@@ -73,9 +74,8 @@ func (l *Listener) Serve(ctx context.Context, routes Routes, logger *slog.Logger
 	defer l.Close()
 	defer context.AfterFunc(ctx, l.Close)()
 
-	slots, reserve := make(chan struct{}, routes.MaxConnections), make(chan struct{}, nodeReserve)
 	turnAway := func(context.Context, net.Conn) {}
-	nodesOnly := Routes{Nodes: true, GRPC: turnAway, Other: turnAway, IdleTimeout: helloTimeout}
+	nodesOnly := Routes{Nodes: true, GRPC: turnAway, Other: turnAway, Limits: []*Limit{NewLimit(nodeReserve)}, IdleTimeout: helloTimeout}
 	pause := notify.Backoff{Min: 5 * time.Millisecond, Max: time.Second}
 	var warned time.Time
 	for {
@@ -88,27 +88,25 @@ func (l *Listener) Serve(ctx context.Context, routes Routes, logger *slog.Logger
 			continue
 		}
 		pause.Reset()
-		admit := func(slots chan struct{}, routes Routes) bool {
-			select {
-			case slots <- struct{}{}:
-			default:
+		admit := func(routes Routes) bool {
+			if !acquire(routes.Limits) {
 				return false
 			}
 			served.Go(func() {
-				defer func() { <-slots }()
+				defer release(routes.Limits)
 				l.route(connCtx, conn, routes)
 			})
 			return true
 		}
-		if admit(slots, routes) {
+		if admit(routes) {
 			continue
 		}
-		if !routes.Nodes || !admit(reserve, nodesOnly) {
+		if !routes.Nodes || !admit(nodesOnly) {
 			_ = conn.Close()
 		}
 		if time.Since(warned) > 10*time.Second {
 			warned = time.Now()
-			logger.Warn("turning new clients away: max.connections is reached", "listener", l.name, "limit", cap(slots))
+			logger.Warn("turning new clients away: max.connections is reached", "listener", l.name)
 		}
 	}
 }

@@ -27,7 +27,7 @@ func TestSortingByFirstBytes(t *testing.T) {
 
 func TestUnsharedListenerSpeaksFirst(t *testing.T) {
 	address := reserve(t)
-	serve(t, address, ours, Routes{Other: echo("other:"), MaxConnections: 1})
+	serve(t, address, ours, Routes{Other: echo("other:")})
 	assert.Equal(t, "other:", exchange(t, address, ""))
 }
 
@@ -41,7 +41,7 @@ func TestSilentConnectionIsClosed(t *testing.T) {
 
 func TestMaxConnections(t *testing.T) {
 	address, routes := reserve(t), allRoutes()
-	routes.MaxConnections = 2
+	routes.Limits = []*Limit{NewLimit(3), NewLimit(2)}
 	serve(t, address, ours, routes)
 	first := connect(t, address)
 	connect(t, address)

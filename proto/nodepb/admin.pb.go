@@ -738,9 +738,11 @@ func (x *CreatePartitionsResponse) GetResults() []*TopicResult {
 }
 
 type AlterConfigsRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Resources     []*ResourceChange      `protobuf:"bytes,1,rep,name=resources,proto3" json:"resources,omitempty"`
-	ValidateOnly  bool                   `protobuf:"varint,2,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Resources    []*ResourceChange      `protobuf:"bytes,1,rep,name=resources,proto3" json:"resources,omitempty"`
+	ValidateOnly bool                   `protobuf:"varint,2,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	// Each resource loses the settings that its changes do not name.
+	Replace       bool `protobuf:"varint,3,opt,name=replace,proto3" json:"replace,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -785,6 +787,13 @@ func (x *AlterConfigsRequest) GetResources() []*ResourceChange {
 func (x *AlterConfigsRequest) GetValidateOnly() bool {
 	if x != nil {
 		return x.ValidateOnly
+	}
+	return false
+}
+
+func (x *AlterConfigsRequest) GetReplace() bool {
+	if x != nil {
+		return x.Replace
 	}
 	return false
 }
@@ -1374,6 +1383,50 @@ func (x *FeatureUpdate) GetAllowDowngrade() bool {
 	return false
 }
 
+type UnregisterBrokerRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	BrokerId      int32                  `protobuf:"varint,1,opt,name=broker_id,json=brokerId,proto3" json:"broker_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UnregisterBrokerRequest) Reset() {
+	*x = UnregisterBrokerRequest{}
+	mi := &file_balsa_node_v1_admin_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UnregisterBrokerRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UnregisterBrokerRequest) ProtoMessage() {}
+
+func (x *UnregisterBrokerRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_balsa_node_v1_admin_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UnregisterBrokerRequest.ProtoReflect.Descriptor instead.
+func (*UnregisterBrokerRequest) Descriptor() ([]byte, []int) {
+	return file_balsa_node_v1_admin_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *UnregisterBrokerRequest) GetBrokerId() int32 {
+	if x != nil {
+		return x.BrokerId
+	}
+	return 0
+}
+
 var File_balsa_node_v1_admin_proto protoreflect.FileDescriptor
 
 const file_balsa_node_v1_admin_proto_rawDesc = "" +
@@ -1428,10 +1481,11 @@ const file_balsa_node_v1_admin_proto_rawDesc = "" +
 	"\x06manual\x18\x03 \x01(\bR\x06manual\x12;\n" +
 	"\vassignments\x18\x04 \x03(\v2\x19.balsa.node.v1.AssignmentR\vassignments\"P\n" +
 	"\x18CreatePartitionsResponse\x124\n" +
-	"\aresults\x18\x01 \x03(\v2\x1a.balsa.node.v1.TopicResultR\aresults\"w\n" +
+	"\aresults\x18\x01 \x03(\v2\x1a.balsa.node.v1.TopicResultR\aresults\"\x91\x01\n" +
 	"\x13AlterConfigsRequest\x12;\n" +
 	"\tresources\x18\x01 \x03(\v2\x1d.balsa.node.v1.ResourceChangeR\tresources\x12#\n" +
-	"\rvalidate_only\x18\x02 \x01(\bR\fvalidateOnly\"\x91\x01\n" +
+	"\rvalidate_only\x18\x02 \x01(\bR\fvalidateOnly\x12\x18\n" +
+	"\areplace\x18\x03 \x01(\bR\areplace\"\x91\x01\n" +
 	"\x0eResourceChange\x12#\n" +
 	"\rresource_type\x18\x01 \x01(\x05R\fresourceType\x12#\n" +
 	"\rresource_name\x18\x02 \x01(\tR\fresourceName\x125\n" +
@@ -1470,7 +1524,9 @@ const file_balsa_node_v1_admin_proto_rawDesc = "" +
 	"\rFeatureUpdate\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05level\x18\x02 \x01(\x05R\x05level\x12'\n" +
-	"\x0fallow_downgrade\x18\x03 \x01(\bR\x0eallowDowngradeB-Z+github.com/balsa/balsa/proto/nodepbb\x06proto3"
+	"\x0fallow_downgrade\x18\x03 \x01(\bR\x0eallowDowngrade\"6\n" +
+	"\x17UnregisterBrokerRequest\x12\x1b\n" +
+	"\tbroker_id\x18\x01 \x01(\x05R\bbrokerIdB-Z+github.com/balsa/balsa/proto/nodepbb\x06proto3"
 
 var (
 	file_balsa_node_v1_admin_proto_rawDescOnce sync.Once
@@ -1484,7 +1540,7 @@ func file_balsa_node_v1_admin_proto_rawDescGZIP() []byte {
 	return file_balsa_node_v1_admin_proto_rawDescData
 }
 
-var file_balsa_node_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_balsa_node_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_balsa_node_v1_admin_proto_goTypes = []any{
 	(*Error)(nil),                    // 0: balsa.node.v1.Error
 	(*ConfigValue)(nil),              // 1: balsa.node.v1.ConfigValue
@@ -1511,6 +1567,7 @@ var file_balsa_node_v1_admin_proto_goTypes = []any{
 	(*PartitionResult)(nil),          // 22: balsa.node.v1.PartitionResult
 	(*UpdateFeaturesRequest)(nil),    // 23: balsa.node.v1.UpdateFeaturesRequest
 	(*FeatureUpdate)(nil),            // 24: balsa.node.v1.FeatureUpdate
+	(*UnregisterBrokerRequest)(nil),  // 25: balsa.node.v1.UnregisterBrokerRequest
 }
 var file_balsa_node_v1_admin_proto_depIdxs = []int32{
 	4,  // 0: balsa.node.v1.CreateTopicsRequest.topics:type_name -> balsa.node.v1.NewTopic
@@ -1553,7 +1610,7 @@ func file_balsa_node_v1_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_balsa_node_v1_admin_proto_rawDesc), len(file_balsa_node_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   25,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

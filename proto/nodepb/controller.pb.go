@@ -45,6 +45,7 @@ type SubmitRequest struct {
 	//	*SubmitRequest_AlterConfigs
 	//	*SubmitRequest_ElectLeaders
 	//	*SubmitRequest_UpdateFeatures
+	//	*SubmitRequest_UnregisterBroker
 	Kind          isSubmitRequest_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -214,6 +215,15 @@ func (x *SubmitRequest) GetUpdateFeatures() *UpdateFeaturesRequest {
 	return nil
 }
 
+func (x *SubmitRequest) GetUnregisterBroker() *UnregisterBrokerRequest {
+	if x != nil {
+		if x, ok := x.Kind.(*SubmitRequest_UnregisterBroker); ok {
+			return x.UnregisterBroker
+		}
+	}
+	return nil
+}
+
 type isSubmitRequest_Kind interface {
 	isSubmitRequest_Kind()
 }
@@ -264,6 +274,10 @@ type SubmitRequest_UpdateFeatures struct {
 	UpdateFeatures *UpdateFeaturesRequest `protobuf:"bytes,35,opt,name=update_features,json=updateFeatures,proto3,oneof"`
 }
 
+type SubmitRequest_UnregisterBroker struct {
+	UnregisterBroker *UnregisterBrokerRequest `protobuf:"bytes,36,opt,name=unregister_broker,json=unregisterBroker,proto3,oneof"`
+}
+
 func (*SubmitRequest_RegisterBroker) isSubmitRequest_Kind() {}
 
 func (*SubmitRequest_RegisterController) isSubmitRequest_Kind() {}
@@ -285,6 +299,8 @@ func (*SubmitRequest_AlterConfigs) isSubmitRequest_Kind() {}
 func (*SubmitRequest_ElectLeaders) isSubmitRequest_Kind() {}
 
 func (*SubmitRequest_UpdateFeatures) isSubmitRequest_Kind() {}
+
+func (*SubmitRequest_UnregisterBroker) isSubmitRequest_Kind() {}
 
 type SubmitResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1146,7 +1162,7 @@ var File_balsa_node_v1_controller_proto protoreflect.FileDescriptor
 
 const file_balsa_node_v1_controller_proto_rawDesc = "" +
 	"\n" +
-	"\x1ebalsa/node/v1/controller.proto\x12\rbalsa.node.v1\x1a\x1bbalsa/metadata/v1/log.proto\x1a\x1fbalsa/metadata/v1/records.proto\x1a\x19balsa/node/v1/admin.proto\"\x89\b\n" +
+	"\x1ebalsa/node/v1/controller.proto\x12\rbalsa.node.v1\x1a\x1bbalsa/metadata/v1/log.proto\x1a\x1fbalsa/metadata/v1/records.proto\x1a\x19balsa/node/v1/admin.proto\"\xe0\b\n" +
 	"\rSubmitRequest\x12\x17\n" +
 	"\anode_id\x18\x01 \x01(\x05R\x06nodeId\x12)\n" +
 	"\x10controller_epoch\x18\x02 \x01(\x03R\x0fcontrollerEpoch\x12\x1d\n" +
@@ -1165,7 +1181,8 @@ const file_balsa_node_v1_controller_proto_rawDesc = "" +
 	"\x11create_partitions\x18  \x01(\v2&.balsa.node.v1.CreatePartitionsRequestH\x00R\x10createPartitions\x12I\n" +
 	"\ralter_configs\x18! \x01(\v2\".balsa.node.v1.AlterConfigsRequestH\x00R\falterConfigs\x12I\n" +
 	"\relect_leaders\x18\" \x01(\v2\".balsa.node.v1.ElectLeadersRequestH\x00R\felectLeaders\x12O\n" +
-	"\x0fupdate_features\x18# \x01(\v2$.balsa.node.v1.UpdateFeaturesRequestH\x00R\x0eupdateFeaturesB\x06\n" +
+	"\x0fupdate_features\x18# \x01(\v2$.balsa.node.v1.UpdateFeaturesRequestH\x00R\x0eupdateFeatures\x12U\n" +
+	"\x11unregister_broker\x18$ \x01(\v2&.balsa.node.v1.UnregisterBrokerRequestH\x00R\x10unregisterBrokerB\x06\n" +
 	"\x04kind\"\xae\x06\n" +
 	"\x0eSubmitResponse\x12*\n" +
 	"\x05error\x18\x01 \x01(\v2\x14.balsa.node.v1.ErrorR\x05error\x127\n" +
@@ -1269,15 +1286,16 @@ var file_balsa_node_v1_controller_proto_goTypes = []any{
 	(*AlterConfigsRequest)(nil),           // 16: balsa.node.v1.AlterConfigsRequest
 	(*ElectLeadersRequest)(nil),           // 17: balsa.node.v1.ElectLeadersRequest
 	(*UpdateFeaturesRequest)(nil),         // 18: balsa.node.v1.UpdateFeaturesRequest
-	(*Error)(nil),                         // 19: balsa.node.v1.Error
-	(*metadatapb.Position)(nil),           // 20: balsa.metadata.v1.Position
-	(*CreateTopicsResponse)(nil),          // 21: balsa.node.v1.CreateTopicsResponse
-	(*DeleteTopicsResponse)(nil),          // 22: balsa.node.v1.DeleteTopicsResponse
-	(*CreatePartitionsResponse)(nil),      // 23: balsa.node.v1.CreatePartitionsResponse
-	(*AlterConfigsResponse)(nil),          // 24: balsa.node.v1.AlterConfigsResponse
-	(*ElectLeadersResponse)(nil),          // 25: balsa.node.v1.ElectLeadersResponse
-	(*metadatapb.RegisterBroker)(nil),     // 26: balsa.metadata.v1.RegisterBroker
-	(*metadatapb.RegisterController)(nil), // 27: balsa.metadata.v1.RegisterController
+	(*UnregisterBrokerRequest)(nil),       // 19: balsa.node.v1.UnregisterBrokerRequest
+	(*Error)(nil),                         // 20: balsa.node.v1.Error
+	(*metadatapb.Position)(nil),           // 21: balsa.metadata.v1.Position
+	(*CreateTopicsResponse)(nil),          // 22: balsa.node.v1.CreateTopicsResponse
+	(*DeleteTopicsResponse)(nil),          // 23: balsa.node.v1.DeleteTopicsResponse
+	(*CreatePartitionsResponse)(nil),      // 24: balsa.node.v1.CreatePartitionsResponse
+	(*AlterConfigsResponse)(nil),          // 25: balsa.node.v1.AlterConfigsResponse
+	(*ElectLeadersResponse)(nil),          // 26: balsa.node.v1.ElectLeadersResponse
+	(*metadatapb.RegisterBroker)(nil),     // 27: balsa.metadata.v1.RegisterBroker
+	(*metadatapb.RegisterController)(nil), // 28: balsa.metadata.v1.RegisterController
 }
 var file_balsa_node_v1_controller_proto_depIdxs = []int32{
 	12, // 0: balsa.node.v1.SubmitRequest.caller:type_name -> balsa.metadata.v1.Caller
@@ -1292,28 +1310,29 @@ var file_balsa_node_v1_controller_proto_depIdxs = []int32{
 	16, // 9: balsa.node.v1.SubmitRequest.alter_configs:type_name -> balsa.node.v1.AlterConfigsRequest
 	17, // 10: balsa.node.v1.SubmitRequest.elect_leaders:type_name -> balsa.node.v1.ElectLeadersRequest
 	18, // 11: balsa.node.v1.SubmitRequest.update_features:type_name -> balsa.node.v1.UpdateFeaturesRequest
-	19, // 12: balsa.node.v1.SubmitResponse.error:type_name -> balsa.node.v1.Error
-	20, // 13: balsa.node.v1.SubmitResponse.position:type_name -> balsa.metadata.v1.Position
-	3,  // 14: balsa.node.v1.SubmitResponse.register_broker:type_name -> balsa.node.v1.RegisterBrokerResponse
-	6,  // 15: balsa.node.v1.SubmitResponse.heartbeat:type_name -> balsa.node.v1.HeartbeatResponse
-	9,  // 16: balsa.node.v1.SubmitResponse.alter_partitions:type_name -> balsa.node.v1.AlterPartitionsResponse
-	21, // 17: balsa.node.v1.SubmitResponse.create_topics:type_name -> balsa.node.v1.CreateTopicsResponse
-	22, // 18: balsa.node.v1.SubmitResponse.delete_topics:type_name -> balsa.node.v1.DeleteTopicsResponse
-	23, // 19: balsa.node.v1.SubmitResponse.create_partitions:type_name -> balsa.node.v1.CreatePartitionsResponse
-	24, // 20: balsa.node.v1.SubmitResponse.alter_configs:type_name -> balsa.node.v1.AlterConfigsResponse
-	25, // 21: balsa.node.v1.SubmitResponse.elect_leaders:type_name -> balsa.node.v1.ElectLeadersResponse
-	26, // 22: balsa.node.v1.RegisterBrokerRequest.broker:type_name -> balsa.metadata.v1.RegisterBroker
-	27, // 23: balsa.node.v1.RegisterControllerRequest.controller:type_name -> balsa.metadata.v1.RegisterController
-	20, // 24: balsa.node.v1.HeartbeatRequest.published:type_name -> balsa.metadata.v1.Position
-	8,  // 25: balsa.node.v1.AlterPartitionsRequest.proposals:type_name -> balsa.node.v1.IsrProposal
-	11, // 26: balsa.node.v1.ReportLogsRequest.reports:type_name -> balsa.node.v1.LogReport
-	0,  // 27: balsa.node.v1.ControllerService.Submit:input_type -> balsa.node.v1.SubmitRequest
-	1,  // 28: balsa.node.v1.ControllerService.Submit:output_type -> balsa.node.v1.SubmitResponse
-	28, // [28:29] is the sub-list for method output_type
-	27, // [27:28] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	19, // 12: balsa.node.v1.SubmitRequest.unregister_broker:type_name -> balsa.node.v1.UnregisterBrokerRequest
+	20, // 13: balsa.node.v1.SubmitResponse.error:type_name -> balsa.node.v1.Error
+	21, // 14: balsa.node.v1.SubmitResponse.position:type_name -> balsa.metadata.v1.Position
+	3,  // 15: balsa.node.v1.SubmitResponse.register_broker:type_name -> balsa.node.v1.RegisterBrokerResponse
+	6,  // 16: balsa.node.v1.SubmitResponse.heartbeat:type_name -> balsa.node.v1.HeartbeatResponse
+	9,  // 17: balsa.node.v1.SubmitResponse.alter_partitions:type_name -> balsa.node.v1.AlterPartitionsResponse
+	22, // 18: balsa.node.v1.SubmitResponse.create_topics:type_name -> balsa.node.v1.CreateTopicsResponse
+	23, // 19: balsa.node.v1.SubmitResponse.delete_topics:type_name -> balsa.node.v1.DeleteTopicsResponse
+	24, // 20: balsa.node.v1.SubmitResponse.create_partitions:type_name -> balsa.node.v1.CreatePartitionsResponse
+	25, // 21: balsa.node.v1.SubmitResponse.alter_configs:type_name -> balsa.node.v1.AlterConfigsResponse
+	26, // 22: balsa.node.v1.SubmitResponse.elect_leaders:type_name -> balsa.node.v1.ElectLeadersResponse
+	27, // 23: balsa.node.v1.RegisterBrokerRequest.broker:type_name -> balsa.metadata.v1.RegisterBroker
+	28, // 24: balsa.node.v1.RegisterControllerRequest.controller:type_name -> balsa.metadata.v1.RegisterController
+	21, // 25: balsa.node.v1.HeartbeatRequest.published:type_name -> balsa.metadata.v1.Position
+	8,  // 26: balsa.node.v1.AlterPartitionsRequest.proposals:type_name -> balsa.node.v1.IsrProposal
+	11, // 27: balsa.node.v1.ReportLogsRequest.reports:type_name -> balsa.node.v1.LogReport
+	0,  // 28: balsa.node.v1.ControllerService.Submit:input_type -> balsa.node.v1.SubmitRequest
+	1,  // 29: balsa.node.v1.ControllerService.Submit:output_type -> balsa.node.v1.SubmitResponse
+	29, // [29:30] is the sub-list for method output_type
+	28, // [28:29] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_balsa_node_v1_controller_proto_init() }
@@ -1334,6 +1353,7 @@ func file_balsa_node_v1_controller_proto_init() {
 		(*SubmitRequest_AlterConfigs)(nil),
 		(*SubmitRequest_ElectLeaders)(nil),
 		(*SubmitRequest_UpdateFeatures)(nil),
+		(*SubmitRequest_UnregisterBroker)(nil),
 	}
 	file_balsa_node_v1_controller_proto_msgTypes[1].OneofWrappers = []any{
 		(*SubmitResponse_RegisterBroker)(nil),

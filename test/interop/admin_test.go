@@ -10,7 +10,8 @@ import (
 var againstKafka = flag.Bool("kafka", false, "run TestAdministration against Apache Kafka, to check its expectations")
 
 // TestAdministration does an operator's work with Kafka's tools and with four admin clients.
-// Whatever it expects holds on Kafka too. The parts share a cluster, but any can be run alone.
+// Whatever it expects holds on Kafka too, unless it says so.
+// The parts share a cluster, but any can be run alone.
 func TestAdministration(t *testing.T) {
 	var c *cluster
 	if *againstKafka {

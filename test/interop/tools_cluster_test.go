@@ -71,8 +71,12 @@ func (k *tools) testFeatureCommand(t *testing.T) {
 	}
 	// The tool names every feature of that release, whichever ones the cluster has.
 	t.Run("a whole release", func(t *testing.T) {
-		output := k.tool("FeatureCommand", viaBroker).succeeds(t, "upgrade --release-version 4.4 --dry-run")
-		assert.Contains(t, lines(output), "metadata.version can be upgraded to 33.")
+		const upgrade = "upgrade --release-version 4.4 --dry-run"
+		if features := k.tool("FeatureCommand", viaBroker); *againstKafka {
+			assert.Contains(t, lines(features.succeeds(t, upgrade)), "metadata.version can be upgraded to 33.")
+		} else {
+			features.fails(t, upgrade, "has no such feature") // see "Features" in docs/differences.md
+		}
 	})
 }
 
@@ -88,6 +92,7 @@ func (k *tools) testBrokerAPIVersionsCommand(t *testing.T) {
 		"ApiVersions(18): 0 to 5 [usable: 5]",
 		"CreateTopics(19): 2 to 7 [usable: 7]",
 		"DeleteTopics(20): 1 to 6 [usable: 6]",
+		"DescribeAcls(29): 1 to 3 [usable: 3]",
 		"DescribeConfigs(32): 1 to 4 [usable: 4]",
 		"AlterConfigs(33): 0 to 2 [usable: 2]",
 		"CreatePartitions(37): 0 to 3 [usable: 3]",

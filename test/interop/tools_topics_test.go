@@ -110,8 +110,11 @@ func (k *tools) testOutage(t *testing.T) {
 	topics.prints(t, "--at-min-isr-partitions", "Topic: outage Partition: 0 Leader: 4 Replicas: 4,5 Isr: 4,5 Elr: LastKnownElr:")
 	topics.prints(t, "--unavailable-partitions")
 	t.Run("a partition with no leader", func(t *testing.T) {
-		k.tool("TopicCommand", viaBroker).prints(t, "--describe --topic outage-single --unavailable-partitions",
-			"Topic: outage-single Partition: 0 Leader: none Replicas: 6 Isr: Elr: 6 LastKnownElr: 6")
+		want := "Topic: outage-single Partition: 0 Leader: none Replicas: 6 Isr: Elr: 6 LastKnownElr:"
+		if *againstKafka {
+			want += " 6" // see "No replica is known to be complete" in docs/differences.md
+		}
+		k.tool("TopicCommand", viaBroker).prints(t, "--describe --topic outage-single --unavailable-partitions", want)
 	})
 
 	elect := k.tool("LeaderElectionCommand", viaBroker)

@@ -214,3 +214,41 @@ func TestControlledShutdown(t *testing.T) {
 	c.restart(1, clean)
 	c.unfence(1)
 }
+
+func (c *cluster) unregister(id int32) Outcome {
+	request := &nodepb.SubmitRequest{Kind: &nodepb.SubmitRequest_UnregisterBroker{UnregisterBroker: &nodepb.UnregisterBrokerRequest{BrokerId: id}}}
+	for {
+		if out := c.apply(c.UnregisterBroker(c.img, request)); !out.Again {
+			return out
+		}
+	}
+}
+
+func TestUnregisteringTheLastCompleteReplicaElectsNoOther(t *testing.T) {
+	c := withTopic(t)
+	c.fence(3, 2)
+	c.restart(2, unclean)
+	c.unfence(2, 3)
+	c.unregister(1)
+	p := c.partition("t", 0)
+	assert.Equal(t, []any{image.NoLeader, "[1]"}, []any{p.Leader, p.ELR.String()})
+	wantCode(t, kerr.BrokerIDNotRegistered, c.unregister(1).Reply.GetError())
+
+	// What it comes back with may be anything, whatever it says of its stop.
+	c.register(c.registration(1, clean))
+	c.unfence(1)
+	p = c.partition("t", 0)
+	assert.Equal(t, []any{image.NoLeader, true}, []any{p.Leader, p.LastKnown.Contains(1)})
+}
+
+func TestUnregisteringInSteps(t *testing.T) {
+	c := newCluster(t, 3)
+	c.create(automatic("t", 300, 3))
+	c.MaxBytes = 1000
+	c.unregister(1)
+	_, registered := c.img.Cluster().Broker(1)
+	assert.False(t, registered)
+	for _, p := range partitionsOf(c.img) {
+		require.True(t, p.ISR.Contains(p.Leader) && !p.ISR.Contains(1), "%s", p)
+	}
+}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/configdef"
+	"github.com/balsa/balsa/internal/topicname"
 	"github.com/balsa/balsa/proto/metadatapb"
 	"github.com/balsa/balsa/proto/nodepb"
 )
@@ -44,7 +45,7 @@ func (d *Decider) AlterConfigs(img *image.MetadataImage, submitted *nodepb.Submi
 			continue
 		}
 		var records []*metadatapb.Record
-		records, result.Error = d.alterResource(img, change)
+		records, result.Error = d.alterResource(img, change, request.GetReplace())
 		out.Records = append(out.Records, records...)
 	}
 
@@ -104,15 +105,24 @@ func describe(resource image.ConfigResource) string {
 }
 
 func (d *Decider) alterResource(
-	img *image.MetadataImage, request *nodepb.ResourceChange,
+	img *image.MetadataImage, request *nodepb.ResourceChange, replace bool,
 ) ([]*metadatapb.Record, *nodepb.Error) {
 	resource := resourceOf(request)
-	if err := checkResource(img, resource); err != nil {
+	if err := checkResourceName(resource); err != nil {
 		return nil, err
 	}
+	changes := request.GetChanges()
+	twice := repeated(changes, (*nodepb.ConfigChange).GetKey)
+	settings := map[string]string{} // as they will be
+	for config := range img.Configs().Of(resource) {
+		settings[config.Key] = config.Value
+		if _, named := twice[config.Key]; replace && !named {
+			changes = append(slices.Clip(changes), &nodepb.ConfigChange{Key: config.Key, Operation: configDelete})
+		}
+	}
+
 	var records []*metadatapb.Record
-	twice := repeated(request.GetChanges(), (*nodepb.ConfigChange).GetKey)
-	for _, change := range request.GetChanges() {
+	for _, change := range changes {
 		if twice[change.GetKey()] {
 			return nil, Errorf(kerr.InvalidRequest, "the request changes %s more than once", quoted(change.GetKey()))
 		}
@@ -122,16 +132,29 @@ func (d *Decider) alterResource(
 		}
 		if record != nil {
 			records = append(records, record)
+			settings[change.GetKey()] = record.GetConfig().GetValue()
 		}
+	}
+	if resource.Type != image.ResourceTopic {
+		return records, nil
+	}
+	if err := configdef.CheckTopic(settings); err != nil {
+		return nil, Errorf(kerr.InvalidConfig, "%v", err)
+	}
+	if img.Topics().ByName(resource.Name) == nil {
+		return nil, unknownTopic(resource.Name)
 	}
 	return records, nil
 }
 
-func checkResource(img *image.MetadataImage, resource image.ConfigResource) *nodepb.Error {
+func checkResourceName(resource image.ConfigResource) *nodepb.Error {
 	switch resource.Type {
 	case image.ResourceTopic:
-		if img.Topics().ByName(resource.Name) == nil {
-			return unknownTopic(resource.Name)
+		if resource.Name == "" {
+			return Errorf(kerr.InvalidRequest, "the topic's name is empty; defaults for all topics are settings of the cluster")
+		}
+		if err := topicname.Check(resource.Name); err != nil {
+			return Errorf(kerr.InvalidTopicException, "%v", err)
 		}
 	case image.ResourceBroker:
 		// A broker looks its settings up under its id as it prints it, so "01" would be lost.
@@ -152,23 +175,27 @@ func (d *Decider) alterKey(
 ) (*metadatapb.Record, *nodepb.Error) {
 	key, value, operation := change.GetKey(), change.GetValue(), change.GetOperation()
 	old, wasSet := img.Configs().Get(resource, key)
+	def, _ := configdef.Lookup(resource.Type, key)
+	oneBroker := resource.Type == image.ResourceBroker && resource != image.ClusterResource()
 	switch {
 	case operation < configSet || operation > configSubtract:
 		return nil, Errorf(kerr.InvalidRequest, "the change of %s has the unknown operation %d", quoted(key), operation)
+	case operation != configDelete && change.Value == nil:
+		return nil, Errorf(kerr.InvalidRequest, "the change of %s has no value", quoted(key))
+	case operation == configDelete && key == minISRKey && oneBroker:
+		return nil, notForOneBroker(key)
 	case operation == configDelete && !wasSet:
 		return nil, nil
+	case operation == configDelete && key == minISRKey && resource == image.ClusterResource():
+		// Each node that has one in its own settings would bring it back at its next start.
+		return nil, Errorf(kerr.InvalidConfig, "the cluster's %s cannot be deleted, only changed", key)
 	case operation == configDelete:
 		return &metadatapb.Record{Kind: &metadatapb.Record_Config{Config: &metadatapb.Config{
 			ResourceType: int32(resource.Type), ResourceName: resource.Name, Key: key,
 		}}}, nil
-	case change.Value == nil:
-		return nil, Errorf(kerr.InvalidRequest, "the change of %s has no value", quoted(key))
+	case operation != configSet && def.Type != configdef.List:
+		return nil, Errorf(kerr.InvalidConfig, "%s is not a list, so it cannot be appended to or subtracted from", quoted(key))
 	case operation != configSet:
-		def, _ := configdef.Lookup(resource.Type, key)
-		if def.Type != configdef.List {
-			return nil, Errorf(kerr.InvalidConfig,
-				"%s is not a list, so it cannot be appended to or subtracted from", quoted(key))
-		}
 		list := old.Value
 		if !wasSet && def.Default != nil {
 			list = *def.Default
@@ -176,10 +203,27 @@ func (d *Decider) alterKey(
 		value = editList(list, value, operation == configAppend)
 	}
 	config, err := d.newConfig(resource, key, value)
-	if err != nil || wasSet && config == old {
+	switch {
+	case err != nil:
 		return nil, err
+	case oneBroker && def.GuidesController():
+		return nil, notForOneBroker(key)
+	case wasSet && config == old:
+		return nil, nil
 	}
 	return config.Record(), nil
+}
+
+func notForOneBroker(key string) *nodepb.Error {
+	return Errorf(kerr.InvalidConfig, "one broker cannot have a %s of its own: set it for the whole cluster, or for a topic", key)
+}
+
+// badSetting is Kafka's code for a key or a value that a resource does not take.
+func badSetting(resource image.ConfigResource) *kerr.Error {
+	if resource.Type == image.ResourceBroker {
+		return kerr.InvalidRequest
+	}
+	return kerr.InvalidConfig
 }
 
 // editList adds items to a comma-separated list that lacks them, or takes them out.
@@ -191,7 +235,11 @@ func editList(list, items string, add bool) string {
 		}
 		return parts
 	}
-	all, skip := split(list), map[string]bool{"": true}
+	var all []string
+	if list != "" {
+		all = split(list)
+	}
+	skip := map[string]bool{}
 	if add {
 		all = append(all, split(items)...)
 	} else {
@@ -217,9 +265,9 @@ func (d *Decider) newConfig(resource image.ConfigResource, key, value string) (i
 			"the value of %s is not UTF-8 text of at most %d bytes", quoted(key), maxConfigBytes)
 	}
 	if err := configdef.Check(resource, key, value); err != nil {
-		return config, Errorf(kerr.InvalidConfig, "%v", err)
+		return config, Errorf(badSetting(resource), "%v", err)
 	}
-	if def, _ := configdef.Lookup(resource.Type, key); def.Secret {
+	if def, known := configdef.Lookup(resource.Type, key); def.Secret || !known {
 		config.SecretID = d.NewID()
 	}
 	return config, nil

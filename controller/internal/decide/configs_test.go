@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -42,6 +43,26 @@ func TestBadConfigChanges(t *testing.T) {
 			assert.Empty(t, out.Records)
 		}
 	}
+}
+
+func TestReplacingDropsTheOtherSettings(t *testing.T) {
+	c := withTopic(t)
+	topic := image.TopicResource("t")
+	c.set(topic, "retention.ms", "1")
+	c.set(topic, "max.compaction.lag.ms", "1")
+	replace := func(resource image.ConfigResource, changes ...*nodepb.ConfigChange) *nodepb.Error {
+		request := alteration(changing(resource, changes...))
+		request.GetAlterConfigs().Replace = true
+		return c.apply(c.AlterConfigs(c.img, request)).Reply.GetAlterConfigs().GetResults()[0].GetError()
+	}
+	longLag := change(configSet, "min.compaction.lag.ms", "2")
+	wantCode(t, kerr.InvalidConfig, c.alter(topic, longLag))
+	assert.Nil(t, replace(topic, longLag))
+	assert.Equal(t, []image.Config{{Resource: topic, Key: "min.compaction.lag.ms", Value: "2"}}, slices.Collect(c.img.Configs().Of(topic)))
+
+	assert.Nil(t, replace(image.ClusterResource()))
+	c.set(image.ClusterResource(), minISRKey, "2")
+	wantCode(t, kerr.InvalidConfig, replace(image.ClusterResource()))
 }
 
 func TestResourcesAreAlteredApart(t *testing.T) {

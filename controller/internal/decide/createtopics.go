@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/configdef"
 	"github.com/balsa/balsa/internal/topicname"
 	"github.com/balsa/balsa/proto/metadatapb"
 	"github.com/balsa/balsa/proto/nodepb"
@@ -55,9 +56,6 @@ func (d *Decider) CreateTopics(img *image.MetadataImage, submitted *nodepb.Submi
 		var records []*metadatapb.Record
 		if records, result.Error = d.createTopic(img, topic, result); result.Error != nil {
 			continue
-		}
-		if request.GetValidateOnly() {
-			result.Id = nil
 		}
 		out.Records = append(out.Records, records...)
 		created = append(created, name)
@@ -132,18 +130,22 @@ func inPartitionOrder(assignments []*nodepb.Assignment) ([]*nodepb.Assignment, *
 
 // initialConfigs returns a new topic's settings by key. Of a key that is given twice, the last counts.
 func (d *Decider) initialConfigs(topic *nodepb.NewTopic) (records []*metadatapb.Record, err *nodepb.Error) {
-	configs := map[string]image.Config{}
+	settings := map[string]string{}
 	for _, given := range topic.GetConfigs() {
-		key := given.GetKey()
 		if given.Value == nil {
-			return nil, Errorf(kerr.InvalidConfig, "setting %s has no value", quoted(key))
+			return nil, Errorf(kerr.InvalidConfig, "setting %s has no value", quoted(given.GetKey()))
 		}
-		if configs[key], err = d.newConfig(image.TopicResource(topic.GetName()), key, given.GetValue()); err != nil {
+		settings[given.GetKey()] = given.GetValue()
+	}
+	for _, key := range slices.Sorted(maps.Keys(settings)) {
+		config, err := d.newConfig(image.TopicResource(topic.GetName()), key, settings[key])
+		if err != nil {
 			return nil, err
 		}
+		records = append(records, config.Record())
 	}
-	for _, key := range slices.Sorted(maps.Keys(configs)) {
-		records = append(records, configs[key].Record())
+	if err := configdef.CheckTopic(settings); err != nil {
+		return nil, Errorf(kerr.InvalidConfig, "%v", err)
 	}
 	return records, nil
 }

@@ -1,6 +1,8 @@
 package decide
 
 import (
+	"cmp"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/balsa/balsa/image"
@@ -11,10 +13,15 @@ import (
 // DeleteTopics removes topics, each named by its name or by its id.
 func (d *Decider) DeleteTopics(img *image.MetadataImage, submitted *nodepb.SubmitRequest) Outcome {
 	response := &nodepb.DeleteTopicsResponse{}
-	for _, ref := range submitted.GetDeleteTopics().GetTopics() {
+	refs := submitted.GetDeleteTopics().GetTopics()
+	spelling := func(ref *nodepb.TopicRef) [2]string { return [2]string{ref.GetName(), string(ref.GetId())} }
+	spelledTwice := repeated(refs, spelling)
+	for _, ref := range refs {
 		result := &nodepb.TopicResult{Name: ref.GetName(), Id: ref.GetId()}
 		var topic *image.TopicImage
-		if topic, result.Error = d.topicToDelete(img, ref); result.Error == nil {
+		if spelledTwice[spelling(ref)] {
+			result.Error = repeatedTopic(cmp.Or(ref.GetName(), metadatapb.UUIDFrom(ref.GetId()).String()))
+		} else if topic, result.Error = d.topicToDelete(img, ref); result.Error == nil {
 			result.Name, result.Id = topic.Name(), topic.ID().Bytes()
 		}
 		response.Results = append(response.Results, result)

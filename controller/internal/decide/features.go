@@ -2,6 +2,7 @@ package decide
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -41,6 +42,9 @@ func (d *Decider) obstacle(img *image.MetadataImage, update *nodepb.FeatureUpdat
 	name, level := update.GetName(), update.GetLevel()
 	unsupported := func(role string, id int32, r image.FeatureRange) string {
 		return fmt.Sprintf("%s %d supports levels %d to %d", role, id, r.Min, r.Max)
+	}
+	if !slices.ContainsFunc(d.Features, func(r image.FeatureRange) bool { return r.Name == name }) {
+		return fmt.Sprintf("controller %d has no such feature", d.NodeID)
 	}
 	if r := rangeOf(d.Features, name); !r.Contains(level) {
 		return unsupported("controller", d.NodeID, r)

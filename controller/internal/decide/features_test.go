@@ -43,7 +43,7 @@ func TestUpdateFeatures(t *testing.T) {
 	refused("controller 100 supports levels 0 to 4", extra(-1))
 	refused("controller 101 supports levels 0 to 3", extra(4))
 	refused("broker 1 supports levels 0 to 2", extra(3))
-	refused("supports levels 0 to 0", extra(2), &nodepb.FeatureUpdate{Name: "unknown", Level: 1})
+	refused("has no such feature", extra(2), &nodepb.FeatureUpdate{Name: "unknown", Level: 1})
 	wantCode(t, kerr.InvalidRequest, update(extra(1), extra(2)))
 
 	dryRun := featureUpdate(extra(2))

@@ -4,10 +4,11 @@ import (
 	"strconv"
 
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/configdef"
 	"github.com/balsa/balsa/proto/metadatapb"
 )
 
-const minISRKey = "min.insync.replicas"
+const minISRKey = configdef.MinISRKey
 
 // minISRChange is the rule for a change of settings from one image to the next. An ELR was earned
 // under the old minimum, so it is emptied wherever the minimum differs. Its members stay in

@@ -62,11 +62,12 @@ func (d *Decider) CreatePartitions(img *image.MetadataImage, submitted *nodepb.S
 		}
 		topic := img.Topics().ByName(wanted.GetName())
 		var growth layout
-		if growth, result.Error = growthOf(topic, wanted); result.Error != nil {
-			continue
-		}
+		growth, result.Error = growthOf(topic, wanted)
 		if least += leastBytes(img, growth); least > int64(d.MaxBytes) {
 			return d.TooLarge()
+		}
+		if result.Error != nil {
+			continue
 		}
 		var partitions []image.Partition
 		if partitions, result.Error = d.newPartitions(img, growth); result.Error != nil {
@@ -93,7 +94,7 @@ func growthOf(topic *image.TopicImage, wanted *nodepb.NewPartitions) (layout, *n
 	growth := layout{count: wanted.GetCount() - topic.PartitionCount(), factor: int32(first.Replicas.Len())}
 	if wanted.GetManual() {
 		if growth.manual = wanted.GetAssignments(); len(growth.manual) != int(growth.count) {
-			return layout{}, Errorf(kerr.InvalidReplicaAssignment,
+			return growth, Errorf(kerr.InvalidReplicaAssignment,
 				"the request adds %d partition(s), but has %d assignment(s)", growth.count, len(growth.manual))
 		}
 	}

@@ -127,6 +127,7 @@ func event(t *rapid.T) func(*cluster) {
 		"clean restart":   func(c *cluster) { c.restart(id, clean) },
 		"unclean restart": func(c *cluster) { c.restart(id, unclean) },
 		"crash and back":  func(c *cluster) { c.restart(id, unclean); c.unfence(id) },
+		"unregister":      func(c *cluster) { c.unregister(id); c.register(c.registration(id, unclean)) },
 		"reconcile":       func(c *cluster) { c.apply(c.TakeOver(c.img, "", 2)); c.wantSettled() },
 		"preferred":       func(c *cluster) { c.elect(&nodepb.ElectLeadersRequest{All: true}) },
 		"min ISR": func(c *cluster) {

@@ -75,20 +75,44 @@ func (d *Decider) retire(img *image.MetadataImage, request *nodepb.RegisterBroke
 		clean, how = true, " after a clean restart"
 	}
 
+	return d.evict(img, id, clean, nodeCause(metadatapb.CauseKind_CAUSE_KIND_BROKER_REGISTERED, id, "broker %d registered%s", id, how))
+}
+
+// evict takes one step towards a broker being fenced and in no ISR, and, unless its logs can still be
+// trusted, in no ELR. Again is set if there is more to do.
+func (d *Decider) evict(img *image.MetadataImage, id int32, trusted bool, cause *metadatapb.Cause) Outcome {
 	var c changes
-	if found && !old.Fenced {
+	if old, found := img.Cluster().Broker(id); found && !old.Fenced {
 		c.records = append(c.records, flagsRecord(old, fenced(old)))
 		img = after(img, c.records...)
 	}
 	elector := d.elector(img)
-	doubted := func(member int32) bool { return member == id && !clean }
+	doubted := func(member int32) bool { return member == id && !trusted }
 	complete := c.sweep(img.Topics().All(), d.stepBytes(), func(p partition) (partition, Election) {
 		next, how := elector.settle(p)
 		return next.withoutEligible(doubted), how
 	})
-	out := c.outcome(nodeCause(metadatapb.CauseKind_CAUSE_KIND_BROKER_REGISTERED, id, "broker %d registered%s", id, how))
-	// The broker may give up between two steps, and then the fencing must still be finished.
+	out := c.outcome(cause)
+	// Whoever asked may give up between two steps, and then the fencing must still be finished.
 	out.Again, out.Unfinished = !complete, !complete
+	return out
+}
+
+// UnregisterBroker forgets a broker, which stays in the lists of replicas and in any ELR. A partition
+// that has no other complete replica goes on waiting for it, since that it is gone is no consent to
+// losing records. If it registers again, its restart counts as unclean.
+func (d *Decider) UnregisterBroker(img *image.MetadataImage, submitted *nodepb.SubmitRequest) Outcome {
+	id := submitted.GetUnregisterBroker().GetBrokerId()
+	broker, found := img.Cluster().Broker(id)
+	if !found {
+		return refuse(Errorf(kerr.BrokerIDNotRegistered, "broker %d is not registered", id))
+	}
+	out := d.evict(img, id, true, requestCause(submitted, "unregistered broker %d", id))
+	if !out.Again {
+		out.Records = append(out.Records, &metadatapb.Record{Kind: &metadatapb.Record_UnregisterBroker{
+			UnregisterBroker: &metadatapb.UnregisterBroker{Id: id, Epoch: broker.Epoch},
+		}})
+	}
 	return out
 }
 

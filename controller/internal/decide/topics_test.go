@@ -139,8 +139,8 @@ func TestValidateOnlyWritesNothing(t *testing.T) {
 	create.GetCreateTopics().ValidateOnly = true
 	out := c.CreateTopics(c.img, create)
 	assert.Empty(t, out.Records)
-	assert.True(t, proto.Equal(&nodepb.TopicResult{Name: "new", Partitions: 2, ReplicationFactor: 3},
-		out.Reply.GetCreateTopics().GetResults()[0]))
+	result := out.Reply.GetCreateTopics().GetResults()[0]
+	assert.True(t, proto.Equal(&nodepb.TopicResult{Name: "new", Id: result.GetId(), Partitions: 2, ReplicationFactor: 3}, result))
 
 	grow := growth(&nodepb.NewPartitions{Name: "t", Count: 2})
 	grow.GetCreatePartitions().ValidateOnly = true

@@ -18,18 +18,11 @@ var apiVersionsAPI = api{
 	),
 }
 
-// kafkaFeatures are the levels of Kafka's features at which balsa behaves. Tools read them to
-// learn what a cluster can do. They cannot be changed.
-var kafkaFeatures = []image.Feature{
-	{Name: "eligible.leader.replicas.version", Level: 1},
-	{Name: "metadata.version", Level: 33}, // 4.4-IV2
-}
-
 var softwareName = regexp.MustCompile(`^[a-zA-Z0-9]([a-zA-Z0-9.-]*[a-zA-Z0-9])?$`)
 
 func apiVersions(_ context.Context, c *call, request *kmsg.ApiVersionsRequest, response *kmsg.ApiVersionsResponse) error {
 	img := c.service.Image()
-	if refused := checkClient(request, img.Cluster().Identity().ID, c.node.ID); refused != nil {
+	if refused := c.checkClient(request, img.Cluster().Identity().ID); refused != nil {
 		response.ErrorCode = refused.Code
 		return nil
 	}
@@ -60,15 +53,15 @@ func apiVersions(_ context.Context, c *call, request *kmsg.ApiVersionsRequest, r
 	return nil
 }
 
-// checkClient checks what a client says of itself, and of the node that it takes this one for.
-func checkClient(request *kmsg.ApiVersionsRequest, clusterID string, nodeID int32) *kerr.Error {
+// checkClient checks what a client says of itself, and of the broker that it takes this one for.
+func (c *call) checkClient(request *kmsg.ApiVersionsRequest, clusterID string) *kerr.Error {
 	switch {
 	case request.Version < 3:
 		return nil
 	case !softwareName.MatchString(request.ClientSoftwareName) || !softwareName.MatchString(request.ClientSoftwareVersion),
 		(request.ClusterID == nil) != (request.NodeID == -1):
 		return kerr.InvalidRequest
-	case request.ClusterID != nil && (*request.ClusterID != clusterID || request.NodeID != nodeID):
+	case request.ClusterID != nil && !c.onController && (*request.ClusterID != clusterID || request.NodeID != c.node.ID):
 		return kerr.RebootstrapRequired
 	}
 	return nil

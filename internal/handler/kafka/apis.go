@@ -15,12 +15,18 @@ var apis = []api{
 	apiVersionsAPI,
 	createTopicsAPI,
 	deleteTopicsAPI,
+	describeACLsAPI,
 	describeConfigsAPI,
+	alterConfigsAPI,
 	createPartitionsAPI,
 	electLeadersAPI,
 	incrementalAlterConfigsAPI,
 	describeQuorumAPI,
+	updateFeaturesAPI,
 	describeClusterAPI,
+	unregisterBrokerAPI,
+	listConfigResourcesAPI,
+	describeTopicPartitionsAPI,
 }
 
 // api is one kind of request.

@@ -136,14 +136,12 @@ func transferDeadline(bytes int) time.Time {
 	return time.Now().Add(transferGrace + time.Duration(bytes/slowestBytesPerSecond)*time.Second)
 }
 
-// report says why the connection ends. Clients cannot flood the log: at most one a second is a warning.
+// report says why the connection ends.
 func (c *connection) report(ctx context.Context, err error) {
 	level := slog.LevelDebug
 	if bad, ok := errors.AsType[*badFrameError](err); ok {
 		c.metrics.badFrames.WithLabelValues(string(bad.reason)).Inc()
-		if now := time.Now().Unix(); c.lastWarnedAt.Swap(now) != now {
-			level = slog.LevelWarn
-		}
+		level = c.warnOnceASecond()
 		if bad.reason == panicked {
 			level = slog.LevelError
 		}

@@ -22,7 +22,7 @@ func createPartitions(
 	create := &nodepb.CreatePartitionsRequest{ValidateOnly: request.ValidateOnly}
 	for _, topic := range request.Topics {
 		partitions := &nodepb.NewPartitions{
-			Name: validText(topic.Topic), Count: topic.Count, Manual: topic.Assignment != nil,
+			Name: topic.Topic, Count: topic.Count, Manual: topic.Assignment != nil,
 		}
 		for _, assignment := range topic.Assignment {
 			partitions.Assignments = append(partitions.Assignments, &nodepb.Assignment{Replicas: assignment.Replicas})
@@ -37,5 +37,6 @@ func createPartitions(
 		topic.ErrorCode, topic.ErrorMessage = errorFields(result.GetError())
 		response.Topics = append(response.Topics, topic)
 	}
+	response.Topics = onceEach(response.Topics, func(t kmsg.CreatePartitionsResponseTopic) string { return t.Topic })
 	return nil
 }

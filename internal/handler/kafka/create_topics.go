@@ -34,9 +34,10 @@ func createTopics(
 		&nodepb.SubmitRequest{Kind: &nodepb.SubmitRequest_CreateTopics{CreateTopics: create}})
 
 	resolver := c.resolver(c.service.Image())
+	resolver.NodeID = -1 // a topic is on many brokers, so what is set for this one alone does not count
 	for i, result := range perItem(len(request.Topics), reply.GetCreateTopics().GetResults(), failure, failedTopic) {
 		topic := kmsg.NewCreateTopicsResponseTopic()
-		topic.Topic = request.Topics[i].Topic
+		topic.Topic, topic.Configs = request.Topics[i].Topic, []kmsg.CreateTopicsResponseTopicConfig{}
 		topic.ErrorCode, topic.ErrorMessage = errorFields(result.GetError())
 		if result.GetError() == nil && request.Version >= 5 {
 			topic.TopicID = metadatapb.UUIDFrom(result.GetId())
@@ -52,6 +53,9 @@ func createTopics(
 			}
 			topic.Configs = make([]kmsg.CreateTopicsResponseTopicConfig, len(entries))
 			for j, entry := range entries {
+				if asGiven, set := own[entry.Key]; set {
+					entry.Value = &asGiven
+				}
 				topic.Configs[j] = kmsg.CreateTopicsResponseTopicConfig{
 					Name: entry.Key, Value: entry.Value, Source: int8(entry.Source), IsSensitive: entry.Secret,
 				}
@@ -59,12 +63,13 @@ func createTopics(
 		}
 		response.Topics = append(response.Topics, topic)
 	}
+	response.Topics = onceEach(response.Topics, func(t kmsg.CreateTopicsResponseTopic) string { return t.Topic })
 	return nil
 }
 
 func newTopic(topic kmsg.CreateTopicsRequestTopic, node *config.Node) *nodepb.NewTopic {
 	converted := &nodepb.NewTopic{
-		Name: validText(topic.Topic), Partitions: topic.NumPartitions, ReplicationFactor: int32(topic.ReplicationFactor),
+		Name: topic.Topic, Partitions: topic.NumPartitions, ReplicationFactor: int32(topic.ReplicationFactor),
 	}
 	// Operators set these two on brokers, where the controller would never see them.
 	if len(topic.ReplicaAssignment) == 0 && converted.Partitions == -1 {
@@ -79,7 +84,7 @@ func newTopic(topic kmsg.CreateTopicsRequestTopic, node *config.Node) *nodepb.Ne
 	}
 	for _, setting := range topic.Configs {
 		converted.Configs = append(converted.Configs,
-			&nodepb.ConfigValue{Key: validText(setting.Name), Value: validOptionalText(setting.Value)})
+			&nodepb.ConfigValue{Key: setting.Name, Value: setting.Value})
 	}
 	return converted
 }

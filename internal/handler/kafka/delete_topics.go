@@ -28,7 +28,7 @@ func deleteTopics(
 	remove := &nodepb.DeleteTopicsRequest{}
 	for _, topic := range topics {
 		remove.Topics = append(remove.Topics,
-			&nodepb.TopicRef{Name: validOptionalText(topic.Topic), Id: metadatapb.UUID(topic.TopicID).Bytes()})
+			&nodepb.TopicRef{Name: topic.Topic, Id: metadatapb.UUID(topic.TopicID).Bytes()})
 	}
 	reply, failure := c.submit(ctx, request.TimeoutMillis,
 		&nodepb.SubmitRequest{Kind: &nodepb.SubmitRequest_DeleteTopics{DeleteTopics: remove}})
@@ -45,5 +45,11 @@ func deleteTopics(
 		topic.ErrorCode, topic.ErrorMessage = errorFields(result.GetError())
 		response.Topics = append(response.Topics, topic)
 	}
+	response.Topics = onceEach(response.Topics, func(t kmsg.DeleteTopicsResponseTopic) string {
+		if t.Topic == nil {
+			return string(t.TopicID[:])
+		}
+		return string(t.TopicID[:]) + "/" + *t.Topic
+	})
 	return nil
 }

@@ -1,17 +1,13 @@
 package kafka
 
 import (
-	"cmp"
 	"context"
-	"maps"
 	"slices"
-	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/balsa/balsa/image"
-	"github.com/balsa/balsa/internal/config"
 	"github.com/balsa/balsa/internal/configdef"
 	"github.com/balsa/balsa/proto/nodepb"
 )
@@ -28,10 +24,15 @@ func describeConfigs(
 	ctx context.Context, c *call, request *kmsg.DescribeConfigsRequest, response *kmsg.DescribeConfigsResponse,
 ) error {
 	img := c.service.Image()
+	unknownType := slices.IndexFunc(request.Resources, func(r kmsg.DescribeConfigsRequestResource) bool {
+		return !slices.Contains(resourceTypes, image.ResourceType(r.ResourceType))
+	})
 	for _, asked := range request.Resources {
-		entries, refused := c.configsOf(img, image.ConfigResource{
-			Type: image.ResourceType(asked.ResourceType), Name: asked.ResourceName,
-		})
+		resourceType := asked.ResourceType
+		if unknownType >= 0 { // it fails the whole request
+			resourceType = request.Resources[unknownType].ResourceType
+		}
+		entries, refused := c.configsOf(img, image.ConfigResource{Type: image.ResourceType(resourceType), Name: asked.ResourceName})
 		// Entries that the client does not want count too, which bounds the time as well as the memory.
 		if err := c.claim.grow(ctx, entriesBytes(entries)); err != nil {
 			return err
@@ -40,16 +41,12 @@ func describeConfigs(
 		resource.ErrorCode, resource.ErrorMessage = errorFields(refused)
 		for _, entry := range entries {
 			if len(asked.ConfigNames) == 0 || slices.Contains(asked.ConfigNames, entry.Key) {
-				resource.Configs = append(resource.Configs, describeEntry(entry, request))
+				resource.Configs = append(resource.Configs, describeEntry(entry, asked.ResourceType, request))
 			}
 		}
 		response.Resources = append(response.Resources, resource)
 	}
 	return nil
-}
-
-func (c *call) resolver(img *image.MetadataImage) configdef.Resolver {
-	return configdef.Resolver{Configs: img.Configs(), NodeID: c.node.ID, Static: c.node.Settings}
 }
 
 func (c *call) configsOf(img *image.MetadataImage, resource image.ConfigResource) ([]configdef.Entry, *nodepb.Error) {
@@ -65,49 +62,31 @@ func (c *call) configsOf(img *image.MetadataImage, resource image.ConfigResource
 		}
 		first, _ := topic.Partition(0)
 		return c.resolver(img).Topic(own, first.Replicas.Len()-first.Adding.Len()), nil
-	case resource.Type != image.ResourceBroker:
-		return nil, refusal(kerr.InvalidRequest,
-			"only topics and brokers have settings, not resources of type %s", resource.Type)
 	case resource == image.ClusterResource():
 		return c.resolver(img).Cluster(), nil
-	}
-	if id, err := strconv.Atoi(resource.Name); err != nil || id != int(c.node.ID) {
-		return nil, refusal(kerr.InvalidRequest, "a node describes only its own settings: want %d, or an empty name for "+
-			"the cluster's defaults", c.node.ID)
+	case resource.Type != image.ResourceBroker && resource.Type != loggerResource:
+		return nil, refusal(kerr.InvalidRequest,
+			"only topics, brokers and loggers have settings, not resources of type %s", resource.Type)
+	case !c.isSelf(resource.Name):
+		return nil, c.notSelf()
+	case resource.Type == loggerResource:
+		return c.loggerConfigs(), nil
 	}
 	return c.nodeConfigs(img), nil
 }
 
-// nodeConfigs lists, by key, the node's defaults for topics, the keys that it honours, and whatever
-// else it was given. Those others may hold anything, so they count as secrets.
-func (c *call) nodeConfigs(img *image.MetadataImage) []configdef.Entry {
-	// The controller's defaults, unless its own settings say otherwise.
-	replicas := max(1, min(3, len(slices.Collect(img.Cluster().Brokers()))))
-	defaults := map[string]string{"num.partitions": "1", "default.replication.factor": strconv.Itoa(replicas)}
-
-	entries := map[string]configdef.Entry{}
-	for key := range c.node.Settings {
-		entries[key] = configdef.Def{Key: key, Secret: true}.StaticEntry(c.node.Settings)
-	}
-	for _, def := range config.Honoured() {
-		if value, found := defaults[def.Key]; found {
-			def.Default = &value
-		}
-		entries[def.Key] = def.StaticEntry(c.node.Settings)
-	}
-	for _, entry := range c.resolver(img).Broker(cmp.Or(int(c.node.ReplicationFactor), replicas)) {
-		entries[entry.Key] = entry
-	}
-	return slices.SortedFunc(maps.Values(entries), func(a, b configdef.Entry) int { return cmp.Compare(a.Key, b.Key) })
-}
-
-func describeEntry(entry configdef.Entry, request *kmsg.DescribeConfigsRequest) kmsg.DescribeConfigsResponseResourceConfig {
+func describeEntry(
+	entry configdef.Entry, of kmsg.ConfigResourceType, request *kmsg.DescribeConfigsRequest,
+) kmsg.DescribeConfigsResponseResourceConfig {
 	described := kmsg.DescribeConfigsResponseResourceConfig{
 		Name: *clipped(&entry.Key), Value: clipped(entry.Value), Source: kmsg.ConfigSource(entry.Source),
 		ConfigType: kmsg.ConfigType(entry.Type), ReadOnly: !entry.Dynamic, IsSensitive: entry.Secret,
 	}
-	if request.IncludeDocumentation && entry.Doc != "" {
-		described.Documentation = new(entry.Doc)
+	if of == kmsg.ConfigResourceTypeTopic && len(entry.Synonyms) == 0 {
+		described.Source = kmsg.ConfigSourceDefaultConfig // so Kafka says of a value from, say, log.retention.hours
+	}
+	if request.IncludeDocumentation {
+		described.Documentation = documentation(entry.Def, of)
 	}
 	if request.IncludeSynonyms {
 		for _, s := range entry.Synonyms {

@@ -71,5 +71,5 @@ func TestDescribeConfigsRefusals(t *testing.T) {
 	assert.EqualValues(t, 17, f.describe(kmsg.ConfigResourceTypeTopic, "..").ErrorCode)
 	assert.EqualValues(t, 42, f.describe(kmsg.ConfigResourceTypeBroker, "1").ErrorCode)
 	assert.EqualValues(t, 42, f.describe(kmsg.ConfigResourceTypeBroker, "two").ErrorCode)
-	assert.EqualValues(t, 42, f.describe(kmsg.ConfigResourceTypeBrokerLogger, "2").ErrorCode)
+	assert.EqualValues(t, 42, f.describe(kmsg.ConfigResourceTypeBrokerLogger, "1").ErrorCode)
 }

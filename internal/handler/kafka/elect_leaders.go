@@ -35,7 +35,7 @@ func electLeaders(
 	elect := &nodepb.ElectLeadersRequest{Unclean: request.ElectionType == uncleanElection, All: request.Topics == nil}
 	for _, topic := range request.Topics {
 		elect.Topics = append(elect.Topics,
-			&nodepb.TopicPartitions{Name: validText(topic.Topic), Partitions: topic.Partitions})
+			&nodepb.TopicPartitions{Name: topic.Topic, Partitions: topic.Partitions})
 	}
 	reply, failure := c.submit(ctx, request.TimeoutMillis,
 		&nodepb.SubmitRequest{Kind: &nodepb.SubmitRequest_ElectLeaders{ElectLeaders: elect}})
@@ -56,6 +56,19 @@ func electLeaders(
 		}
 		response.Topics = append(response.Topics, topic)
 	}
+	if !elect.All {
+		return nil
+	}
+
+	// Kafka also names the topics that needed no election.
+	topics := c.service.Image().Topics()
+	if err := c.claim.growAtMostAll(ctx, itemBytes*int64(topics.Len())); err != nil {
+		return err
+	}
+	for topic := range topics.All() {
+		response.Topics = append(response.Topics, kmsg.ElectLeadersResponseTopic{Topic: topic.Name()})
+	}
+	response.Topics = onceEach(response.Topics, func(t kmsg.ElectLeadersResponseTopic) string { return t.Topic })
 	return nil
 }
 

@@ -35,6 +35,7 @@ type fakeService struct {
 	protocol.BrokerService
 
 	image  *image.MetadataImage
+	level  slog.LevelVar
 	decide func(context.Context, *nodepb.SubmitRequest) (*nodepb.SubmitResponse, error)
 	quorum func() (*nodepb.DescribeQuorumResponse, error)
 
@@ -45,6 +46,8 @@ type fakeService struct {
 }
 
 func (f *fakeService) Image() *image.MetadataImage { return f.image }
+
+func (f *fakeService) LogLevel() *slog.LevelVar { return &f.level }
 
 func (f *fakeService) Submit(
 	ctx context.Context, caller protocol.Caller, request *nodepb.SubmitRequest,

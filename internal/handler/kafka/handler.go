@@ -13,7 +13,9 @@ import (
 	"log/slog"
 	"math"
 	"strings"
+	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/semaphore"
@@ -47,6 +49,9 @@ type server struct {
 	logger  *slog.Logger
 	service handler.Service
 	memory  *budget
+	wishes  *wishList
+	// background has the goroutine that creates wished topics. It ends with draining.
+	background sync.WaitGroup
 
 	// draining ends when no more requests are to be read.
 	draining     context.Context
@@ -63,6 +68,7 @@ func (s *server) Initialize(cfg protocol.Config) error {
 		s.logger = slog.New(slog.DiscardHandler)
 	}
 	s.memory = newBudget(max(minBudgetBytes, 4*int64(s.node.MaxRequestBytes)))
+	s.wishes = newWishList()
 	s.connections = semaphore.NewWeighted(allConnections)
 	s.draining, s.beginDrain = context.WithCancel(context.Background())
 	return nil
@@ -77,6 +83,7 @@ func (s *server) Start(_ context.Context, service protocol.BrokerService) error 
 		return fmt.Errorf("the Kafka handler must run inside a node, but was started with a %T", service)
 	}
 	s.service = extended
+	s.background.Go(func() { s.createWished(s.draining) })
 	return nil
 }
 
@@ -108,5 +115,14 @@ func (s *server) Drain(ctx context.Context) error {
 
 func (s *server) Close() error {
 	s.beginDrain()
+	s.background.Wait()
 	return nil
+}
+
+// warnOnceASecond returns the level at which to log what a client caused, so that none can flood the log.
+func (s *server) warnOnceASecond() slog.Level {
+	if now := time.Now().Unix(); s.lastWarnedAt.Swap(now) != now {
+		return slog.LevelWarn
+	}
+	return slog.LevelDebug
 }

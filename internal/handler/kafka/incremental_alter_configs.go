@@ -26,24 +26,20 @@ func incrementalAlterConfigs(
 	alter := &nodepb.AlterConfigsRequest{ValidateOnly: request.ValidateOnly}
 	for _, resource := range request.Resources {
 		change := &nodepb.ResourceChange{
-			ResourceType: int32(resource.ResourceType), ResourceName: validText(resource.ResourceName),
+			ResourceType: int32(resource.ResourceType), ResourceName: resource.ResourceName,
 		}
 		for _, setting := range resource.Configs {
 			change.Changes = append(change.Changes, &nodepb.ConfigChange{
-				Key: validText(setting.Name), Operation: int32(setting.Op), Value: validOptionalText(setting.Value),
+				Key: setting.Name, Operation: int32(setting.Op), Value: setting.Value,
 			})
 		}
 		alter.Resources = append(alter.Resources, change)
 	}
-	reply, failure := c.submit(ctx, noTimeout,
-		&nodepb.SubmitRequest{Kind: &nodepb.SubmitRequest_AlterConfigs{AlterConfigs: alter}})
-
-	failed := func(failure *nodepb.Error) *nodepb.ResourceResult { return &nodepb.ResourceResult{Error: failure} }
-	for i, result := range perItem(len(request.Resources), reply.GetAlterConfigs().GetResults(), failure, failed) {
+	for i, refused := range c.alter(ctx, alter) {
 		resource := kmsg.IncrementalAlterConfigsResponseResource{
 			ResourceType: request.Resources[i].ResourceType, ResourceName: request.Resources[i].ResourceName,
 		}
-		resource.ErrorCode, resource.ErrorMessage = errorFields(result.GetError())
+		resource.ErrorCode, resource.ErrorMessage = errorFields(refused)
 		response.Resources = append(response.Resources, resource)
 	}
 	return nil

@@ -3,6 +3,7 @@ package kafka
 import (
 	"encoding/binary"
 	"math"
+	"unicode/utf8"
 )
 
 // kmsg checks a count only against the bytes that are left, and then allocates for it. An element
@@ -27,7 +28,9 @@ type walker struct {
 	version  int16
 	flexible bool
 	items    int
-	err      error
+	// badText is set if any string is not UTF-8.
+	badText bool
+	err     error
 }
 
 // structure is fields in a row, and in flexible versions the tagged fields after them. Those are
@@ -51,6 +54,15 @@ func structure(fields ...field) field {
 func versions(first, last int16, f field) field {
 	return func(w *walker) {
 		if first <= w.version && w.version <= last {
+			f(w)
+		}
+	}
+}
+
+// nullable is a structure after a byte that says whether it is there.
+func nullable(f field) field {
+	return func(w *walker) {
+		if marker := w.take(1); len(marker) == 1 && int8(marker[0]) >= 0 {
 			f(w)
 		}
 	}
@@ -85,7 +97,9 @@ func (w *walker) text(nullable bool) []byte {
 	if n > math.MaxInt16 {
 		w.fail(malformed, "a string has %d bytes, and the most allowed is %d", n, math.MaxInt16)
 	}
-	return w.take(n)
+	text := w.take(n)
+	w.badText = w.badText || !utf8.Valid(text)
+	return text
 }
 
 // length reads the length of a string or an array, which takes width bytes in versions that are not

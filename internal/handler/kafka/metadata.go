@@ -31,6 +31,13 @@ func metadata(ctx context.Context, c *call, request *kmsg.MetadataRequest, respo
 	}
 	img := c.service.Image()
 	topics, missing := requestedTopics(img.Topics(), request)
+	if c.node.AutoCreateTopics && !c.onController && (request.AllowAutoTopicCreation || request.Version < 4) {
+		for _, topic := range missing {
+			if topic.ErrorCode == kerr.UnknownTopicOrPartition.Code && !topic.IsInternal {
+				c.wishes.add(*topic.Topic, c.caller)
+			}
+		}
+	}
 	var bytes int64
 	for _, topic := range topics {
 		bytes += itemBytes + partitionBytes*int64(topic.PartitionCount())
@@ -40,12 +47,9 @@ func metadata(ctx context.Context, c *call, request *kmsg.MetadataRequest, respo
 	}
 
 	brokers := c.brokers(img)
-	describer := partitionDescriber{
-		version: request.Version, cluster: img.Cluster(), reachable: map[int32]bool{}, lists: map[image.BrokerList]idLists{},
-	}
+	describer := newPartitionDescriber(img, brokers, request.Version)
 	for _, b := range brokers {
 		if !b.fenced {
-			describer.reachable[b.id] = true
 			response.Brokers = append(response.Brokers,
 				kmsg.MetadataResponseBroker{NodeID: b.id, Host: b.endpoint.Host, Port: b.endpoint.Port, Rack: b.rack})
 		}
@@ -134,12 +138,23 @@ func topicMetadata(name *string, id metadatapb.UUID, code int16) kmsg.MetadataRe
 
 // partitionDescriber describes partitions to one client.
 type partitionDescriber struct {
+	// version is that of a Metadata request.
 	version int16
 	cluster *image.ClusterImage
 	// reachable holds the brokers that the answer lists.
 	reachable map[int32]bool
 	// lists lets the many partitions that have the same replicas share their slices.
 	lists map[image.BrokerList]idLists
+}
+
+func newPartitionDescriber(img *image.MetadataImage, brokers []brokerView, version int16) partitionDescriber {
+	d := partitionDescriber{
+		version: version, cluster: img.Cluster(), reachable: map[int32]bool{}, lists: map[image.BrokerList]idLists{},
+	}
+	for _, b := range brokers {
+		d.reachable[b.id] = !b.fenced
+	}
+	return d
 }
 
 type idLists struct {

@@ -17,7 +17,10 @@ func TestApiVersions(t *testing.T) {
 		&kmsg.ApiVersionsRequest{Version: 4, ClientSoftwareName: "test", ClientSoftwareVersion: "1.0"})
 	// Each range is that of Kafka 4.4.
 	assert.Equal(t,
-		[]string{"3:0-13", "18:0-5", "19:2-7", "20:1-6", "32:1-4", "37:0-3", "43:0-2", "44:0-1", "55:0-2", "60:0-2"},
+		[]string{
+			"3:0-13", "18:0-5", "19:2-7", "20:1-6", "29:1-3", "32:1-4", "33:0-2", "37:0-3", "43:0-2", "44:0-1", "55:0-2", "57:0-2",
+			"60:0-2", "64:0-0", "74:0-1", "75:0-0",
+		},
 		each(response.ApiKeys, func(k kmsg.ApiVersionsResponseApiKey) string {
 			return fmt.Sprintf("%d:%d-%d", k.ApiKey, k.MinVersion, k.MaxVersion)
 		}))
@@ -116,7 +119,7 @@ func TestMetadataPartitions(t *testing.T) {
 
 func TestMetadataTopics(t *testing.T) {
 	type topics = []kmsg.MetadataRequestTopic
-	f := start(t, nil)
+	f := start(t, map[string]string{"auto.create.topics.enable": "false"})
 	for name, test := range map[string]struct {
 		version int16
 		asked   topics
@@ -137,7 +140,8 @@ func TestMetadataTopics(t *testing.T) {
 			return fmt.Sprintf("%s %d %d %t", orNull(t.Topic), t.TopicID[0], t.ErrorCode, t.IsInternal)
 		}), name)
 	}
-	assert.Nil(t, f.fake.request, "no topic is created")
+	assert.Empty(t, f.wishes.byCaller(), "no topic is created")
+	assert.Nil(t, f.fake.request)
 }
 
 func orNull(text *string) string {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
+	"reflect"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -64,6 +65,12 @@ func (c *call) answer(ctx context.Context, api api, version int16, rest []byte) 
 	}
 	if err := request.ReadFrom(body); err != nil {
 		return nil, badFrame(malformed, "%v", err)
+	}
+	if w.badText {
+		if err := c.claim.grow(ctx, 6*int64(len(body))); err != nil { // a bad byte becomes three
+			return nil, err
+		}
+		mendText(reflect.ValueOf(request))
 	}
 
 	response := request.ResponseKind()

@@ -3,9 +3,7 @@ package kafka
 import (
 	"context"
 	"errors"
-	"math"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -49,6 +47,17 @@ func perItem[R any](items int, results []R, failure *nodepb.Error, failed func(*
 	return results
 }
 
+// onceEach drops the results whose key an earlier one has, since Kafka answers once for a topic that a
+// request names twice.
+func onceEach[R any, K comparable](results []R, key func(R) K) []R {
+	seen := make(map[K]bool, len(results))
+	return slices.DeleteFunc(results, func(result R) bool {
+		again := seen[key(result)]
+		seen[key(result)] = true
+		return again
+	})
+}
+
 func failedTopic(failure *nodepb.Error) *nodepb.TopicResult {
 	return &nodepb.TopicResult{Error: failure}
 }
@@ -73,22 +82,4 @@ func errorFields(refused *nodepb.Error) (code int16, message *string) {
 		return 0, nil
 	}
 	return int16(refused.GetCode()), clipped(&refused.Message)
-}
-
-// clipped cuts a text down to what a string in Kafka's protocol can hold.
-func clipped(text *string) *string {
-	if text == nil || len(*text) <= math.MaxInt16 {
-		return text
-	}
-	return new(strings.ToValidUTF8((*text)[:math.MaxInt16], ""))
-}
-
-// validText replaces bytes that are not UTF-8, as Kafka does. Protobuf would refuse to carry them.
-func validText(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
-
-func validOptionalText(text *string) *string {
-	if text == nil {
-		return nil
-	}
-	return new(validText(*text))
 }

@@ -71,6 +71,7 @@ func TestCreateTopics(t *testing.T) {
 	})
 	assert.Equal(t, kmsg.CreateTopicsResponseTopic{
 		Topic: "b", ErrorCode: 36, ErrorMessage: new("taken"), NumPartitions: -1, ReplicationFactor: -1,
+		Configs: []kmsg.CreateTopicsResponseTopicConfig{},
 	}, b)
 	assert.Contains(t, c.Configs, kmsg.CreateTopicsResponseTopicConfig{Name: "min.insync.replicas", Value: new("1"), Source: 5})
 }

@@ -78,7 +78,7 @@ func (m *member) listen() *member {
 	listener, err := m.streams.node.Listen("TEST", m.peer.Address)
 	require.NoError(m.t, err)
 	unused := func(context.Context, net.Conn) {}
-	routes := transport.Routes{Nodes: true, GRPC: unused, Other: unused, MaxConnections: 100}
+	routes := transport.Routes{Nodes: true, GRPC: unused, Other: unused}
 	m.workers.Go(func() { listener.Serve(m.t.Context(), routes, slog.New(slog.DiscardHandler)) })
 	return m
 }

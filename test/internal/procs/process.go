@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -18,6 +19,9 @@ const Repository = "../.."
 
 // Patience bounds every wait of the suites.
 const Patience = time.Minute
+
+// shownBytes is how much of the end of its output a process shows after a failure.
+const shownBytes = 32 << 10
 
 // Process is a command that runs in the background, in a process group of its own.
 type Process struct {
@@ -45,7 +49,8 @@ func Spawn(tb testing.TB, command *exec.Cmd) *Process {
 	tb.Cleanup(func() {
 		p.Kill()
 		if tb.Failed() {
-			tb.Logf("%s:\n%s", command, p.Output())
+			output := p.Output()
+			tb.Logf("%s:\n%s", command, output[max(0, len(output)-shownBytes):])
 		}
 	})
 	return p
@@ -109,11 +114,12 @@ func Eventually(tb testing.TB, check func() error) {
 	}
 }
 
-// Build compiles the balsa command, and returns its path.
-func Build(tb testing.TB) string {
+// Build compiles the balsa command, with any flags for "go build", and returns its path.
+func Build(tb testing.TB, flags ...string) string {
 	tb.Helper()
 	binary := filepath.Join(tb.TempDir(), "balsa")
-	output, err := exec.Command("go", "-C", Repository, "build", "-o", binary, "./cmd/balsa").CombinedOutput()
+	args := slices.Concat([]string{"-C", Repository, "build", "-o", binary}, flags, []string{"./cmd/balsa"})
+	output, err := exec.Command("go", args...).CombinedOutput()
 	require.NoError(tb, err, "%s", output)
 	return binary
 }

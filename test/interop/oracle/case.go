@@ -1,0 +1,108 @@
+// Package oracle puts the same requests to Apache Kafka and to balsa, and compares what they answer
+// and what they change.
+//
+// Both run from the same six properties files, one after the other. Every [Case] begins on the
+// topics of fixture.go, which are put back after it.
+//
+// To cover another API, add an [api] to the list in cases.go. Its seeds are good requests, from which
+// generate.go derives bad ones; what that cannot find goes into its list. Whatever then differs is a
+// bug, or a row of differences.go.
+package oracle
+
+import (
+	"fmt"
+	"reflect"
+	"regexp"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// Case is some steps that belong together. Most have one.
+type Case struct {
+	Name  string
+	Steps []Step
+}
+
+// Step is one request, or else the stop or start of a broker.
+type Step struct {
+	Request kmsg.Request
+	// body is the request on the wire, which may be one that kmsg would not write.
+	body []byte
+	to   target
+	// seed names the case from which this one was derived, if any.
+	seed string
+
+	stop, start int32
+}
+
+// target is where a request goes.
+type target int
+
+const (
+	broker  target = iota // 4
+	outside               // the listener of broker 4 that broker 6 lacks
+	activeController
+	standbyController
+)
+
+func (t target) String() string {
+	return [...]string{"a broker", "the listener OUTSIDE", "the active controller", "a standby controller"}[t]
+}
+
+func (t target) isController() bool { return t == activeController || t == standbyController }
+
+// at is a step that sends a copy of a request at one version.
+func at(version int16, request kmsg.Request) Step {
+	request = clone(reflect.ValueOf(request)).Interface().(kmsg.Request)
+	request.SetVersion(version)
+	return Step{Request: request, body: request.AppendTo(nil)}
+}
+
+func newest(request kmsg.Request) Step { return at(request.MaxVersion(), request) }
+
+func (s Step) sentTo(to target) Step {
+	s.to = to
+	return s
+}
+
+func (s Step) key() kmsg.Key { return kmsg.Key(s.Request.Key()) }
+
+var readOnly = regexp.MustCompile(`^(Describe|List|ApiVersions)`)
+
+// mayWrite is false for a step after which nobody looks for an effect. One that it has all the same
+// is put down to a later step.
+func (s Step) mayWrite() bool {
+	if request, ok := s.Request.(*kmsg.MetadataRequest); ok {
+		return request.AllowAutoTopicCreation || request.Version < 4
+	}
+	return s.Request == nil || !readOnly.MatchString(s.key().Name())
+}
+
+func (s Step) String() string {
+	if s.Request == nil {
+		return "a broker's stop or start"
+	}
+	return fmt.Sprintf("%s v%d to %s", s.key().Name(), s.Request.GetVersion(), s.to)
+}
+
+// clone copies a request, or a part of one, so that the two share nothing that a case changes.
+func clone(v reflect.Value) reflect.Value {
+	out := reflect.New(v.Type()).Elem()
+	out.Set(v)
+	switch {
+	case v.Kind() == reflect.Pointer && !v.IsNil():
+		out.Set(clone(v.Elem()).Addr())
+	case v.Kind() == reflect.Slice && !v.IsNil():
+		out.Set(reflect.MakeSlice(v.Type(), v.Len(), v.Len()))
+		for i := range v.Len() {
+			out.Index(i).Set(clone(v.Index(i)))
+		}
+	case v.Kind() == reflect.Struct && v.Type() != tagsType:
+		for i := range v.NumField() {
+			out.Field(i).Set(clone(v.Field(i)))
+		}
+	}
+	return out
+}
+
+var tagsType = reflect.TypeFor[kmsg.Tags]()

@@ -1,0 +1,98 @@
+package oracle
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// apis is everything that has cases.
+var apis = []api{
+	metadataCases, apiVersionsCases, createTopicsCases, deleteTopicsCases, describeACLsCases, describeConfigsCases,
+	alterConfigsCases, createPartitionsCases, electLeadersCases, incrementalAlterConfigsCases, describeQuorumCases, updateFeaturesCases,
+	describeClusterCases, unregisterBrokerCases, listConfigResourcesCases, describeTopicPartitionsCases,
+}
+
+// api holds the cases of one kind of request, each by its name.
+type api struct {
+	// oldest is the first version that Kafka serves. Its last is kmsg's.
+	oldest int16
+	// seeds are sent at every version, served or not, and to every kind of listener. At each version
+	// that is served, so are their variants.
+	seeds requests
+	// listed is sent at every version that is served.
+	listed requests
+}
+
+type requests map[string]kmsg.Request
+
+func sorted[T any](byName map[string]T) []string { return slices.Sorted(maps.Keys(byName)) }
+
+// Cases returns every case. The last leaves the cluster without two of its brokers.
+func Cases() []Case {
+	var all caseList
+	for _, a := range apis {
+		all.addAPI(a)
+	}
+	all.addValues()
+	for _, name := range sorted(stories) {
+		c := Case{Name: name}
+		for _, request := range stories[name] {
+			c.Steps = append(c.Steps, newest(request))
+		}
+		all.cases = append(all.cases, c)
+	}
+	return append(all.cases, outage())
+}
+
+// caseList keeps only the first of the requests that are the same on the wire.
+type caseList struct {
+	cases []Case
+	names map[string]string
+}
+
+// add returns the name under which the step is listed.
+func (l *caseList) add(name string, step Step) string {
+	wire := step.String() + ": " + string(step.body)
+	if l.names == nil {
+		l.names = map[string]string{}
+	}
+	if l.names[wire] == "" {
+		l.names[wire] = fmt.Sprintf("%s: %s", step, name)
+		l.cases = append(l.cases, Case{Name: l.names[wire], Steps: []Step{step}})
+	}
+	return l.names[wire]
+}
+
+func (l *caseList) addAPI(a api) {
+	newestServed := a.seeds[sorted(a.seeds)[0]].MaxVersion()
+	for version := int16(-1); version <= newestServed+1; version++ {
+		served := a.oldest <= version && version <= newestServed
+		for _, name := range sorted(a.seeds) {
+			seed := at(version, a.seeds[name])
+			seedName := l.add(name, seed)
+			if !served {
+				continue
+			}
+			// Each of these is sent one place further than its own seed.
+			for _, way := range [][]target{{outside}, {activeController, standbyController}} {
+				step := seed
+				step.seed = seedName
+				for _, step.to = range way {
+					step.seed = l.add(name, step)
+				}
+			}
+			for _, v := range variants(seed) {
+				v.step.seed = seedName
+				l.add(name+", with "+v.change, v.step)
+			}
+		}
+		for _, name := range sorted(a.listed) {
+			if served {
+				l.add(name, at(version, a.listed[name]))
+			}
+		}
+	}
+}
