@@ -2,10 +2,7 @@ package image
 
 import (
 	"iter"
-	"sync"
 	"sync/atomic"
-
-	"github.com/tidwall/btree"
 
 	"github.com/balsa/balsa/proto/metadatapb"
 )
@@ -18,18 +15,15 @@ var lastEdit atomic.Uint64
 
 func newEdit() edit { return edit(lastEdit.Add(1)) }
 
-// copyMu guards BTreeG.Copy, which writes to its source: two builders may start from one image at
-// the same time. Readers never touch the field that it writes.
-var copyMu sync.Mutex
-
 // ordered is implemented by what a tree holds. Values that compare equal have the same key.
 type ordered[V any] interface {
 	compare(other V) int
+	newSet() sortedSet[V]
 }
 
 // tree is a sorted set that is copied on its first change in each edit. The zero value is empty.
 type tree[V ordered[V]] struct {
-	items *btree.BTreeG[V]
+	items sortedSet[V]
 	edit  edit
 }
 
@@ -64,15 +58,13 @@ func (t *tree[V]) run(first V, belongs func(V) bool) iter.Seq[V] {
 	}
 }
 
-func (t *tree[V]) writable(e edit) *btree.BTreeG[V] {
+func (t *tree[V]) writable(e edit) sortedSet[V] {
 	switch {
 	case t.items == nil:
-		less := func(a, b V) bool { return a.compare(b) < 0 }
-		t.items = btree.NewBTreeGOptions(less, btree.Options{Degree: 16, NoLocks: true})
+		var zero V
+		t.items = zero.newSet()
 	case t.edit != e:
-		copyMu.Lock()
-		t.items = t.items.Copy()
-		copyMu.Unlock()
+		t.items = t.items.fork()
 	}
 	t.edit = e
 	return t.items

@@ -1,0 +1,52 @@
+package image
+
+import (
+	"sync"
+
+	"github.com/tidwall/btree"
+)
+
+// sortedSet is a B-tree. It is an interface, made only by the methods below, to keep the B-tree's type
+// out of the image's: every package that imports this one would otherwise compile the B-tree again for
+// each kind of entity, which takes seconds.
+type sortedSet[V any] interface {
+	Len() int
+	Get(key V) (V, bool)
+	Scan(yield func(V) bool)
+	Ascend(first V, yield func(V) bool)
+	Set(value V) (V, bool)
+	Delete(key V) (V, bool)
+	// fork returns a set with the same contents, which can be changed without changing this one.
+	fork() sortedSet[V]
+}
+
+type bTree[V any] struct{ *btree.BTreeG[V] }
+
+func newBTree[V ordered[V]]() sortedSet[V] {
+	less := func(a, b V) bool { return a.compare(b) < 0 }
+	return bTree[V]{btree.NewBTreeGOptions(less, btree.Options{Degree: 16, NoLocks: true})}
+}
+
+// copyMu guards BTreeG.Copy, which writes to its source: two builders may start from one image at
+// the same time. Readers never touch the field that it writes.
+var copyMu sync.Mutex
+
+func (t bTree[V]) fork() sortedSet[V] {
+	copyMu.Lock()
+	defer copyMu.Unlock()
+	return bTree[V]{t.Copy()}
+}
+
+func (ACL) newSet() sortedSet[ACL]                         { return newBTree[ACL]() }
+func (Broker) newSet() sortedSet[Broker]                   { return newBTree[Broker]() }
+func (ClientQuota) newSet() sortedSet[ClientQuota]         { return newBTree[ClientQuota]() }
+func (ClusterIdentity) newSet() sortedSet[ClusterIdentity] { return newBTree[ClusterIdentity]() }
+func (Config) newSet() sortedSet[Config]                   { return newBTree[Config]() }
+func (Controller) newSet() sortedSet[Controller]           { return newBTree[Controller]() }
+func (DelegationToken) newSet() sortedSet[DelegationToken] { return newBTree[DelegationToken]() }
+func (Feature) newSet() sortedSet[Feature]                 { return newBTree[Feature]() }
+func (ProducerIDs) newSet() sortedSet[ProducerIDs]         { return newBTree[ProducerIDs]() }
+func (SCRAMCredential) newSet() sortedSet[SCRAMCredential] { return newBTree[SCRAMCredential]() }
+func (dottedName) newSet() sortedSet[dottedName]           { return newBTree[dottedName]() }
+func (identifiedTopic) newSet() sortedSet[identifiedTopic] { return newBTree[identifiedTopic]() }
+func (namedTopic) newSet() sortedSet[namedTopic]           { return newBTree[namedTopic]() }
