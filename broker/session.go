@@ -102,7 +102,7 @@ func (b *Broker) checkRegistered(published *image.MetadataImage) error {
 	case found && holder.Epoch > b.epoch:
 		return fmt.Errorf("another process has registered as broker %d, at %s; give each broker its own node.id", id, forward.BrokerPeer(holder).Address)
 	case !found && !published.Provenance().Time.IsZero():
-		return fmt.Errorf("broker %d has been unregistered; start it again to register anew", id)
+		return fmt.Errorf("broker %d %w; start it again to register anew", id, forward.ErrUnregistered)
 	}
 	return nil
 }

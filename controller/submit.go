@@ -88,7 +88,7 @@ func (w *writer) decide(img *image.MetadataImage, request *nodepb.SubmitRequest)
 	case *nodepb.SubmitRequest_UpdateFeatures:
 		return w.decider.UpdateFeatures(img, request, w.config.Log.Voters())
 	case *nodepb.SubmitRequest_UnregisterBroker:
-		return w.decider.UnregisterBroker(img, request)
+		return w.decider.UnregisterBroker(img, request, w.config.Log.Voters())
 	}
 	return decide.Outcome{Reply: refusal(kerr.UnsupportedVersion,
 		"the request is of a kind that controller %d does not know; upgrade that node", w.config.NodeID)}

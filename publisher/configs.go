@@ -6,6 +6,7 @@ import (
 
 	"github.com/balsa/balsa/delta"
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/configdef"
 	"github.com/balsa/balsa/loader"
 )
 
@@ -19,14 +20,12 @@ type Reconfigurable interface {
 
 // NewConfigs returns a publisher that keeps a node's run-time settings current.
 func NewConfigs(nodeID int32, target Reconfigurable) loader.MetadataPublisher {
-	own := image.ConfigResource{Type: image.ResourceBroker, Name: strconv.Itoa(int(nodeID))}
-	return configs{resources: []image.ConfigResource{image.ClusterResource(), own}, target: target}
+	return configs{nodeID, target}
 }
 
 type configs struct {
-	// resources has the weaker first.
-	resources []image.ConfigResource
-	target    Reconfigurable
+	nodeID int32
+	target Reconfigurable
 }
 
 func (configs) Name() string { return "configs" }
@@ -35,13 +34,7 @@ func (c configs) OnMetadataUpdate(d *delta.MetadataDelta, img *image.MetadataIma
 	if !slices.ContainsFunc(d.Configs(), c.concerns) {
 		return nil
 	}
-	settings := map[string]string{}
-	for _, resource := range c.resources {
-		for config := range img.Configs().Of(resource) {
-			settings[config.Key] = config.Value
-		}
-	}
-	c.target.Reconfigure(settings)
+	c.target.Reconfigure(configdef.Resolver{Configs: img.Configs(), NodeID: c.nodeID}.Dynamic())
 	return nil
 }
 
@@ -50,5 +43,5 @@ func (c configs) concerns(change delta.Change[image.Config]) bool {
 	if config == nil {
 		config = change.Old
 	}
-	return slices.Contains(c.resources, config.Resource)
+	return config.Resource.Type == image.ResourceBroker && (config.Resource.Name == "" || config.Resource.Name == strconv.Itoa(int(c.nodeID)))
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/balsa/balsa/internal/config"
 	"github.com/balsa/balsa/internal/datadir"
+	"github.com/balsa/balsa/internal/forward"
 	"github.com/balsa/balsa/internal/node"
 	"github.com/balsa/balsa/internal/table"
 )
@@ -167,7 +168,10 @@ func runDev(life, asked context.Context, command *cobra.Command, settings []*con
 			running = &brokers
 		}
 		running.Go(func() {
-			if err := errors.Join(n.Run(life), n.Close()); err != nil {
+			switch err := errors.Join(n.Run(life), n.Close()); {
+			case errors.Is(err, forward.ErrUnregistered):
+				logger.Warn("a broker has stopped, and the other nodes go on", "node", settings[i].ID, "because", err)
+			case err != nil:
 				abort(fmt.Errorf("node %d: %w", settings[i].ID, err))
 			}
 		})

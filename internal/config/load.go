@@ -120,6 +120,7 @@ func (s *settings) node(environ []string) (*Node, error) {
 		s.blameMisspellings()
 		return nil, s.refusal()
 	}
+	s.warnOfClosedListeners()
 	n.UnknownKeys = s.warnOfUnhonoured()
 	n.Warnings = s.warnings
 	return n, nil

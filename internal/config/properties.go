@@ -7,6 +7,7 @@ import (
 	"io"
 	"iter"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf16"
@@ -67,7 +68,12 @@ func properties(text string) iter.Seq[property] {
 			if entry == "" {
 				continue
 			}
-			if p.key, p.value, p.err = splitEntry(entry); !yield(p) {
+			p.key, p.value, p.err = splitEntry(entry)
+			if i := slices.IndexFunc(lines[p.line:next], setsAKey); i >= 0 {
+				p.err = fmt.Errorf(`line %d ends in a backslash, so the setting on the next line would become part of this `+
+					`value; remove it, or write a backslash as \\`, p.line+i)
+			}
+			if !yield(p) {
 				return
 			}
 		}
@@ -127,6 +133,13 @@ func joinContinued(lines []string) (entry string, used int) {
 		joined.WriteString(line[:len(line)-1])
 	}
 	return joined.String(), used
+}
+
+// setsAKey reports whether a line begins with one of Kafka's keys and an equals sign.
+func setsAKey(line string) bool {
+	key, _, found := strings.Cut(line, "=")
+	_, known := kafkaDef(strings.Trim(key, blanks))
+	return found && known
 }
 
 // splitEntry parts key from value at the first blank, colon or equals sign that is not escaped.

@@ -59,12 +59,13 @@ func TestPropertiesSyntax(t *testing.T) {
 
 func TestFilesThatCannotBeRead(t *testing.T) {
 	refusals(t, map[string]string{
-		combined + `log.dirs=C:\users\kafka`:          `line 6: log.dirs: \\u must be followed`,
-		combined + `broker.rack=\u00`:                 `line 6`,
-		combined + "a=b,\\\r\n c\r\n=d":               `line 8: a value has no key`,
-		"PK\x03\x04\x00\x00":                          `is not text`,
-		"# nothing\n":                                 `holds none of Kafka's settings`,
-		combined + strings.Repeat("\n", maxFileBytes): `larger than 4 MiB`,
+		combined + `log.dirs=C:\users\kafka`:                                 `line 6: log.dirs: \\u must be followed`,
+		combined + `broker.rack=\u00`:                                        `line 6`,
+		combined + "a=b,\\\r\n c\r\n=d":                                      `line 8: a value has no key`,
+		combined + "ssl.keystore.location=certs\\\nssl.key.password=hunter2": `server.properties, line 6: ssl.keystore.location: line 6 ends in a backslash[^2]*$`,
+		"PK\x03\x04\x00\x00":                                                 `is not text`,
+		"# nothing\n":                                                        `holds none of Kafka's settings`,
+		combined + strings.Repeat("\n", maxFileBytes):                        `larger than 4 MiB`,
 	})
 	var many strings.Builder
 	for i := range maxFileKeys {

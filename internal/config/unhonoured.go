@@ -177,8 +177,14 @@ func ownKeys() (names []string) {
 }
 
 // WhyIgnored says in a few words why one of Kafka's keys has no effect, or returns "" if it has.
-func WhyIgnored(key string) string {
-	why, _ := newSettings().whyIgnored(key)
+func (n *Node) WhyIgnored(key string) string {
+	s := newSettings()
+	for _, needed := range []string{keyListeners, keyAdvertised, keyControllerListeners, key} {
+		if value, set := n.Settings[needed]; set {
+			s.set(needed, value, "")
+		}
+	}
+	why, _ := s.whyIgnored(key)
 	if why == runtimeOnly {
 		why = noRecords // they throttle replication
 	}

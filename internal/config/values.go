@@ -132,17 +132,31 @@ func (s *settings) whole(key string) (n int64, sound bool) {
 	return n, err == nil && s.sound(key)
 }
 
-// CheckValues holds the settings that a node would have after a change at run time to the rules that
-// it was started under.
-func CheckValues(proposed map[string]string) error {
-	s := newSettings()
-	for key, value := range proposed {
-		s.set(key, value, "")
+// CheckChange holds the settings that a node would have after a change at run time to the rules that
+// it was started under. A fault that it has already does not count.
+func CheckChange(current, proposed map[string]string) error {
+	check := func(given map[string]string) *settings {
+		s := newSettings()
+		for key, value := range given {
+			s.set(key, value, "")
+		}
+		s.checkValues()
+		s.checkOrders()
+		return s
 	}
-	s.checkValues()
-	s.checkOrders()
-	if len(s.faults) > 0 {
-		return s.faults[0]
+	before := check(current)
+	for _, f := range check(proposed).faults {
+		if before.sound(f.key) || current[f.key] != proposed[f.key] {
+			return f
+		}
 	}
 	return nil
+}
+
+func (s *settings) warnOfClosedListeners() {
+	for _, key := range s.sortedKeys() {
+		if limit, sound := s.whole(key); sound && limit == 0 && (key == "max.connections" || listenerLimit.MatchString(key)) {
+			s.warnf("%s is 0, so every client will be turned away; remove the key to lift the limit", s.name(key))
+		}
+	}
 }

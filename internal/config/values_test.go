@@ -187,3 +187,9 @@ func TestMessagesCannotUpsetATerminal(t *testing.T) {
 	require.Len(t, node.Warnings, 2)
 	assert.NotContains(t, strings.Join(append(node.Warnings, node.UnknownKeys...), ""), "\x1b")
 }
+
+func TestALimitOfNoConnectionsIsWarnedOf(t *testing.T) {
+	for _, key := range []string{"max.connections", "listener.name.plaintext.max.connections"} {
+		assert.Regexp(t, "^"+key+" .*line 6.* every client will be turned away", strings.Join(load(t, combined+key+"=0").Warnings, "\n"))
+	}
+}

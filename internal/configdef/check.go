@@ -59,7 +59,7 @@ func (d Def) obstacle(key string, known, forCluster bool) string {
 	return ""
 }
 
-// checkAtRunTime has the rules for a broker key's value that a node's own settings are not held to.
+// checkAtRunTime has the rules for a broker key's value that go beyond its type and range.
 func (d Def) checkAtRunTime(usual string) error {
 	key := cmp.Or(d.plainKey, d.Key)
 	switch {
@@ -67,6 +67,8 @@ func (d Def) checkAtRunTime(usual string) error {
 		return fmt.Errorf("%.100q is not allowed, because balsa loads no Java classes", usual)
 	case (key == "max.connections" || key == "max.connection.creation.rate") && usual == "0":
 		return errors.New("0 is not allowed, because it would turn every client away")
+	case d.Key == "log.retention.ms" && usual == "0":
+		return errors.New("0 is not allowed: want a whole number of at least 1, or -1 for no limit")
 	}
 	return nil
 }

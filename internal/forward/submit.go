@@ -21,6 +21,9 @@ import (
 // settleTimeout bounds the wait for the log to show what became of a request.
 const settleTimeout = 10 * time.Second
 
+// ErrUnregistered is why a broker stops when the controller has been told to forget it.
+var ErrUnregistered = errors.New("has been unregistered")
+
 // unknownError is the failure of a try that may have taken effect.
 type unknownError struct{ error }
 

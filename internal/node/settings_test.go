@@ -80,7 +80,7 @@ func TestSettingsWithoutEffectAreNamedInTheLogWithoutTheirValues(t *testing.T) {
 	c := balsatest.New(t, balsatest.Config{})
 	a, id := admin(t, c.Node(1)), "1"
 	require.NoError(t, alter(t.Context(), a, kmsg.ConfigResourceTypeBroker, id, "com.example.token", "hunter2"))
-	assert.Contains(t, c.Log(), `have no effect in balsa" node=1 keys=[com.example.token]`)
+	assert.Contains(t, c.Log(), `have no effect on this node" node=1 count=1 keys=[com.example.token]`)
 	assert.NotContains(t, c.Log(), "hunter2")
 	stored, _ := c.Node(1).Image().Configs().Get(image.ConfigResource{Type: image.ResourceBroker, Name: id}, "com.example.token")
 	assert.False(t, stored.SecretID.IsZero(), "a key that balsa does not know may hold a secret")
@@ -105,4 +105,19 @@ func TestAnUnregisteredBrokerStopsAndCanComeBack(t *testing.T) {
 
 	require.NoError(t, gone.Start())
 	wantHealthy(t, c)
+}
+
+func TestARunningVoterIsNotUnregistered(t *testing.T) {
+	t.Parallel()
+	c := balsatest.New(t, balsatest.Config{Combined: 3})
+	unregister := func() error {
+		response, err := (&kmsg.UnregisterBrokerRequest{BrokerID: 3}).RequestWith(t.Context(), admin(t, c.Node(1)))
+		require.NoError(t, err)
+		return kerr.ErrorForCode(response.ErrorCode)
+	}
+	require.ErrorIs(t, unregister(), kerr.InvalidRequest)
+	require.NoError(t, c.Node(3).Stop())
+	require.NoError(t, c.Settle())
+	require.NoError(t, unregister())
+	require.NoError(t, c.Node(3).Start())
 }

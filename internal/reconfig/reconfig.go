@@ -16,7 +16,10 @@ import (
 	"github.com/balsa/balsa/internal/transport"
 )
 
-const maxConnectionsKey = "max.connections"
+const (
+	maxConnectionsKey = "max.connections"
+	keysLogged        = 20
+)
 
 // Settings is one node's. It is safe for concurrent use.
 type Settings struct {
@@ -55,7 +58,7 @@ func (s *Settings) LogLevel() *slog.LevelVar { return &s.level }
 // A broker's listeners share one limit. A controller listener has its own, which never changes, so that
 // there is always a way in to undo a limit that is too low.
 func (s *Settings) ConnectionLimits(listener string) []*transport.Limit {
-	ownKey := "listener.name." + strings.ToLower(listener) + "." + maxConnectionsKey
+	ownKey := limitKey(listener)
 	if slices.ContainsFunc(s.static.Listeners, func(l config.Listener) bool { return l.Controller && l.Name == listener }) {
 		return []*transport.Limit{transport.NewLimit(number(s.static.Settings, ownKey, s.static.MaxConnections))}
 	}
@@ -89,7 +92,7 @@ func (s *Settings) Reconfigure(dynamic map[string]string) {
 	for _, key := range slices.Sorted(maps.Keys(dynamic)) {
 		switch old, wasSet := s.dynamic[key]; {
 		case wasSet && old == dynamic[key]:
-		case s.hasEffect(key):
+		case HasEffect(s.static, key) || s.limits[key].Limit != nil: // a handler may have a listener of its own
 			applied = append(applied, key)
 		default:
 			idle = append(idle, key)
@@ -103,14 +106,20 @@ func (s *Settings) Reconfigure(dynamic map[string]string) {
 	if len(applied) > 0 {
 		s.logger.Info("settings were changed at run time", "keys", applied)
 	}
-	if len(idle) > 0 && s.static.Broker {
-		s.logger.Warn("settings that were changed at run time are stored and shown, but have no effect in balsa", "keys", idle)
+	if len(idle) > 0 {
+		s.logger.Warn("settings that were changed at run time are stored and shown, but have no effect on this node",
+			"count", len(idle), "keys", idle[:min(len(idle), keysLogged)])
 	}
 }
 
-// hasEffect needs mu.
-func (s *Settings) hasEffect(key string) bool {
-	_, limits := s.limits[key]
+// HasEffect reports whether setting a broker key at run time changes what a node, or the cluster, does.
+func HasEffect(node *config.Node, key string) bool {
 	def, _ := configdef.Lookup(image.ResourceBroker, key)
-	return limits || def.GuidesController()
+	return def.GuidesController() || slices.ContainsFunc(node.Listeners, func(l config.Listener) bool {
+		return !l.Controller && (key == maxConnectionsKey || key == limitKey(l.Name))
+	})
+}
+
+func limitKey(listener string) string {
+	return "listener.name." + strings.ToLower(listener) + "." + maxConnectionsKey
 }

@@ -13,7 +13,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/balsa/balsa/internal/kafkatest"
 	"github.com/balsa/balsa/test/internal/procs"
 )
 
@@ -122,6 +124,13 @@ func TestTheFirstScreenAndGettingStarted(t *testing.T) {
 	s.wantOrdersEverywhere()
 	assert.Equal(t, 3, strings.Count(s.run("./balsa quorum status"), "observer"))
 
+	// One broker can leave without the rest.
+	response, err := (&kmsg.UnregisterBrokerRequest{BrokerID: 6}).RequestWith(t.Context(), kafkatest.Dial(t, "localhost:9092"))
+	require.NoError(t, err)
+	require.Zero(t, response.ErrorCode)
+	awaitOutput(t, dev, "the other nodes go on")
+	s.run("./balsa topic create later")
+
 	data := filepath.Dir(regexp.MustCompile(`\S+controller-1`).FindString(dev.Output()))
 	require.DirExists(t, data)
 	dev.Signal(syscall.SIGINT)
@@ -142,7 +151,7 @@ func TestTheFirstScreenAndGettingStarted(t *testing.T) {
 	for _, line := range s.commands("docs/getting-started.md", "## Stop, and look again") {
 		assert.Contains(t, s.run(line), "orders")
 	}
-	_, err := s.try(start[1] + " --controllers 1")
+	_, err = s.try(start[1] + " --controllers 1")
 	require.ErrorContains(t, err, "give --controllers 3")
 	dev = s.spawn(start[1])
 	awaitOutput(t, dev, "The cluster is ready")

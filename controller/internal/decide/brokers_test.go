@@ -218,7 +218,7 @@ func TestControlledShutdown(t *testing.T) {
 func (c *cluster) unregister(id int32) Outcome {
 	request := &nodepb.SubmitRequest{Kind: &nodepb.SubmitRequest_UnregisterBroker{UnregisterBroker: &nodepb.UnregisterBrokerRequest{BrokerId: id}}}
 	for {
-		if out := c.apply(c.UnregisterBroker(c.img, request)); !out.Again {
+		if out := c.apply(c.UnregisterBroker(c.img, request, nil)); !out.Again {
 			return out
 		}
 	}

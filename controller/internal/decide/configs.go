@@ -26,8 +26,13 @@ const (
 	configSubtract
 )
 
-// maxConfigBytes is the longest string that Kafka's protocol can carry.
-const maxConfigBytes = math.MaxInt16
+const (
+	// maxConfigBytes is the longest string that Kafka's protocol can carry.
+	maxConfigBytes = math.MaxInt16
+	// These two bound the keys of the operator's own that a broker takes.
+	maxSettings = 1000
+	maxKeyBytes = 1000
+)
 
 // AlterConfigs changes settings. The changes to one resource are made together or not at all.
 func (d *Decider) AlterConfigs(img *image.MetadataImage, submitted *nodepb.SubmitRequest) Outcome {
@@ -130,10 +135,16 @@ func (d *Decider) alterResource(
 		if err != nil {
 			return nil, err
 		}
-		if record != nil {
-			records = append(records, record)
-			settings[change.GetKey()] = record.GetConfig().GetValue()
+		if record == nil {
+			continue
 		}
+		records, settings[change.GetKey()] = append(records, record), record.GetConfig().GetValue()
+		if change.GetOperation() == configDelete {
+			delete(settings, change.GetKey())
+		}
+	}
+	if len(settings) > maxSettings {
+		return nil, Errorf(kerr.PolicyViolation, "%s would have more than %d settings", describe(resource), maxSettings)
 	}
 	if resource.Type != image.ResourceTopic {
 		return records, nil
@@ -263,6 +274,9 @@ func (d *Decider) newConfig(resource image.ConfigResource, key, value string) (i
 	if len(value) > maxConfigBytes || !utf8.ValidString(value) {
 		return config, Errorf(kerr.InvalidConfig,
 			"the value of %s is not UTF-8 text of at most %d bytes", quoted(key), maxConfigBytes)
+	}
+	if len(key) > maxKeyBytes {
+		return config, Errorf(badSetting(resource), "the key %s has more than %d bytes", quoted(key), maxKeyBytes)
 	}
 	if err := configdef.Check(resource, key, value); err != nil {
 		return config, Errorf(badSetting(resource), "%v", err)

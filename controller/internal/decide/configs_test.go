@@ -2,6 +2,7 @@ package decide
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -63,6 +64,18 @@ func TestReplacingDropsTheOtherSettings(t *testing.T) {
 	assert.Nil(t, replace(image.ClusterResource()))
 	c.set(image.ClusterResource(), minISRKey, "2")
 	wantCode(t, kerr.InvalidConfig, replace(image.ClusterResource()))
+}
+
+func TestABrokersOwnKeysAreBounded(t *testing.T) {
+	c := withTopic(t)
+	var changes []*nodepb.ConfigChange
+	for i := range maxSettings {
+		changes = append(changes, change(configSet, "own."+strconv.Itoa(i), "1"))
+	}
+	assert.Nil(t, c.alter(image.ClusterResource(), changes...))
+	wantCode(t, kerr.PolicyViolation, c.alter(image.ClusterResource(), change(configSet, "one.more", "1")))
+	assert.Nil(t, c.alter(image.ClusterResource(), change(configSet, "one.more", "1"), change(configDelete, "own.0", "")))
+	wantCode(t, kerr.InvalidRequest, c.alter(brokerResource("1"), change(configSet, strings.Repeat("k", maxKeyBytes+1), "1")))
 }
 
 func TestResourcesAreAlteredApart(t *testing.T) {

@@ -101,11 +101,17 @@ func (d *Decider) evict(img *image.MetadataImage, id int32, trusted bool, cause 
 // UnregisterBroker forgets a broker, which stays in the lists of replicas and in any ELR. A partition
 // that has no other complete replica goes on waiting for it, since that it is gone is no consent to
 // losing records. If it registers again, its restart counts as unclean.
-func (d *Decider) UnregisterBroker(img *image.MetadataImage, submitted *nodepb.SubmitRequest) Outcome {
+//
+// A process stops when it finds itself unregistered, so one that is among the voters must be down.
+func (d *Decider) UnregisterBroker(img *image.MetadataImage, submitted *nodepb.SubmitRequest, voters []int32) Outcome {
 	id := submitted.GetUnregisterBroker().GetBrokerId()
 	broker, found := img.Cluster().Broker(id)
 	if !found {
 		return refuse(Errorf(kerr.BrokerIDNotRegistered, "broker %d is not registered", id))
+	}
+	if !broker.Fenced && slices.Contains(voters, id) {
+		return refuse(Errorf(kerr.InvalidRequest,
+			"broker %d is running, and is also a controller; first stop it, or restart it with process.roles=controller", id))
 	}
 	out := d.evict(img, id, true, requestCause(submitted, "unregistered broker %d", id))
 	if !out.Again {

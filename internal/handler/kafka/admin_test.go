@@ -69,15 +69,31 @@ func TestABrokerHoldsAChangeToItsOtherSettings(t *testing.T) {
 
 	_, message = f.set(kmsg.ConfigResourceTypeBroker, "2", "group.consumer.assignment.interval.ms", "5000")
 	assert.Equal(t, "no quorum", message, "it was passed on")
+
+	// Another broker, with other settings, may have let this through.
+	f.replay(image.Config{Resource: image.ClusterResource(), Key: "group.consumer.assignment.interval.ms", Value: "6000"}.Record())
+	_, message = f.set(kmsg.ConfigResourceTypeBroker, "2", "log.cleaner.threads", "0")
+	assert.Contains(t, message, "at least 1 of log.cleaner.threads")
+	_, message = f.set(kmsg.ConfigResourceTypeBroker, "2", "log.cleaner.threads", "2")
+	assert.Equal(t, "no quorum", message)
+	_, message = f.set(kmsg.ConfigResourceTypeBroker, "02", "log.cleaner.threads", "2")
+	assert.Contains(t, message, "this is node 2")
 }
 
 func TestDocumentationSaysWhetherABrokerKeyHasAnEffect(t *testing.T) {
-	described := ask[*kmsg.DescribeConfigsResponse](start(t, nil), &kmsg.DescribeConfigsRequest{
-		Version: 4, IncludeDocumentation: true, Resources: []kmsg.DescribeConfigsRequestResource{
-			{ResourceType: kmsg.ConfigResourceTypeBroker, ResourceName: "2", ConfigNames: []string{"max.connections", "num.io.threads"}},
-		},
+	f := start(t, nil)
+	f.replay(image.Config{Resource: image.ClusterResource(), Key: "config.providers", Value: "env"}.Record(),
+		image.Config{Resource: image.ClusterResource(), Key: "listener.name.external.max.connections", Value: "9"}.Record())
+	described := ask[*kmsg.DescribeConfigsResponse](f, &kmsg.DescribeConfigsRequest{
+		Version: 4, IncludeDocumentation: true, Resources: []kmsg.DescribeConfigsRequestResource{{
+			ResourceType: kmsg.ConfigResourceTypeBroker, ResourceName: "2",
+			ConfigNames: []string{"num.io.threads", "max.connections", "listener.name.external.max.connections", "config.providers"},
+		}},
 	}).Resources[0]
-	assert.Equal(t, []string{"It has an effect in balsa.", "It has no effect in balsa (only for a JVM)."},
+	assert.Equal(t, []string{
+		"On this node it has an effect only among the settings that it starts with.", "It has an effect in balsa.",
+		"It has an effect in balsa.", "It has no effect in balsa (only for a JVM).",
+	},
 		each(described.Configs, func(c kmsg.DescribeConfigsResponseResourceConfig) string { return *c.Documentation }))
 }
 

@@ -60,11 +60,11 @@ func (c *call) alter(ctx context.Context, request *nodepb.AlterConfigsRequest) [
 		case resource.Type == loggerResource && !request.Replace:
 			outcomes[i] = c.alterLogger(change, request.ValidateOnly)
 			continue
-		case resource.Type != image.ResourceBroker || c.onController:
-		case resource.Name != "" && !c.isSelf(resource.Name):
-			outcomes[i] = c.notSelf()
-		default:
+		case resource.Type != image.ResourceBroker:
+		case resource.Name == "" || resource.Name == strconv.Itoa(int(c.node.ID)): // so at most twice in a request
 			outcomes[i] = c.checkAgainstOwn(change, request.Replace)
+		case !c.onController:
+			outcomes[i] = c.notSelf()
 		}
 		if outcomes[i] == nil {
 			passed.Resources, places = append(passed.Resources, change), append(places, i)

@@ -39,9 +39,10 @@ func describeConfigs(
 		}
 		resource := kmsg.DescribeConfigsResponseResource{ResourceType: asked.ResourceType, ResourceName: asked.ResourceName}
 		resource.ErrorCode, resource.ErrorMessage = errorFields(refused)
+		slices.Sort(asked.ConfigNames)
 		for _, entry := range entries {
-			if len(asked.ConfigNames) == 0 || slices.Contains(asked.ConfigNames, entry.Key) {
-				resource.Configs = append(resource.Configs, describeEntry(entry, asked.ResourceType, request))
+			if _, named := slices.BinarySearch(asked.ConfigNames, entry.Key); named || len(asked.ConfigNames) == 0 {
+				resource.Configs = append(resource.Configs, c.describeEntry(entry, asked.ResourceType, request))
 			}
 		}
 		response.Resources = append(response.Resources, resource)
@@ -75,7 +76,7 @@ func (c *call) configsOf(img *image.MetadataImage, resource image.ConfigResource
 	return c.nodeConfigs(img), nil
 }
 
-func describeEntry(
+func (c *call) describeEntry(
 	entry configdef.Entry, of kmsg.ConfigResourceType, request *kmsg.DescribeConfigsRequest,
 ) kmsg.DescribeConfigsResponseResourceConfig {
 	described := kmsg.DescribeConfigsResponseResourceConfig{
@@ -86,7 +87,7 @@ func describeEntry(
 		described.Source = kmsg.ConfigSourceDefaultConfig // so Kafka says of a value from, say, log.retention.hours
 	}
 	if request.IncludeDocumentation {
-		described.Documentation = documentation(entry.Def, of)
+		described.Documentation = c.documentation(entry, of)
 	}
 	if request.IncludeSynonyms {
 		for _, s := range entry.Synonyms {

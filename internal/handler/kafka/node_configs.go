@@ -13,6 +13,7 @@ import (
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/config"
 	"github.com/balsa/balsa/internal/configdef"
+	"github.com/balsa/balsa/internal/reconfig"
 	"github.com/balsa/balsa/proto/nodepb"
 )
 
@@ -41,13 +42,17 @@ func (c *call) nodeConfigs(img *image.MetadataImage) []configdef.Entry {
 	return resolver.Broker(cmp.Or(int(c.node.ReplicationFactor), replicas))
 }
 
-// documentation says, of a broker key, whether it has an effect.
-func documentation(def configdef.Def, of kmsg.ConfigResourceType) *string {
-	text := def.Doc
-	if of == kmsg.ConfigResourceTypeBroker && !strings.HasPrefix(def.Key, "listener.name.") {
+// documentation also says, of a broker key, whether its value has an effect.
+func (c *call) documentation(entry configdef.Entry, of kmsg.ConfigResourceType) *string {
+	text := entry.Doc
+	if of == kmsg.ConfigResourceTypeBroker && entry.Type != configdef.Unknown {
 		effect := "It has an effect in balsa."
-		if why := config.WhyIgnored(def.Key); why != "" {
+		setAtRunTime := entry.Source == configdef.SourceBroker || entry.Source == configdef.SourceCluster
+		switch why := c.node.WhyIgnored(entry.Key); {
+		case why != "":
 			effect = "It has no effect in balsa (" + why + ")."
+		case setAtRunTime && !reconfig.HasEffect(c.node, entry.Key):
+			effect = "On this node it has an effect only among the settings that it starts with."
 		}
 		text = strings.TrimSpace(text + " " + effect)
 	}
@@ -57,15 +62,13 @@ func documentation(def configdef.Def, of kmsg.ConfigResourceType) *string {
 	return &text
 }
 
-// checkAgainstOwn refuses a change to this broker's settings, or the cluster's, whose values do not go
-// with the broker's others. The controller, which checks the rest, does not know those.
+// checkAgainstOwn refuses a change to this node's settings, or the cluster's, whose values do not go
+// with the node's others. The controller, which checks the rest, does not know those.
 func (c *call) checkAgainstOwn(change *nodepb.ResourceChange, replace bool) *nodepb.Error {
 	img := c.service.Image()
 	proposed := maps.Clone(c.node.Settings)
 	maps.Copy(proposed, c.resolver(img).Dynamic())
-	if config.CheckValues(proposed) != nil {
-		return nil // any change may be the one that mends it
-	}
+	current := maps.Clone(proposed)
 	revert := func(key string) {
 		if delete(proposed, key); c.node.Settings[key] != "" {
 			proposed[key] = c.node.Settings[key]
@@ -84,7 +87,7 @@ func (c *call) checkAgainstOwn(change *nodepb.ResourceChange, replace bool) *nod
 			proposed[setting.Key] = *setting.Value
 		}
 	}
-	if err := config.CheckValues(proposed); err != nil {
+	if err := config.CheckChange(current, proposed); err != nil {
 		return refusal(kerr.InvalidRequest, "%v", err)
 	}
 	return nil

@@ -49,10 +49,6 @@ func (a Answer) hasCode(code string) bool {
 	return a.has(func(path, value string) bool { return strings.HasSuffix(path, "ErrorCode") && value == code })
 }
 
-func (a Answer) hasError() bool {
-	return a.has(func(path, value string) bool { return strings.HasSuffix(path, "ErrorCode") && value != "0" })
-}
-
 // leftOut names the fields that no two clusters need agree on, alone or after the name of their type.
 var leftOut = []string{
 	"Version",

@@ -23,8 +23,10 @@ type section struct {
 var sections = []section{
 	{"Defaults", []difference{
 		{"The replication factor", "As many as there are registered brokers, up to 3", "1", either(
-			values(`^Topics\[.*\]\.ReplicationFactor$|\[default\.replication\.factor\].*Value$`, "1", "3"),
-			values(`^effect\[topic .*\]$`, `1 partitions of \[1\] replicas`, `1 partitions of \[3\] replicas`))},
+			values(`\[default\.replication\.factor\].*Value$`, "1", "3"),
+			both(leavesFactorOpen, either(
+				values(`^Topics\[.*\]\.ReplicationFactor$`, "1", "3"),
+				values(`^effect\[topic .*\]$`, `1 partitions of \[1\] replicas`, `1 partitions of \[3\] replicas`))))},
 		{"`min.insync.replicas`", "2 with three or more replicas, else 1", "1",
 			values(`\[min\.insync\.replicas\]\.ConfigSynonyms\[2\]\.Value$`, "1", "2")},
 		{"`max.connections`", "65,536", "No limit", values(`max\.connections\].*Value$`, "2147483647", "65536")},
@@ -34,12 +36,18 @@ var sections = []section{
 	{"Running a cluster", []difference{
 		{"Formatting", "There is none", "`kafka-storage format`", nil},
 		{"A dead process", "Is noticed at once", "Is noticed by timeout", nil},
-		{"No replica is known to be complete", "The best of the last known logs is elected. `LastKnownELR` lists those replicas",
-			"The last known leader is elected. `LastKnownELR` is that leader",
-			values(`\.LastKnownELR$`, `\[[56]\]`, `\[\]`)},
-		{"A broker that is unregistered while it runs", "Stops, and says why", "Runs on, unused", nil},
+		{"No replica is known to be complete", "The best of the last known logs is elected", "The last known leader is", nil},
+		{"`LastKnownELR`", "Has the replicas that were eligible and may since have lost records, and no others",
+			"Has the last leader of a partition that has none",
+			both(named("an outage"), func(m mismatch) bool {
+				partition, _ := strings.CutSuffix(m.path, ".LastKnownELR")
+				return m.balsa == "[]" && m.balsaAnswer[partition+".LeaderID"] == "-1"
+			})},
+		{"Unregistering a broker that runs", "It stops, and says why. If it is also a controller, the request is refused",
+			"It runs on, unused", nil},
 		{"Features", "`metadata.version` and `eligible.leader.replicas.version` are at fixed levels, and " +
-			"`balsa.metadata.version` governs the log", "There are more, and their levels can be changed. `kafka-features upgrade --release-version` names them all", either(
+			"`balsa.metadata.version` governs the log. So `kafka-features upgrade` works with `--feature`, and fails with " +
+			"`--release-version`", "There are more, and their levels can be changed", either(
 			values(`Features\[(group|kraft|share|streams|transaction)\.version\]`, `.*`, `\(absent\)`),
 			values(`Features\[balsa\.metadata\.version\]`, `\(absent\)`, `.*`),
 			values(`^SupportedFeatures\[metadata\.version\]\.MinVersion$`, "7", "33"),
@@ -66,7 +74,9 @@ var sections = []section{
 			return timed && request.Timeout() <= 0 && m.kafkaAnswer.hasCode("7") && m.asItsSeed()
 		}},
 		{"The size of one change", "Up to 4 MiB of records", "Up to 10,000 records",
-			both(named("over 10,000 partitions"), func(m mismatch) bool { return m.kafkaAnswer.hasCode("44") && !m.balsaAnswer.hasError() })},
+			both(named("over 10,000 partitions"), func(m mismatch) bool {
+				return m.kafkaAnswer.hasCode("44") && m.balsaAnswer["Topics[new].ErrorCode"] == "0" && strings.HasPrefix(m.path, "Topics[new]")
+			})},
 		{"`a.b` and `a_b` in one CreateTopics", "The second is refused, as it would be later", "Both are created",
 			both(named("names that collide"), func(m mismatch) bool {
 				return strings.HasPrefix(m.path, "Topics[a_b]") && m.balsaAnswer["Topics[a_b].ErrorCode"] == "17"
@@ -74,9 +84,12 @@ var sections = []section{
 		{"Metadata that asks for an internal topic", "Does not create it, since there are no groups or transactions yet", "Creates it",
 			values(`^effect\[topic __transaction_state\]`, `.*`, `\(absent\)`)},
 		{"A topic's name that is null in Metadata or empty in DescribeTopicPartitions, an unknown operation on a setting",
-			"`INVALID_TOPIC_EXCEPTION` or `INVALID_REQUEST`", "`UNKNOWN_SERVER_ERROR`", func(m mismatch) bool {
-				return m.kafkaAnswer.hasCode("-1") && (m.balsaAnswer.hasCode("17") || m.balsaAnswer.hasCode("42")) && !m.balsaAnswer.hasEffect()
-			}},
+			"`INVALID_TOPIC_EXCEPTION` or `INVALID_REQUEST`", "`UNKNOWN_SERVER_ERROR`", both(
+				matching(`^Metadata v1[23] .*Topic=null|^DescribeTopicPartitions .*\.Topic=""$|^IncrementalAlterConfigs .*\.Op=`),
+				func(m mismatch) bool {
+					return m.kafkaAnswer.hasCode("-1") && (m.balsaAnswer.hasCode("17") || m.balsaAnswer.hasCode("42")) &&
+						m.path != connectionPath && !m.balsaAnswer.hasEffect()
+				})},
 		{"A resource twice in AlterConfigs", "`INVALID_REQUEST`", "No answer", func(m mismatch) bool {
 			return m.kafkaAnswer[connectionPath] == "silent" && m.balsaAnswer.hasCode("42") && !m.balsaAnswer.hasEffect()
 		}},
@@ -128,6 +141,15 @@ and this page is generated from the table that it reads. Start-up settings have
 		}
 	}
 	return page
+}
+
+// leavesFactorOpen recognizes a request that creates a topic and does not say with how many replicas.
+func leavesFactorOpen(m mismatch) bool {
+	request, ok := m.Request.(*kmsg.CreateTopicsRequest)
+	if !ok || len(request.Topics) != 1 {
+		return m.Request != nil && m.key() == kmsg.Metadata
+	}
+	return request.Topics[0].ReplicationFactor == -1 && len(request.Topics[0].ReplicaAssignment) == 0
 }
 
 // kafkaNeverAnswers reports whether a step is an AlterConfigs that names a resource twice.
