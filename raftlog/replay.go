@@ -1,6 +1,7 @@
 package raftlog
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -35,10 +36,37 @@ func Replay(dir string, machine StateMachine) (err error) {
 	return err
 }
 
+// Feed is the part of a [StateMachine] that a journal's files can drive.
+type Feed interface {
+	Commit(at Position, batch *metadatapb.Batch) error
+	Restore(snapshot Snapshot) error
+}
+
+// ReplayHistory is [Replay] from further back: from the newest snapshot that is early enough, or else
+// from the oldest point that is kept. Restore is called again wherever the node once caught up by
+// snapshot, and so never had the batches in between.
+//
+// It fails if a running node prunes a file that is still to be read.
+func ReplayHistory(dir string, earlyEnough func(*metadatapb.SnapshotHeader) bool, feed Feed) error {
+	survey, err := journal.Inspect(journalDir(dir), metadatapb.UUID{})
+	if err != nil {
+		return err
+	}
+	err = feedFrom(func(snapshot func(io.Reader) error, each func(journal.Entry) error) error {
+		return survey.ReplayFrom(earlyEnough, snapshot, each)
+	}, feed)
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("the node dropped old history while it was being read; try again (%w)", err)
+	}
+	return cmp.Or(err, survey.Damage)
+}
+
 // replay feeds the sound part of a journal to a state machine.
-func replay(survey *journal.Survey, machine StateMachine) error {
+func replay(survey *journal.Survey, machine Feed) error { return feedFrom(survey.Replay, machine) }
+
+func feedFrom(read func(snapshot func(io.Reader) error, each func(journal.Entry) error) error, machine Feed) error {
 	var diverged error
-	err := survey.Replay(func(encoded io.Reader) error {
+	err := read(func(encoded io.Reader) error {
 		header, records, err := frame.ReadSnapshot(encoded, metadatapb.UUID{})
 		if err != nil {
 			return err

@@ -3,8 +3,9 @@ package cli
 import (
 	"bufio"
 	"errors"
-	"fmt"
 	"io"
+	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -14,6 +15,21 @@ import (
 type imageFlags struct {
 	remoteFlags
 	dir string
+	at  pointFlag
+}
+
+// pointFlag is a flag that takes a point in the history. Its point is nil until it is given.
+type pointFlag struct {
+	point *inspect.Point
+}
+
+func (*pointFlag) String() string { return "" }
+func (*pointFlag) Type() string   { return "point" }
+
+func (p *pointFlag) Set(text string) error {
+	point, err := inspect.ParsePoint(text, time.Now())
+	p.point = &point
+	return err
 }
 
 // renderer writes an entry in one form.
@@ -23,7 +39,7 @@ func imageCommand() *cobra.Command {
 	f := new(imageFlags)
 	command := group(&cobra.Command{
 		Use:   "image",
-		Short: "Show a node's metadata, live or from its directory",
+		Short: "Show a node's metadata and its history, live or from its directory",
 		Long: `Show the metadata as one node has it: the image that a running node has published (--bootstrap), or
 the one in a data directory (--dir), whose node may be running or stopped. Secrets are never shown.
 
@@ -34,10 +50,24 @@ The image is a tree:
   /cluster/brokers/ID        /cluster/controllers/ID
   /topics/NAME               /topics/NAME/PARTITION
   /configs/topic/NAME        /configs/broker/ID, or @default for all brokers
-  /quotas  /producer-ids  /acls  /scram  /tokens`,
+  /quotas  /producer-ids  /acls  /scram  /tokens
+
+Each node also keeps a history. A POINT in it is an offset, a time in UTC such as 12:04:31 or
+2027-01-15T12:04:31Z, or a time ago such as -10m.`,
 		Example: `  balsa image ls /topics
   balsa image cat /topics/orders/0
+  balsa image cat /topics/orders/0 --at -10m
+  balsa image why /topics/orders/0
   balsa image dump --dir data/1 --json`,
+		PersistentPreRunE: func(command *cobra.Command, _ []string) error {
+			switch flags := command.Flags(); {
+			case flags.Changed("dir") && flags.Changed("bootstrap"):
+				return usageError(command, errors.New("give --bootstrap or --dir, not both"))
+			case flags.Changed("dir") && f.dir == "":
+				return usageError(command, errors.New("--dir is empty"))
+			}
+			return nil
+		},
 	},
 		f.verb("ls", "List what is under a path", `  balsa image ls
   balsa image ls /cluster/brokers`, inspect.Entry.List, inspect.Entry.ListJSON),
@@ -47,9 +77,11 @@ The image is a tree:
   balsa image tree /topics --dir data/4`, inspect.Entry.Tree, inspect.Entry.TreeJSON),
 		f.verb("dump", "Print everything under a path in full, one line for each thing", `  balsa image dump | grep leader=-1
   balsa image dump --json`, inspect.Entry.Dump, inspect.Entry.JSON),
+		f.findCommand(), f.whyCommand(), f.logCommand(), f.diffCommand(),
 	)
 	f.addTo(command)
 	command.PersistentFlags().StringVar(&f.dir, "dir", "", "read this data `DIRECTORY`, and not a running node")
+	command.PersistentFlags().Var(&f.at, "at", "show things as they were at this `POINT`")
 	return command
 }
 
@@ -63,9 +95,6 @@ func (f *imageFlags) verb(name, short, example string, asText, asJSON renderer) 
 			view, err := f.view(command)
 			if err != nil {
 				return err
-			}
-			if view.Warning != nil {
-				_, _ = fmt.Fprintln(command.ErrOrStderr(), "balsa: warning:", view.Warning)
 			}
 			entry, err := view.Root().Find(append(args, "/")[0])
 			if err != nil {
@@ -83,12 +112,40 @@ func (f *imageFlags) verb(name, short, example string, asText, asJSON renderer) 
 	}
 }
 
-func (f *imageFlags) view(command *cobra.Command) (inspect.View, error) {
-	switch flags := command.Flags(); {
-	case flags.Changed("dir") && flags.Changed("bootstrap"):
-		return inspect.View{}, usageError(command, errors.New("give --bootstrap or --dir, not both"))
-	case flags.Changed("dir"):
-		return inspect.FromDir(f.dir)
+func (f *imageFlags) findCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "find " + strings.Join(inspect.Conditions(), "|"),
+		Short: "List the partitions that are in some kind of trouble",
+		Example: `  balsa image find offline
+  balsa image find under-replicated --at -10m --json`,
+		Args:      arguments(1, 1),
+		ValidArgs: inspect.Conditions(),
+		RunE: func(command *cobra.Command, args []string) error {
+			view, err := f.view(command)
+			if err != nil {
+				return err
+			}
+			return view.Find(command.OutOrStdout(), args[0], f.json)
+		},
 	}
-	return firstThatAnswers(command.Context(), &f.remoteFlags, inspect.FromNode)
+}
+
+// view gets the image that the flags name, and warns of whatever is wrong with it.
+func (f *imageFlags) view(command *cobra.Command) (view inspect.View, err error) {
+	switch {
+	case f.at.point != nil:
+		journal, err := f.journal(command)
+		if err != nil {
+			return view, err
+		}
+		return journal.At(command.Context(), *f.at.point)
+	case f.dir != "":
+		view, err = inspect.FromDir(f.dir)
+	default:
+		view, err = firstThatAnswers(command.Context(), &f.remoteFlags, inspect.FromNode)
+	}
+	if view.Warning != nil {
+		warn(command, view.Warning)
+	}
+	return view, err
 }

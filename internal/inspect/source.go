@@ -1,5 +1,6 @@
 // Package inspect is the core of the debugger. It gets an image from a live node or a directory,
-// and shows it as a tree of paths, always without its secrets.
+// as it is now or was at any point of the kept history, and shows it as a tree of paths. It tells what
+// changed, when and why. It never shows a secret.
 package inspect
 
 import (
@@ -7,14 +8,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/datadir"
@@ -24,9 +23,6 @@ import (
 	"github.com/balsa/balsa/proto/metadatapb"
 	"github.com/balsa/balsa/raftlog"
 )
-
-// messageBytes is the size to aim for in one message of GetImage.
-const messageBytes = 512 << 10
 
 // View is one node's image.
 type View struct {
@@ -60,11 +56,15 @@ func FromDir(dir string) (View, error) {
 	return view, nil
 }
 
-// FromNode fetches the image that the node at an address has published.
-func FromNode(ctx context.Context, address string) (View, error) {
-	conn, err := grpc.NewClient("passthrough:///"+address,
+func dial(address string) (*grpc.ClientConn, error) {
+	return grpc.NewClient("passthrough:///"+address,
 		grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy(),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(transport.MaxRPCBytes)))
+}
+
+// FromNode fetches the image that the node at an address has published.
+func FromNode(ctx context.Context, address string) (View, error) {
+	conn, err := dial(address)
 	if err != nil {
 		return View{}, err
 	}
@@ -112,55 +112,5 @@ func explain(err error) error {
 		return errors.New("what answers there is not a balsa listener")
 	default:
 		return errors.New(failure.Message())
-	}
-}
-
-// Register offers a node's published image on its public gRPC server. Until there is one, phase says
-// what the node is doing.
-func Register(server grpc.ServiceRegistrar, nodeID int32, published func() *image.MetadataImage, phase func() string) {
-	apipb.RegisterImageServiceServer(server, imageService{nodeID: nodeID, published: published, phase: phase})
-}
-
-type imageService struct {
-	apipb.UnimplementedImageServiceServer
-	nodeID    int32
-	published func() *image.MetadataImage
-	phase     func() string
-}
-
-func (s imageService) GetImage(_ *apipb.GetImageRequest, stream apipb.ImageService_GetImageServer) error {
-	img := s.published()
-	if img.Provenance().Position == (raftlog.Position{}) {
-		return status.Errorf(codes.FailedPrecondition, "node %d has not caught up yet: it is %s", s.nodeID, s.phase())
-	}
-	if err := stream.Send(&apipb.GetImageResponse{NodeId: s.nodeID, Header: img.Snapshot().Header}); err != nil {
-		return err
-	}
-	var records []*metadatapb.Record
-	size := 0
-	flush := func() error {
-		message := &apipb.GetImageResponse{Records: slices.Clone(records)}
-		records, size = records[:0], 0
-		return stream.Send(message)
-	}
-	for record := range img.Records() {
-		redact(record)
-		records = append(records, record)
-		if size += proto.Size(record); size >= messageBytes {
-			if err := flush(); err != nil {
-				return err
-			}
-		}
-	}
-	return flush()
-}
-
-// redact takes the secrets out of a record. The fingerprint stays, as it never counted them.
-func redact(record *metadatapb.Record) {
-	if config := record.GetConfig(); len(config.GetSecretId()) > 0 && config.Value != nil {
-		config.Value = new("")
-	}
-	if credential := record.GetScramCredential(); credential != nil {
-		credential.Salt, credential.StoredKey, credential.ServerKey = nil, nil, nil
 	}
 }

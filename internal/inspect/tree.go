@@ -105,26 +105,29 @@ func topic(img *image.MetadataImage, t *image.TopicImage) (string, Entry) {
 	entry.list = "partitions"
 	entry.children = func(yield func(string, Entry) bool) {
 		for index, p := range t.Partitions() {
-			partition := leaf(
-				field{"partition", index},
-				field{"leader", p.Leader},
-				field{"replicas", p.Replicas.Slice()},
-				field{"isr", p.ISR.Slice()},
-				field{"elr", p.ELR.Slice()},
-				field{"last_known", p.LastKnown.Slice()},
-				field{"leader_epoch", p.LeaderEpoch},
-				field{"partition_epoch", p.PartitionEpoch},
-				field{"min_isr", img.MinISR(t.Name(), p)},
-				field{"recovering", p.Recovering},
-				field{"adding", p.Adding.Slice()},
-				field{"removing", p.Removing.Slice()},
-			)
-			if !yield(strconv.Itoa(int(index)), partition) {
+			if !yield(strconv.Itoa(int(index)), partition(img, t.Name(), index, p)) {
 				return
 			}
 		}
 	}
 	return t.Name(), entry
+}
+
+func partition(img *image.MetadataImage, topic string, index int32, p image.Partition) Entry {
+	return leaf(
+		field{"partition", index},
+		field{"leader", p.Leader},
+		field{"replicas", p.Replicas.Slice()},
+		field{"isr", p.ISR.Slice()},
+		field{"elr", p.ELR.Slice()},
+		field{"last_known", p.LastKnown.Slice()},
+		field{"leader_epoch", p.LeaderEpoch},
+		field{"partition_epoch", p.PartitionEpoch},
+		field{"min_isr", img.MinISR(topic, p)},
+		field{"recovering", p.Recovering},
+		field{"adding", p.Adding.Slice()},
+		field{"removing", p.Removing.Slice()},
+	)
 }
 
 // configs always has the folders of topics and brokers, and those of other kinds once they are used.
@@ -185,10 +188,12 @@ func acl(a image.ACL) (string, Entry) {
 }
 
 func credentials(all []image.SCRAMCredential) Entry {
-	return each(slices.Values(all), func(c image.SCRAMCredential) (string, Entry) {
-		mechanism := map[int32]string{1: "SCRAM-SHA-256", 2: "SCRAM-SHA-512"}[c.Mechanism]
-		return cmp.Or(mechanism, strconv.Itoa(int(c.Mechanism))), leaf(field{"iterations", c.Iterations}, field{"keys", redacted})
-	})
+	return each(slices.Values(all), credential)
+}
+
+func credential(c image.SCRAMCredential) (string, Entry) {
+	mechanism := map[int32]string{1: "SCRAM-SHA-256", 2: "SCRAM-SHA-512"}[c.Mechanism]
+	return cmp.Or(mechanism, strconv.Itoa(int(c.Mechanism))), leaf(field{"iterations", c.Iterations}, field{"keys", redacted})
 }
 
 func token(t image.DelegationToken) (string, Entry) {

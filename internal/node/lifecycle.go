@@ -61,7 +61,7 @@ func (n *Node) Run(ctx context.Context) error {
 // serve begins to answer on every port. Clients are kept waiting until the node is ready.
 func (n *Node) serve() {
 	public := transport.NewPublicRPCServer()
-	inspect.Register(public, n.config.ID, n.cache.Image, n.phase.Get)
+	inspect.Register(public, inspect.Node{ID: n.config.ID, Dir: n.config.MetadataDir, Published: n.cache.Image, Phase: n.phase.Get})
 	n.spawn(infallible(public.Run))
 	for i, configured := range n.config.Listeners {
 		routes := transport.Routes{

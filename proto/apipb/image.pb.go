@@ -119,6 +119,310 @@ func (x *GetImageResponse) GetRecords() []*metadatapb.Record {
 	return nil
 }
 
+// GetHistoryRequest says how far back to go: to a snapshot that is no later than this point, or else
+// as far as the journal does.
+type GetHistoryRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Since:
+	//
+	//	*GetHistoryRequest_Offset
+	//	*GetHistoryRequest_TimeMs
+	Since         isGetHistoryRequest_Since `protobuf_oneof:"since"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetHistoryRequest) Reset() {
+	*x = GetHistoryRequest{}
+	mi := &file_balsa_api_v1_image_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetHistoryRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetHistoryRequest) ProtoMessage() {}
+
+func (x *GetHistoryRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_balsa_api_v1_image_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetHistoryRequest.ProtoReflect.Descriptor instead.
+func (*GetHistoryRequest) Descriptor() ([]byte, []int) {
+	return file_balsa_api_v1_image_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *GetHistoryRequest) GetSince() isGetHistoryRequest_Since {
+	if x != nil {
+		return x.Since
+	}
+	return nil
+}
+
+func (x *GetHistoryRequest) GetOffset() int64 {
+	if x != nil {
+		if x, ok := x.Since.(*GetHistoryRequest_Offset); ok {
+			return x.Offset
+		}
+	}
+	return 0
+}
+
+func (x *GetHistoryRequest) GetTimeMs() int64 {
+	if x != nil {
+		if x, ok := x.Since.(*GetHistoryRequest_TimeMs); ok {
+			return x.TimeMs
+		}
+	}
+	return 0
+}
+
+type isGetHistoryRequest_Since interface {
+	isGetHistoryRequest_Since()
+}
+
+type GetHistoryRequest_Offset struct {
+	Offset int64 `protobuf:"varint,1,opt,name=offset,proto3,oneof"`
+}
+
+type GetHistoryRequest_TimeMs struct {
+	TimeMs int64 `protobuf:"varint,2,opt,name=time_ms,json=timeMs,proto3,oneof"`
+}
+
+func (*GetHistoryRequest_Offset) isGetHistoryRequest_Since() {}
+
+func (*GetHistoryRequest_TimeMs) isGetHistoryRequest_Since() {}
+
+// GetHistoryResponse is one part of the history. The first has only the node's id.
+type GetHistoryResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Part:
+	//
+	//	*GetHistoryResponse_NodeId
+	//	*GetHistoryResponse_Snapshot
+	//	*GetHistoryResponse_Records
+	//	*GetHistoryResponse_Batch
+	Part          isGetHistoryResponse_Part `protobuf_oneof:"part"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetHistoryResponse) Reset() {
+	*x = GetHistoryResponse{}
+	mi := &file_balsa_api_v1_image_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetHistoryResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetHistoryResponse) ProtoMessage() {}
+
+func (x *GetHistoryResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_balsa_api_v1_image_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetHistoryResponse.ProtoReflect.Descriptor instead.
+func (*GetHistoryResponse) Descriptor() ([]byte, []int) {
+	return file_balsa_api_v1_image_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *GetHistoryResponse) GetPart() isGetHistoryResponse_Part {
+	if x != nil {
+		return x.Part
+	}
+	return nil
+}
+
+func (x *GetHistoryResponse) GetNodeId() int32 {
+	if x != nil {
+		if x, ok := x.Part.(*GetHistoryResponse_NodeId); ok {
+			return x.NodeId
+		}
+	}
+	return 0
+}
+
+func (x *GetHistoryResponse) GetSnapshot() *metadatapb.SnapshotHeader {
+	if x != nil {
+		if x, ok := x.Part.(*GetHistoryResponse_Snapshot); ok {
+			return x.Snapshot
+		}
+	}
+	return nil
+}
+
+func (x *GetHistoryResponse) GetRecords() *SnapshotRecords {
+	if x != nil {
+		if x, ok := x.Part.(*GetHistoryResponse_Records); ok {
+			return x.Records
+		}
+	}
+	return nil
+}
+
+func (x *GetHistoryResponse) GetBatch() *CommittedBatch {
+	if x != nil {
+		if x, ok := x.Part.(*GetHistoryResponse_Batch); ok {
+			return x.Batch
+		}
+	}
+	return nil
+}
+
+type isGetHistoryResponse_Part interface {
+	isGetHistoryResponse_Part()
+}
+
+type GetHistoryResponse_NodeId struct {
+	NodeId int32 `protobuf:"varint,1,opt,name=node_id,json=nodeId,proto3,oneof"`
+}
+
+type GetHistoryResponse_Snapshot struct {
+	// Replaces the image with the records that follow it, up to the part that is their last.
+	Snapshot *metadatapb.SnapshotHeader `protobuf:"bytes,2,opt,name=snapshot,proto3,oneof"`
+}
+
+type GetHistoryResponse_Records struct {
+	Records *SnapshotRecords `protobuf:"bytes,3,opt,name=records,proto3,oneof"`
+}
+
+type GetHistoryResponse_Batch struct {
+	Batch *CommittedBatch `protobuf:"bytes,4,opt,name=batch,proto3,oneof"`
+}
+
+func (*GetHistoryResponse_NodeId) isGetHistoryResponse_Part() {}
+
+func (*GetHistoryResponse_Snapshot) isGetHistoryResponse_Part() {}
+
+func (*GetHistoryResponse_Records) isGetHistoryResponse_Part() {}
+
+func (*GetHistoryResponse_Batch) isGetHistoryResponse_Part() {}
+
+type SnapshotRecords struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Records       []*metadatapb.Record   `protobuf:"bytes,1,rep,name=records,proto3" json:"records,omitempty"`
+	Last          bool                   `protobuf:"varint,2,opt,name=last,proto3" json:"last,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SnapshotRecords) Reset() {
+	*x = SnapshotRecords{}
+	mi := &file_balsa_api_v1_image_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SnapshotRecords) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SnapshotRecords) ProtoMessage() {}
+
+func (x *SnapshotRecords) ProtoReflect() protoreflect.Message {
+	mi := &file_balsa_api_v1_image_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SnapshotRecords.ProtoReflect.Descriptor instead.
+func (*SnapshotRecords) Descriptor() ([]byte, []int) {
+	return file_balsa_api_v1_image_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *SnapshotRecords) GetRecords() []*metadatapb.Record {
+	if x != nil {
+		return x.Records
+	}
+	return nil
+}
+
+func (x *SnapshotRecords) GetLast() bool {
+	if x != nil {
+		return x.Last
+	}
+	return false
+}
+
+type CommittedBatch struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Position      *metadatapb.Position   `protobuf:"bytes,1,opt,name=position,proto3" json:"position,omitempty"`
+	Batch         *metadatapb.Batch      `protobuf:"bytes,2,opt,name=batch,proto3" json:"batch,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CommittedBatch) Reset() {
+	*x = CommittedBatch{}
+	mi := &file_balsa_api_v1_image_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CommittedBatch) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CommittedBatch) ProtoMessage() {}
+
+func (x *CommittedBatch) ProtoReflect() protoreflect.Message {
+	mi := &file_balsa_api_v1_image_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CommittedBatch.ProtoReflect.Descriptor instead.
+func (*CommittedBatch) Descriptor() ([]byte, []int) {
+	return file_balsa_api_v1_image_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *CommittedBatch) GetPosition() *metadatapb.Position {
+	if x != nil {
+		return x.Position
+	}
+	return nil
+}
+
+func (x *CommittedBatch) GetBatch() *metadatapb.Batch {
+	if x != nil {
+		return x.Batch
+	}
+	return nil
+}
+
 var File_balsa_api_v1_image_proto protoreflect.FileDescriptor
 
 const file_balsa_api_v1_image_proto_rawDesc = "" +
@@ -128,9 +432,27 @@ const file_balsa_api_v1_image_proto_rawDesc = "" +
 	"\x10GetImageResponse\x12\x17\n" +
 	"\anode_id\x18\x01 \x01(\x05R\x06nodeId\x129\n" +
 	"\x06header\x18\x02 \x01(\v2!.balsa.metadata.v1.SnapshotHeaderR\x06header\x123\n" +
-	"\arecords\x18\x03 \x03(\v2\x19.balsa.metadata.v1.RecordR\arecords2[\n" +
+	"\arecords\x18\x03 \x03(\v2\x19.balsa.metadata.v1.RecordR\arecords\"Q\n" +
+	"\x11GetHistoryRequest\x12\x18\n" +
+	"\x06offset\x18\x01 \x01(\x03H\x00R\x06offset\x12\x19\n" +
+	"\atime_ms\x18\x02 \x01(\x03H\x00R\x06timeMsB\a\n" +
+	"\x05since\"\xe9\x01\n" +
+	"\x12GetHistoryResponse\x12\x19\n" +
+	"\anode_id\x18\x01 \x01(\x05H\x00R\x06nodeId\x12?\n" +
+	"\bsnapshot\x18\x02 \x01(\v2!.balsa.metadata.v1.SnapshotHeaderH\x00R\bsnapshot\x129\n" +
+	"\arecords\x18\x03 \x01(\v2\x1d.balsa.api.v1.SnapshotRecordsH\x00R\arecords\x124\n" +
+	"\x05batch\x18\x04 \x01(\v2\x1c.balsa.api.v1.CommittedBatchH\x00R\x05batchB\x06\n" +
+	"\x04part\"Z\n" +
+	"\x0fSnapshotRecords\x123\n" +
+	"\arecords\x18\x01 \x03(\v2\x19.balsa.metadata.v1.RecordR\arecords\x12\x12\n" +
+	"\x04last\x18\x02 \x01(\bR\x04last\"y\n" +
+	"\x0eCommittedBatch\x127\n" +
+	"\bposition\x18\x01 \x01(\v2\x1b.balsa.metadata.v1.PositionR\bposition\x12.\n" +
+	"\x05batch\x18\x02 \x01(\v2\x18.balsa.metadata.v1.BatchR\x05batch2\xae\x01\n" +
 	"\fImageService\x12K\n" +
-	"\bGetImage\x12\x1d.balsa.api.v1.GetImageRequest\x1a\x1e.balsa.api.v1.GetImageResponse0\x01B,Z*github.com/balsa/balsa/proto/apipbb\x06proto3"
+	"\bGetImage\x12\x1d.balsa.api.v1.GetImageRequest\x1a\x1e.balsa.api.v1.GetImageResponse0\x01\x12Q\n" +
+	"\n" +
+	"GetHistory\x12\x1f.balsa.api.v1.GetHistoryRequest\x1a .balsa.api.v1.GetHistoryResponse0\x01B,Z*github.com/balsa/balsa/proto/apipbb\x06proto3"
 
 var (
 	file_balsa_api_v1_image_proto_rawDescOnce sync.Once
@@ -144,23 +466,37 @@ func file_balsa_api_v1_image_proto_rawDescGZIP() []byte {
 	return file_balsa_api_v1_image_proto_rawDescData
 }
 
-var file_balsa_api_v1_image_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_balsa_api_v1_image_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_balsa_api_v1_image_proto_goTypes = []any{
 	(*GetImageRequest)(nil),           // 0: balsa.api.v1.GetImageRequest
 	(*GetImageResponse)(nil),          // 1: balsa.api.v1.GetImageResponse
-	(*metadatapb.SnapshotHeader)(nil), // 2: balsa.metadata.v1.SnapshotHeader
-	(*metadatapb.Record)(nil),         // 3: balsa.metadata.v1.Record
+	(*GetHistoryRequest)(nil),         // 2: balsa.api.v1.GetHistoryRequest
+	(*GetHistoryResponse)(nil),        // 3: balsa.api.v1.GetHistoryResponse
+	(*SnapshotRecords)(nil),           // 4: balsa.api.v1.SnapshotRecords
+	(*CommittedBatch)(nil),            // 5: balsa.api.v1.CommittedBatch
+	(*metadatapb.SnapshotHeader)(nil), // 6: balsa.metadata.v1.SnapshotHeader
+	(*metadatapb.Record)(nil),         // 7: balsa.metadata.v1.Record
+	(*metadatapb.Position)(nil),       // 8: balsa.metadata.v1.Position
+	(*metadatapb.Batch)(nil),          // 9: balsa.metadata.v1.Batch
 }
 var file_balsa_api_v1_image_proto_depIdxs = []int32{
-	2, // 0: balsa.api.v1.GetImageResponse.header:type_name -> balsa.metadata.v1.SnapshotHeader
-	3, // 1: balsa.api.v1.GetImageResponse.records:type_name -> balsa.metadata.v1.Record
-	0, // 2: balsa.api.v1.ImageService.GetImage:input_type -> balsa.api.v1.GetImageRequest
-	1, // 3: balsa.api.v1.ImageService.GetImage:output_type -> balsa.api.v1.GetImageResponse
-	3, // [3:4] is the sub-list for method output_type
-	2, // [2:3] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	6,  // 0: balsa.api.v1.GetImageResponse.header:type_name -> balsa.metadata.v1.SnapshotHeader
+	7,  // 1: balsa.api.v1.GetImageResponse.records:type_name -> balsa.metadata.v1.Record
+	6,  // 2: balsa.api.v1.GetHistoryResponse.snapshot:type_name -> balsa.metadata.v1.SnapshotHeader
+	4,  // 3: balsa.api.v1.GetHistoryResponse.records:type_name -> balsa.api.v1.SnapshotRecords
+	5,  // 4: balsa.api.v1.GetHistoryResponse.batch:type_name -> balsa.api.v1.CommittedBatch
+	7,  // 5: balsa.api.v1.SnapshotRecords.records:type_name -> balsa.metadata.v1.Record
+	8,  // 6: balsa.api.v1.CommittedBatch.position:type_name -> balsa.metadata.v1.Position
+	9,  // 7: balsa.api.v1.CommittedBatch.batch:type_name -> balsa.metadata.v1.Batch
+	0,  // 8: balsa.api.v1.ImageService.GetImage:input_type -> balsa.api.v1.GetImageRequest
+	2,  // 9: balsa.api.v1.ImageService.GetHistory:input_type -> balsa.api.v1.GetHistoryRequest
+	1,  // 10: balsa.api.v1.ImageService.GetImage:output_type -> balsa.api.v1.GetImageResponse
+	3,  // 11: balsa.api.v1.ImageService.GetHistory:output_type -> balsa.api.v1.GetHistoryResponse
+	10, // [10:12] is the sub-list for method output_type
+	8,  // [8:10] is the sub-list for method input_type
+	8,  // [8:8] is the sub-list for extension type_name
+	8,  // [8:8] is the sub-list for extension extendee
+	0,  // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_balsa_api_v1_image_proto_init() }
@@ -168,13 +504,23 @@ func file_balsa_api_v1_image_proto_init() {
 	if File_balsa_api_v1_image_proto != nil {
 		return
 	}
+	file_balsa_api_v1_image_proto_msgTypes[2].OneofWrappers = []any{
+		(*GetHistoryRequest_Offset)(nil),
+		(*GetHistoryRequest_TimeMs)(nil),
+	}
+	file_balsa_api_v1_image_proto_msgTypes[3].OneofWrappers = []any{
+		(*GetHistoryResponse_NodeId)(nil),
+		(*GetHistoryResponse_Snapshot)(nil),
+		(*GetHistoryResponse_Records)(nil),
+		(*GetHistoryResponse_Batch)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_balsa_api_v1_image_proto_rawDesc), len(file_balsa_api_v1_image_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   2,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

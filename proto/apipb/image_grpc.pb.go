@@ -19,7 +19,8 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	ImageService_GetImage_FullMethodName = "/balsa.api.v1.ImageService/GetImage"
+	ImageService_GetImage_FullMethodName   = "/balsa.api.v1.ImageService/GetImage"
+	ImageService_GetHistory_FullMethodName = "/balsa.api.v1.ImageService/GetHistory"
 )
 
 // ImageServiceClient is the client API for ImageService service.
@@ -31,6 +32,9 @@ type ImageServiceClient interface {
 	// GetImage sends the node's published image as a snapshot, with secrets left out. It answers
 	// FAILED_PRECONDITION until the node has caught up.
 	GetImage(ctx context.Context, in *GetImageRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[GetImageResponse], error)
+	// GetHistory sends the node's journal, with secrets left out. It answers RESOURCE_EXHAUSTED while
+	// the node is sending it to several others, and ends with DATA_LOSS where the journal is damaged.
+	GetHistory(ctx context.Context, in *GetHistoryRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[GetHistoryResponse], error)
 }
 
 type imageServiceClient struct {
@@ -60,6 +64,25 @@ func (c *imageServiceClient) GetImage(ctx context.Context, in *GetImageRequest, 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type ImageService_GetImageClient = grpc.ServerStreamingClient[GetImageResponse]
 
+func (c *imageServiceClient) GetHistory(ctx context.Context, in *GetHistoryRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[GetHistoryResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &ImageService_ServiceDesc.Streams[1], ImageService_GetHistory_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[GetHistoryRequest, GetHistoryResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type ImageService_GetHistoryClient = grpc.ServerStreamingClient[GetHistoryResponse]
+
 // ImageServiceServer is the server API for ImageService service.
 // All implementations must embed UnimplementedImageServiceServer
 // for forward compatibility.
@@ -69,6 +92,9 @@ type ImageServiceServer interface {
 	// GetImage sends the node's published image as a snapshot, with secrets left out. It answers
 	// FAILED_PRECONDITION until the node has caught up.
 	GetImage(*GetImageRequest, grpc.ServerStreamingServer[GetImageResponse]) error
+	// GetHistory sends the node's journal, with secrets left out. It answers RESOURCE_EXHAUSTED while
+	// the node is sending it to several others, and ends with DATA_LOSS where the journal is damaged.
+	GetHistory(*GetHistoryRequest, grpc.ServerStreamingServer[GetHistoryResponse]) error
 	mustEmbedUnimplementedImageServiceServer()
 }
 
@@ -81,6 +107,9 @@ type UnimplementedImageServiceServer struct{}
 
 func (UnimplementedImageServiceServer) GetImage(*GetImageRequest, grpc.ServerStreamingServer[GetImageResponse]) error {
 	return status.Error(codes.Unimplemented, "method GetImage not implemented")
+}
+func (UnimplementedImageServiceServer) GetHistory(*GetHistoryRequest, grpc.ServerStreamingServer[GetHistoryResponse]) error {
+	return status.Error(codes.Unimplemented, "method GetHistory not implemented")
 }
 func (UnimplementedImageServiceServer) mustEmbedUnimplementedImageServiceServer() {}
 func (UnimplementedImageServiceServer) testEmbeddedByValue()                      {}
@@ -114,6 +143,17 @@ func _ImageService_GetImage_Handler(srv interface{}, stream grpc.ServerStream) e
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type ImageService_GetImageServer = grpc.ServerStreamingServer[GetImageResponse]
 
+func _ImageService_GetHistory_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(GetHistoryRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(ImageServiceServer).GetHistory(m, &grpc.GenericServerStream[GetHistoryRequest, GetHistoryResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type ImageService_GetHistoryServer = grpc.ServerStreamingServer[GetHistoryResponse]
+
 // ImageService_ServiceDesc is the grpc.ServiceDesc for ImageService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -125,6 +165,11 @@ var ImageService_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "GetImage",
 			Handler:       _ImageService_GetImage_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "GetHistory",
+			Handler:       _ImageService_GetHistory_Handler,
 			ServerStreams: true,
 		},
 	},

@@ -134,15 +134,46 @@ func readEntries(r io.Reader, previous Position, each func(Entry) error) error {
 
 // Replay reads the sound part: its newest snapshot, if it has one, and each entry after that.
 func (s *Survey) Replay(snapshot func(io.Reader) error, each func(Entry) error) error {
-	for _, f := range s.sound[max(newestSnapshot(s.sound), 0):] {
-		use := snapshot
+	return s.replay(s.sound[max(newestSnapshot(s.sound), 0):], snapshot, each)
+}
+
+// ReplayFrom is Replay from the newest snapshot that is early enough, or else from the oldest file. A
+// later snapshot is read only where the entries before it are missing.
+func (s *Survey) ReplayFrom(
+	earlyEnough func(*metadatapb.SnapshotHeader) bool, snapshot func(io.Reader) error, each func(Entry) error,
+) error {
+	first := 0
+	for i, f := range s.sound {
 		if !f.snapshot {
+			continue
+		}
+		err := s.read(f, func(r io.Reader) error {
+			header, _, err := frame.ReadSnapshot(r, s.history)
+			if err == nil && earlyEnough(header) {
+				first = i
+			}
+			return err
+		})
+		if err != nil {
+			return fmt.Errorf("%s: %w", f.path(s.dir), err)
+		}
+	}
+	return s.replay(s.sound[first:], snapshot, each)
+}
+
+func (s *Survey) replay(files []file, snapshot func(io.Reader) error, each func(Entry) error) error {
+	for i, f := range files {
+		use := snapshot
+		switch {
+		case !f.snapshot:
 			use = func(r io.Reader) error {
 				if err := frame.ReadHeader(r, frame.Segment, s.history); err != nil {
 					return err
 				}
 				return readEntries(r, f.start, each)
 			}
+		case i > 0 && files[i-1].end == f.start:
+			continue
 		}
 		if err := s.read(f, use); err != nil {
 			return fmt.Errorf("%s: %w", f.path(s.dir), err)

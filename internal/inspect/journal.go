@@ -1,0 +1,141 @@
+package inspect
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/balsa/balsa/internal/datadir"
+	"github.com/balsa/balsa/proto/apipb"
+	"github.com/balsa/balsa/proto/metadatapb"
+	"github.com/balsa/balsa/raftlog"
+)
+
+// Journal is one node's history, which is read afresh for each question.
+type Journal struct {
+	NodeID int32
+	// Warn is told of whatever makes an answer less than it should be. It may be nil.
+	Warn func(error)
+
+	// read feeds the history from a point or before it.
+	read func(ctx context.Context, since Point, feed raftlog.Feed) error
+}
+
+// JournalInDir opens the history in a node's data directory, whether or not the node is running.
+func JournalInDir(dir string) (*Journal, error) {
+	identity, err := datadir.ReadIdentity(dir)
+	if err != nil {
+		return nil, err
+	}
+	return &Journal{NodeID: identity.NodeID, read: func(_ context.Context, since Point, feed raftlog.Feed) error {
+		return raftlog.ReplayHistory(datadir.MetadataFolder(dir), since.followsSnapshot, feed)
+	}}, nil
+}
+
+// JournalOnNode opens the history of the node at an address, which must answer before ctx ends. A later
+// reading fails if the node falls silent for longer than patience.
+func JournalOnNode(ctx context.Context, address string, patience time.Duration) (*Journal, error) {
+	conn, err := dial(address)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	stream, err := apipb.NewImageServiceClient(conn).GetImage(ctx, &apipb.GetImageRequest{})
+	var first *apipb.GetImageResponse
+	if err == nil {
+		first, err = stream.Recv()
+	}
+	if err != nil {
+		return nil, explain(err)
+	}
+	return &Journal{NodeID: first.NodeId, read: func(ctx context.Context, since Point, feed raftlog.Feed) error {
+		return readRemote(ctx, address, patience, since, feed)
+	}}, nil
+}
+
+func readRemote(ctx context.Context, address string, patience time.Duration, since Point, feed raftlog.Feed) error {
+	conn, err := dial(address)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	silence := time.AfterFunc(patience, func() { cancel(fmt.Errorf("%s has sent nothing for %s", address, patience)) })
+	defer silence.Stop()
+
+	request := &apipb.GetHistoryRequest{Since: &apipb.GetHistoryRequest_Offset{Offset: since.offset}}
+	if !since.time.IsZero() {
+		request.Since = &apipb.GetHistoryRequest_TimeMs{TimeMs: since.time.UnixMilli()}
+	}
+	stream, err := apipb.NewImageServiceClient(conn).GetHistory(ctx, request)
+	if err != nil {
+		return explain(err)
+	}
+	next := func() (*apipb.GetHistoryResponse, error) {
+		silence.Reset(patience)
+		defer silence.Stop() // whoever reads the output may take their time
+		switch part, err := stream.Recv(); {
+		case err == nil || errors.Is(err, io.EOF):
+			return part, err
+		case ctx.Err() != nil:
+			return nil, context.Cause(ctx)
+		case status.Code(err) == codes.DataLoss:
+			return nil, damagedError(status.Convert(err).Message())
+		default:
+			return nil, explain(err)
+		}
+	}
+	for {
+		part, err := next()
+		switch {
+		case errors.Is(err, io.EOF):
+			return nil
+		case part.GetSnapshot() != nil:
+			err = feed.Restore(raftlog.Snapshot{Header: part.GetSnapshot(), Records: snapshotRecords(next)})
+		case part.GetBatch() != nil:
+			err = feed.Commit(raftlog.PositionFrom(part.GetBatch().GetPosition()), part.GetBatch().GetBatch())
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func snapshotRecords(next func() (*apipb.GetHistoryResponse, error)) func(yield func(*metadatapb.Record, error) bool) {
+	return func(yield func(*metadatapb.Record, error) bool) {
+		for last := false; !last; {
+			part, err := next()
+			if errors.Is(err, io.EOF) || err == nil && part.GetRecords() == nil {
+				err = errors.New("it ends too soon")
+			}
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			for _, record := range part.GetRecords().GetRecords() {
+				if !yield(record, nil) {
+					return
+				}
+			}
+			last = part.GetRecords().GetLast()
+		}
+	}
+}
+
+// damagedError is a node's account of the damage to its journal.
+type damagedError string
+
+func (e damagedError) Error() string { return string(e) }
+func (damagedError) Unwrap() error   { return raftlog.ErrDamaged }
+
+func (j *Journal) warn(err error) {
+	if j.Warn != nil {
+		j.Warn(err)
+	}
+}

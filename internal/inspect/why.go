@@ -1,0 +1,49 @@
+package inspect
+
+import (
+	"context"
+	"fmt"
+	"io"
+
+	"github.com/balsa/balsa/delta"
+	"github.com/balsa/balsa/internal/table"
+)
+
+// Why writes what happened to everything at and below a path, oldest first, each change with its cause.
+func (j *Journal) Why(ctx context.Context, w io.Writer, path string, span Span, asJSON bool) error {
+	within, out := scopeOf(path), newListing(w, asJSON)
+	err := j.within(ctx, span, func(s step) error {
+		for _, c := range changesIn(within, s.delta, s.after) {
+			line := c.text()
+			if s.first() {
+				line = "had " + pairs(Entry{Path: c.path, fields: c.new}.summary())
+			}
+			if c.path != string(within) {
+				line = c.path + " " + line
+			}
+			out.add(fmt.Sprintf("%s  %s: %s", s.heading(), line, table.Text(s.cause())), func(j *jsonWriter) {
+				s.writeOrigin(j)
+				c.writeJSON(j)
+			})
+		}
+		return out.err()
+	})
+	if err == nil && out.items == 0 && span == (Span{}) {
+		return fmt.Errorf("node %d has nothing at %s, and has had nothing there in the history that it keeps", j.NodeID, table.Text(path))
+	}
+	return out.finish(err)
+}
+
+// Diff writes how everything at and below a path differs in a second view from a first.
+func Diff(w io.Writer, first, second View, path string, asJSON bool) error {
+	out := newListing(w, asJSON)
+	for _, c := range changesIn(scopeOf(path), delta.Between(first.Image, second.Image), second.Image) {
+		out.add(c.path+" "+c.text(), c.writeJSON)
+	}
+	return out.finish(nil)
+}
+
+// Title says whose image a view is, and of when.
+func (v View) Title() string {
+	return fmt.Sprintf("node %d at %s", v.NodeID, provenanceText(v.Image.Provenance()))
+}
