@@ -155,6 +155,9 @@ func (s step) concerns(record *metadatapb.Record, id int32) bool {
 		return slices.ContainsFunc(r.Partitions.GetSets(), func(set *metadatapb.ReplicaSets) bool { return slices.Contains(set.GetReplicas(), id) })
 	case *metadatapb.Record_PartitionChanges:
 		topic := s.topicImage(record)
+		if topic == nil { // it came and went within the operation
+			return false
+		}
 		for _, patch := range r.PartitionChanges.GetPatches() {
 			for _, index := range patch.GetPartitions() {
 				if p, _ := topic.Partition(index); p.Replicas.Contains(id) {
