@@ -237,7 +237,12 @@ func (c *cluster) others(n *node) []*node {
 // awaitWhole waits until every member votes, and no other is left in the configuration.
 func (c *cluster) awaitWhole() {
 	c.t.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	for _, n := range c.members {
+		require.NoError(c.t, n.AwaitVote(ctx), "controller %d", n.id)
+	}
 	c.await("a whole quorum", func() bool {
-		return !slices.ContainsFunc(c.members, func(n *node) bool { return !n.Votes() || len(n.members()) != len(c.members) })
+		return !slices.ContainsFunc(c.members, func(n *node) bool { return len(n.members()) != len(c.members) })
 	})
 }

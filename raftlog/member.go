@@ -129,13 +129,6 @@ func (m *Member) Voters() (ids []int32) {
 	return ids
 }
 
-// Votes reports whether this member is among the voters. One that replaces a wiped member is not
-// until it has caught up.
-func (m *Member) Votes() bool {
-	i := m.status.Get().instance
-	return i != nil && i.votes()
-}
-
 // Controllers returns every controller that this node knows of.
 func (m *Member) Controllers() []transport.Peer {
 	return controllerPeers(m.config.Controllers, m.members())

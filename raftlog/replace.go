@@ -1,6 +1,7 @@
 package raftlog
 
 import (
+	"bytes"
 	"context"
 	"slices"
 	"time"
@@ -8,6 +9,8 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/transport"
+	"github.com/balsa/balsa/proto/nodepb"
 	"github.com/balsa/balsa/raftlog/internal/guard"
 )
 
@@ -71,4 +74,38 @@ func (i *instance) nextStep(epoch int64, committed uint64) func() raft.IndexFutu
 		}
 	}
 	return nil
+}
+
+// AwaitVote waits until this member counts: it is a voter, and no member that answers thinks otherwise.
+// One that replaces a wiped member gets its vote when it has caught up.
+//
+// Its own view is not enough. The library refuses a vote to a candidate that it does not know as a voter,
+// so if the leader were lost while only these two knew of the promotion, no other could be elected.
+func (m *Member) AwaitVote(ctx context.Context) error {
+	for {
+		if i := m.status.Get().instance; i != nil && i.votes() {
+			answers := takeCensus(ctx, m.config.Transport, m.Controllers())
+			if ctx.Err() == nil && answers.allCount(m.config.Transport.Cluster(), m.members(), m.nodeID()) {
+				return nil
+			}
+		}
+		if err := notify.Sleep(ctx, replaceInterval, nil); err != nil {
+			return err
+		}
+	}
+}
+
+// allCount reports whether each running member of a cluster lists a node as the voter that the node's own
+// configuration does.
+func (c census) allCount(ours transport.Cluster, own []*nodepb.Member, id int32) bool {
+	counts := func(theirs *nodepb.Member) bool {
+		return theirs.NodeId == id && theirs.Voter && slices.ContainsFunc(own, func(m *nodepb.Member) bool {
+			return m.Voter && bytes.Equal(m.DirectoryId, theirs.DirectoryId)
+		})
+	}
+	_, doubted := c.find(ours, func(a answer) bool {
+		members := a.reply.GetQuorum().GetMembers()
+		return len(members) > 0 && !slices.ContainsFunc(members, counts)
+	})
+	return !doubted
 }

@@ -1,6 +1,7 @@
 package raftlog
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -10,6 +11,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/balsa/balsa/internal/transport"
+	"github.com/balsa/balsa/proto/metadatapb"
+	"github.com/balsa/balsa/proto/nodepb"
 	"github.com/balsa/balsa/raftlog/internal/guard"
 	"github.com/balsa/balsa/raftlog/internal/store"
 )
@@ -61,6 +64,19 @@ func TestEveryMemberCanBeWipedInTurn(t *testing.T) {
 	c.converge(c.members...)
 }
 
+func TestAPromotionCountsOnlyOnceTheOthersKnowOfIt(t *testing.T) {
+	identity := &nodepb.Identity{HistoryId: metadatapb.UUID{1}.Bytes(), Generation: 1}
+	promoted := &nodepb.Member{NodeId: 1, DirectoryId: []byte("new"), Voter: true}
+	counts := func(theirs ...*nodepb.Member) bool {
+		answers := census{{err: context.DeadlineExceeded}, {reply: &nodepb.HelloReply{Receiver: identity, Quorum: &nodepb.QuorumView{Members: theirs}}}}
+		return answers.allCount(transport.ClusterOf(identity), []*nodepb.Member{promoted}, 1)
+	}
+	assert.True(t, counts(promoted))
+	assert.True(t, counts(), "it is joining, too")
+	assert.False(t, counts(&nodepb.Member{NodeId: 1, DirectoryId: []byte("new")}))
+	assert.False(t, counts(&nodepb.Member{NodeId: 1, DirectoryId: []byte("old"), Voter: true}))
+}
+
 func TestNewLeaderFinishesAReplacement(t *testing.T) {
 	t.Parallel()
 	for _, oldRemoved := range []bool{false, true} {
@@ -87,7 +103,9 @@ func TestNewLeaderFinishesAReplacement(t *testing.T) {
 		leader.stop()
 		leader.start()
 		c.write(1)
-		assert.False(t, wiped.Votes())
+		brief, cancel := context.WithTimeout(t.Context(), 5*replaceInterval)
+		assert.Error(t, wiped.AwaitVote(brief))
+		cancel()
 		close(proceed)
 		c.awaitWhole()
 		c.converge(c.members...)

@@ -3,12 +3,10 @@ package node
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/balsa/balsa/controller"
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/forward"
-	"github.com/balsa/balsa/internal/notify"
 	"github.com/balsa/balsa/internal/transport"
 	"github.com/balsa/balsa/proto/metadatapb"
 	"github.com/balsa/balsa/proto/nodepb"
@@ -83,12 +81,7 @@ func (r *controllerRole) start(ctx context.Context) error {
 // quorum is still one short.
 func (r *controllerRole) awaitVote(ctx context.Context) error {
 	r.node.phase.Set("waiting to be made a voter")
-	for !r.member.Votes() {
-		if err := notify.Sleep(ctx, 10*time.Millisecond, nil); err != nil {
-			return err
-		}
-	}
-	return nil
+	return r.member.AwaitVote(ctx)
 }
 
 func (r *controllerRole) submit(ctx context.Context, request *nodepb.SubmitRequest) *nodepb.SubmitResponse {
