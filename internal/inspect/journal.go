@@ -45,13 +45,9 @@ func JournalOnNode(ctx context.Context, address string, patience time.Duration) 
 		return nil, err
 	}
 	defer conn.Close()
-	stream, err := apipb.NewImageServiceClient(conn).GetImage(ctx, &apipb.GetImageRequest{})
-	var first *apipb.GetImageResponse
-	if err == nil {
-		first, err = stream.Recv()
-	}
+	first, _, err := openImage(ctx, conn)
 	if err != nil {
-		return nil, explain(err)
+		return nil, err
 	}
 	return &Journal{NodeID: first.NodeId, read: func(ctx context.Context, since Point, feed raftlog.Feed) error {
 		return readRemote(ctx, address, patience, since, feed)

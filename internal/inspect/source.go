@@ -62,6 +62,20 @@ func dial(address string) (*grpc.ClientConn, error) {
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(transport.MaxRPCBytes)))
 }
 
+// openImage asks for a node's image, and returns the message that says whose it is and the stream of
+// its records.
+func openImage(ctx context.Context, conn *grpc.ClientConn) (*apipb.GetImageResponse, apipb.ImageService_GetImageClient, error) {
+	stream, err := apipb.NewImageServiceClient(conn).GetImage(ctx, &apipb.GetImageRequest{})
+	if err != nil {
+		return nil, nil, explain(err)
+	}
+	first, err := stream.Recv()
+	if err != nil {
+		return nil, nil, explain(err)
+	}
+	return first, stream, nil
+}
+
 // FromNode fetches the image that the node at an address has published.
 func FromNode(ctx context.Context, address string) (View, error) {
 	conn, err := dial(address)
@@ -69,13 +83,9 @@ func FromNode(ctx context.Context, address string) (View, error) {
 		return View{}, err
 	}
 	defer conn.Close()
-	stream, err := apipb.NewImageServiceClient(conn).GetImage(ctx, &apipb.GetImageRequest{})
-	var first *apipb.GetImageResponse
-	if err == nil {
-		first, err = stream.Recv()
-	}
+	first, stream, err := openImage(ctx, conn)
 	if err != nil {
-		return View{}, explain(err)
+		return View{}, err
 	}
 
 	records := func(yield func(*metadatapb.Record, error) bool) {
