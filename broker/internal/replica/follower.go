@@ -56,11 +56,14 @@ func (f *following) touch(p *partition, step int) {
 	}
 }
 
-// redial follows a change of these brokers' registrations, after which a dial may well succeed.
-func (f *following) redial(brokers []int32) {
+// redial follows a change of these brokers' registrations, after which a dial may well succeed. A stream
+// to an earlier start of one is left asleep until it is replaced: a last dial of its own could reach the
+// leader after its successor's, and take that one's place there.
+func (f *following) redial(cluster *image.ClusterImage, brokers []int32) {
 	f.changed.Ring()
 	for _, id := range brokers {
-		if stream := f.streams[id]; stream != nil {
+		leader, _ := cluster.Broker(id)
+		if stream := f.streams[id]; stream != nil && stream.leaderBrokerEpoch == leader.Epoch {
 			stream.wake.Ring()
 		}
 	}

@@ -144,7 +144,7 @@ func (m *ReplicaManager) ApplyChanges(img *image.MetadataImage, changes publishe
 
 	if len(changes.Brokers) > 0 {
 		m.reviewUnderReplicated()
-		m.following.redial(changes.Brokers)
+		m.following.redial(img.Cluster(), changes.Brokers)
 	}
 	if newController || slices.Contains(changes.Brokers, m.config.BrokerID) {
 		m.reports.repeat()
