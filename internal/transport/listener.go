@@ -54,8 +54,17 @@ func (t *Transport) Listen(name, address string) (*Listener, error) {
 	if err != nil {
 		return nil, fmt.Errorf("listener %s: %w; give an address of this machine and a port that this user may bind", name, err)
 	}
-	return &Listener{transport: t, name: name, socket: socket}, nil
+	return &Listener{transport: t, name: name, socket: closedOnce{socket, sync.OnceValue(socket.Close)}}, nil
 }
+
+// closedOnce makes every Close wait for the first. A socket's own would return at once while another
+// goroutine is closing it, before the port is free.
+type closedOnce struct {
+	net.Listener
+	close func() error
+}
+
+func (c closedOnce) Close() error { return c.close() }
 
 // Socket returns the bound socket, for a server that accepts by itself.
 func (l *Listener) Socket() net.Listener { return l.socket }

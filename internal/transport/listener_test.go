@@ -3,6 +3,9 @@ package transport
 import (
 	"context"
 	"io"
+	"log/slog"
+	"net"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -92,4 +95,32 @@ func TestRPCKnowsItsCallerAndNeverRedials(t *testing.T) {
 	require.Eventually(t, client.Broken, deadline, time.Millisecond)
 	_, err = service.DescribeQuorum(t.Context(), nil)
 	assert.Error(t, err)
+}
+
+// slowSocket takes a while to free its port, and like a real one lets a second Close return at once.
+type slowSocket struct {
+	net.Listener
+	closing, freed atomic.Bool
+}
+
+func (s *slowSocket) Close() error {
+	if s.closing.Swap(true) {
+		return net.ErrClosed
+	}
+	err := s.Listener.Close()
+	time.Sleep(20 * time.Millisecond)
+	s.freed.Store(true)
+	return err
+}
+
+func TestServeReturnsOnlyOnceThePortIsFree(t *testing.T) {
+	bound, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	socket := &slowSocket{Listener: bound}
+	listener, err := New(Network{Listen: func(string) (net.Listener, error) { return socket, nil }}, 1, ours).Listen("A", "")
+	require.NoError(t, err)
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	listener.Serve(ctx, allRoutes(), slog.New(slog.DiscardHandler))
+	assert.True(t, socket.freed.Load())
 }
