@@ -44,7 +44,7 @@ func newRoot() *cobra.Command {
 		command.GroupID = "run"
 		root.AddCommand(command)
 	}
-	for _, command := range []*cobra.Command{topicCommand(), quorumCommand(), imageCommand()} {
+	for _, command := range []*cobra.Command{topicCommand(), quorumCommand(), imageCommand(), doctorCommand()} {
 		command.GroupID = "use"
 		root.AddCommand(command)
 	}

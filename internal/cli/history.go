@@ -24,7 +24,8 @@ setting is at /configs/topic/NAME/KEY or /configs/broker/ID/KEY.`,
 		Example: `  balsa image why /topics/orders/0
   balsa image why /cluster/brokers/4 --since -1h
   balsa image why /configs/topic/orders/retention.ms`,
-		Args: arguments(1, 1),
+		Args:              arguments(1, 1),
+		ValidArgsFunction: f.completePath,
 		RunE: func(command *cobra.Command, args []string) error {
 			journal, err := f.journal(command)
 			if err != nil {
@@ -90,7 +91,8 @@ same node's at another point, or another node's. That is taken at the same --at,
   balsa image diff /topics/orders --from 120 --at 180
   balsa image diff --bootstrap localhost:9092 --from-bootstrap localhost:9093
   balsa image diff --dir data/1 --from-dir data/4 --at 180`,
-		Args: arguments(0, 1),
+		Args:              arguments(0, 1),
+		ValidArgsFunction: f.completePath,
 		RunE: func(command *cobra.Command, args []string) error {
 			from.timeout = f.timeout
 			switch otherNode := from.bootstrap != "" || from.dir != ""; {

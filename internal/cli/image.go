@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"io"
 	"strings"
@@ -10,6 +11,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/balsa/balsa/internal/inspect"
+)
+
+const (
+	maxCompletions    = 1000
+	completionTimeout = 2 * time.Second
 )
 
 type imageFlags struct {
@@ -34,6 +40,14 @@ func (p *pointFlag) Set(text string) error {
 
 // renderer writes an entry in one form.
 type renderer func(inspect.Entry, io.Writer) error
+
+// views holds the verbs that show an entry, as text and as JSON.
+var views = map[string]struct{ text, json renderer }{
+	"ls":   {inspect.Entry.List, inspect.Entry.ListJSON},
+	"cat":  {inspect.Entry.Show, inspect.Entry.JSON},
+	"tree": {inspect.Entry.Tree, inspect.Entry.TreeJSON},
+	"dump": {inspect.Entry.Dump, inspect.Entry.JSON},
+}
 
 func imageCommand() *cobra.Command {
 	f := new(imageFlags)
@@ -70,14 +84,14 @@ Each node also keeps a history. A POINT in it is an offset, a time in UTC such a
 		},
 	},
 		f.verb("ls", "List what is under a path", `  balsa image ls
-  balsa image ls /cluster/brokers`, inspect.Entry.List, inspect.Entry.ListJSON),
+  balsa image ls /cluster/brokers`),
 		f.verb("cat", "Show the thing at a path in full", `  balsa image cat /provenance
-  balsa image cat /topics/orders/0 --json`, inspect.Entry.Show, inspect.Entry.JSON),
+  balsa image cat /topics/orders/0 --json`),
 		f.verb("tree", "Draw everything under a path", `  balsa image tree
-  balsa image tree /topics --dir data/4`, inspect.Entry.Tree, inspect.Entry.TreeJSON),
+  balsa image tree /topics --dir data/4`),
 		f.verb("dump", "Print everything under a path in full, one line for each thing", `  balsa image dump | grep leader=-1
-  balsa image dump --json`, inspect.Entry.Dump, inspect.Entry.JSON),
-		f.findCommand(), f.whyCommand(), f.logCommand(), f.diffCommand(),
+  balsa image dump --json`),
+		f.findCommand(), f.whyCommand(), f.logCommand(), f.diffCommand(), f.verifyCommand(), f.shellCommand(),
 	)
 	f.addTo(command)
 	command.PersistentFlags().StringVar(&f.dir, "dir", "", "read this data `DIRECTORY`, and not a running node")
@@ -85,31 +99,51 @@ Each node also keeps a history. A POINT in it is an offset, a time in UTC such a
 	return command
 }
 
-func (f *imageFlags) verb(name, short, example string, asText, asJSON renderer) *cobra.Command {
+func (f *imageFlags) verb(name, short, example string) *cobra.Command {
 	return &cobra.Command{
 		Use:     name + " [PATH]",
 		Short:   short,
 		Example: example,
 		Args:    arguments(0, 1),
+
+		ValidArgsFunction: f.completePath,
 		RunE: func(command *cobra.Command, args []string) error {
 			view, err := f.view(command)
 			if err != nil {
 				return err
 			}
-			entry, err := view.Root().Find(append(args, "/")[0])
-			if err != nil {
-				return err
-			}
-			render, out := asText, bufio.NewWriter(command.OutOrStdout())
-			if f.json {
-				render = asJSON
-			}
-			if err := render(entry, out); err != nil {
-				return err
-			}
-			return out.Flush()
+			return f.show(command, view, name, append(args, "/")[0])
 		},
 	}
+}
+
+// show writes the entry at a path as one of the [views] does.
+func (f *imageFlags) show(command *cobra.Command, view inspect.View, verb, path string) error {
+	entry, err := view.Root().Find(path)
+	if err != nil {
+		return err
+	}
+	render, out := views[verb].text, bufio.NewWriter(command.OutOrStdout())
+	if f.json {
+		render = views[verb].json
+	}
+	if err := render(entry, out); err != nil {
+		return err
+	}
+	return out.Flush()
+}
+
+// completePath offers the user's shell the paths in the image that the flags name.
+func (f *imageFlags) completePath(command *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+	if len(args) > 0 {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	f.timeout = min(f.timeout, completionTimeout)
+	view, err := f.view(command)
+	if err != nil {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	return view.Root().Completions("/", cmp.Or(typed, "/"), maxCompletions), cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
 }
 
 func (f *imageFlags) findCommand() *cobra.Command {

@@ -108,14 +108,18 @@ func describeQuorum(command *cobra.Command, r remote) (quorumStatus, error) {
 	return status, nil
 }
 
-func (s quorumStatus) print(w io.Writer) error {
-	var now time.Time // by the leader's clock
+// now returns the time of the status by the leader's clock.
+func (s quorumStatus) now() (now time.Time) {
 	for _, n := range s.Nodes {
 		if n.LastContact != nil && n.LastContact.After(now) {
 			now = *n.LastContact
 		}
 	}
-	t := table.New(w)
+	return now
+}
+
+func (s quorumStatus) print(w io.Writer) error {
+	now, t := s.now(), table.New(w)
 	t.Row("Cluster", s.ClusterID)
 	t.Row("Leader", s.Leader)
 	t.Row("Epoch", s.LeaderEpoch)

@@ -93,6 +93,40 @@ func (e Entry) child(name string) (Entry, error) {
 	return Entry{}, fmt.Errorf("there is no %q in %s, which holds: %s", name, e.Path, strings.Join(others, ", "))
 }
 
+// Completions returns the ways to finish the last part of a path that is being typed in a folder. One
+// that has something below it ends in a slash. No more than limit are returned.
+func (e Entry) Completions(folder, typed string, limit int) (completions []string) {
+	parent, begun := path.Split(typed)
+	below, err := e.Find(Resolve(folder, parent))
+	if err != nil {
+		return nil
+	}
+	for child := range below.Children() {
+		if !strings.HasPrefix(child.Name(), begun) {
+			continue
+		}
+		completion := parent + child.Name()
+		if !child.IsLeaf() {
+			completion += "/"
+		}
+		if completions = append(completions, completion); len(completions) == limit {
+			break
+		}
+	}
+	return completions
+}
+
+// IsLeaf reports whether the entry is of a kind that has nothing below it.
+func (e Entry) IsLeaf() bool { return e.children == nil }
+
+// Resolve returns the whole path of one that was given in a folder.
+func Resolve(folder, given string) string {
+	if path.IsAbs(given) {
+		return path.Clean(given)
+	}
+	return path.Join(folder, given)
+}
+
 type named struct {
 	name  string
 	entry Entry

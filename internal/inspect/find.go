@@ -3,6 +3,7 @@ package inspect
 import (
 	"fmt"
 	"io"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -25,22 +26,32 @@ func Conditions() []string { return slices.Sorted(maps.Keys(conditions)) }
 
 // Find writes the partitions that are in a condition, as Dump does.
 func (v View) Find(w io.Writer, condition string, asJSON bool) error {
-	holds, known := conditions[condition]
-	if !known {
+	if _, known := conditions[condition]; !known {
 		return fmt.Errorf("%q is nothing to look for: want one of %s", condition, strings.Join(Conditions(), ", "))
 	}
 	out := newListing(w, asJSON)
-	for t := range v.Image.Topics().All() {
-		for index, p := range t.Partitions() {
-			if !holds(p, func() int { return v.Image.MinISR(t.Name(), p) }) {
-				continue
-			}
-			entry := partition(v.Image, t.Name(), index, p)
-			entry.Path = fmt.Sprintf("/topics/%s/%d", t.Name(), index)
-			out.add(entry.Path+" "+pairs(entry.summary()), func(j *jsonWriter) {
-				j.members(append([]field{{"path", entry.Path}, {"topic", t.Name()}}, entry.fields...)...)
-			})
-		}
+	for topic, entry := range v.Partitions(condition) {
+		out.add(entry.Path+" "+pairs(entry.summary()), func(j *jsonWriter) {
+			j.members(append([]field{{"path", entry.Path}, {"topic", topic}}, entry.fields...)...)
+		})
 	}
 	return out.finish(nil)
+}
+
+// Partitions yields the partitions that are in one of the [Conditions], each with the name of its topic.
+func (v View) Partitions(condition string) iter.Seq2[string, Entry] {
+	holds := conditions[condition]
+	return func(yield func(string, Entry) bool) {
+		for t := range v.Image.Topics().All() {
+			for index, p := range t.Partitions() {
+				if !holds(p, func() int { return v.Image.MinISR(t.Name(), p) }) {
+					continue
+				}
+				entry := partition(v.Image, t.Name(), index, p)
+				if entry.Path = fmt.Sprintf("/topics/%s/%d", t.Name(), index); !yield(t.Name(), entry) {
+					return
+				}
+			}
+		}
+	}
 }

@@ -40,16 +40,11 @@ func JournalInDir(dir string) (*Journal, error) {
 // JournalOnNode opens the history of the node at an address, which must answer before ctx ends. A later
 // reading fails if the node falls silent for longer than patience.
 func JournalOnNode(ctx context.Context, address string, patience time.Duration) (*Journal, error) {
-	conn, err := dial(address)
+	id, err := nodeAt(ctx, address)
 	if err != nil {
 		return nil, err
 	}
-	defer conn.Close()
-	first, _, err := openImage(ctx, conn)
-	if err != nil {
-		return nil, err
-	}
-	return &Journal{NodeID: first.NodeId, read: func(ctx context.Context, since Point, feed raftlog.Feed) error {
+	return &Journal{NodeID: id, read: func(ctx context.Context, since Point, feed raftlog.Feed) error {
 		return readRemote(ctx, address, patience, since, feed)
 	}}, nil
 }

@@ -1,0 +1,205 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/balsa/balsa/internal/inspect"
+	"github.com/balsa/balsa/internal/table"
+)
+
+const (
+	// A busy node is always a few offsets behind, so only more than maxLag is reported.
+	maxLag = 1000
+	// maxSilence is how long the leader may have gone without hearing from a voter.
+	maxSilence = 5 * time.Second
+	// maxDials is how many addresses are tried at once.
+	maxDials = 32
+	// maxExamples is how many partitions a finding names.
+	maxExamples = 3
+)
+
+// The severities of a finding. A note does not make a cluster unhealthy.
+const (
+	severityProblem = "problem"
+	severityNote    = "note"
+)
+
+type finding struct {
+	Severity string `json:"severity"`
+	// Check is "address", "broker", "quorum", "lag" or the condition of some partitions.
+	Check   string `json:"check"`
+	Summary string `json:"summary"`
+	Remedy  string `json:"remedy"`
+}
+
+func problem(check, remedy, format string, args ...any) finding {
+	return finding{severityProblem, check, fmt.Sprintf(format, args...), remedy}
+}
+
+type diagnosis struct {
+	Healthy    bool      `json:"healthy"`
+	Nodes      int       `json:"nodes"`
+	Partitions int       `json:"partitions"`
+	Findings   []finding `json:"findings"`
+}
+
+func doctorCommand() *cobra.Command {
+	f := new(remoteFlags)
+	command := &cobra.Command{
+		Use:   "doctor",
+		Short: "Check a cluster's health, and say what to do about each problem",
+		Long: `Dial every address that a node advertises, and check the quorum, each node's lag and every partition.
+Run it where the clients run, since that is where the addresses must work. It changes nothing.
+
+The status is 0 if there is no problem, and otherwise 1. A note is no problem.`,
+		Example: `  balsa doctor
+  balsa doctor --bootstrap localhost:9092,localhost:9093 --json`,
+		Args: arguments(0, 0),
+		RunE: func(command *cobra.Command, _ []string) error {
+			d, err := diagnose(command, f)
+			if err != nil {
+				return err
+			}
+			if f.json {
+				err = printJSON(command.OutOrStdout(), d)
+			} else {
+				err = d.print(command)
+			}
+			if err == nil && !d.Healthy {
+				return errors.New("the cluster is not healthy")
+			}
+			return err
+		},
+	}
+	f.addTo(command)
+	return command
+}
+
+func diagnose(command *cobra.Command, f *remoteFlags) (diagnosis, error) {
+	view, err := firstThatAnswers(command.Context(), f, inspect.FromNode)
+	if err != nil {
+		return diagnosis{}, err
+	}
+	members := view.Members()
+	findings, down := checkAddresses(command.Context(), members, min(f.timeout, dialTimeout))
+	var status quorumStatus
+	err = f.run(func(command *cobra.Command, r remote, _ []string) (err error) {
+		status, err = describeQuorum(command, r)
+		return err
+	})(command, nil)
+	if err != nil {
+		findings = append(findings, problem("quorum", "start a majority of the controllers; until then nothing can change, and this report may be stale",
+			"no leader of the quorum answers: %v", err))
+	} else {
+		findings = append(findings, checkQuorum(status, down)...)
+	}
+	findings = append(findings, checkPartitions(view)...)
+	return diagnosis{
+		Healthy: !slices.ContainsFunc(findings, func(f finding) bool { return f.Severity == severityProblem }),
+		Nodes:   len(members), Partitions: view.Image.Topics().PartitionCount(), Findings: append([]finding{}, findings...),
+	}, context.Cause(command.Context())
+}
+
+// checkAddresses dials every endpoint. It also returns the nodes that answer at none.
+func checkAddresses(ctx context.Context, members []inspect.Member, timeout time.Duration) (findings []finding, down map[int32]bool) {
+	var dials errgroup.Group
+	dials.SetLimit(maxDials)
+	failures := make([][]error, len(members))
+	for i, member := range members {
+		failures[i] = make([]error, len(member.Endpoints))
+		for j, endpoint := range member.Endpoints {
+			dials.Go(func() error {
+				ctx, cancel := context.WithTimeout(ctx, timeout)
+				defer cancel()
+				failures[i][j] = member.AnswersAt(ctx, endpoint.Address())
+				return nil
+			})
+		}
+	}
+	_ = dials.Wait() // none returns an error
+
+	down = map[int32]bool{}
+	for i, member := range members {
+		down[member.ID] = !slices.Contains(failures[i], nil)
+		if member.Fenced {
+			findings = append(findings, problem("broker",
+				fmt.Sprintf(`start it, or read its log if it runs; "balsa image why /cluster/brokers/%d" tells what happened`, member.ID),
+				"broker %d is fenced", member.ID))
+		}
+		for j, err := range failures[i] {
+			if endpoint := member.Endpoints[j]; err != nil {
+				findings = append(findings, problem("address",
+					"start the node if it is down; if it runs, correct its advertised.listeners, or the network between here and there",
+					"node %d does not answer at %s://%s: %v", member.ID, endpoint.Listener, endpoint.Address(), err))
+			}
+		}
+	}
+	return findings, down
+}
+
+func checkQuorum(status quorumStatus, down map[int32]bool) (findings []finding) {
+	now := status.now()
+	voters, missing := 0, []int32{}
+	for _, n := range status.Nodes {
+		if n.Lag != nil && *n.Lag > maxLag {
+			findings = append(findings, problem("lag", "wait if it has just started; otherwise look at its disk, its CPU and its log",
+				"node %d is %d offsets behind the leader", n.ID, *n.Lag))
+		}
+		if n.Role == "observer" {
+			continue
+		}
+		if voters++; n.ID != status.Leader && (down[n.ID] || n.LastContact == nil || now.Sub(*n.LastContact) > maxSilence) {
+			missing = append(missing, n.ID)
+		}
+	}
+	if len(missing) > 0 {
+		findings = append(findings, problem("quorum", "start them, or mend the network between them and the leader",
+			"the quorum lacks %d of its %d voters (%s), and can lose %d more", len(missing), voters, table.Text(missing),
+			max(voters-len(missing)-(voters/2+1), 0)))
+	}
+	return findings
+}
+
+func checkPartitions(view inspect.View) (findings []finding) {
+	for _, kind := range []finding{
+		{severityProblem, "offline", "no leader", `start a broker that is among their replicas; "balsa image why PATH" tells how the leader was lost`},
+		{severityProblem, "under-min-isr", "fewer replicas in sync than min.insync.replicas", "start the brokers that are missing from their ISRs"},
+		{severityProblem, "under-replicated", "a replica out of sync", "start the brokers that are missing from their ISRs, or wait for them to catch up"},
+		{severityNote, "non-preferred", "a leader other than the first replica", "once that is in sync, run kafka-leader-election.sh --election-type preferred"},
+	} {
+		total, examples := 0, []string{}
+		for _, entry := range view.Partitions(kind.Check) {
+			if total++; total <= maxExamples {
+				examples = append(examples, entry.Path)
+			}
+		}
+		if total > maxExamples {
+			examples = append(examples, fmt.Sprintf(`and more, which "balsa image find %s" lists`, kind.Check))
+		}
+		if total > 0 {
+			kind.Summary = fmt.Sprintf("%s with %s: %s", count(total, "partition"), kind.Summary, strings.Join(examples, ", "))
+			findings = append(findings, kind)
+		}
+	}
+	return findings
+}
+
+func (d diagnosis) print(command *cobra.Command) error {
+	var report strings.Builder
+	for _, f := range d.Findings {
+		fmt.Fprintf(&report, "%s: %s\n  remedy: %s\n", f.Severity, table.Text(f.Summary), f.Remedy)
+	}
+	outcome := "healthy"
+	if !d.Healthy {
+		outcome = "not healthy"
+	}
+	return say(command, "%sChecked %s and %s: %s.", report.String(), count(d.Nodes, "node"), count(d.Partitions, "partition"), outcome)
+}
