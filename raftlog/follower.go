@@ -26,6 +26,8 @@ type Follower struct {
 	config  Config
 	members atomic.Pointer[[]*nodepb.Member]
 	source  prometheus.Gauge
+	// loaded is the ledger, once the state machine has been fed from it.
+	loaded atomic.Pointer[ledger]
 
 	survey *journal.Survey
 	ledger *ledger
@@ -114,6 +116,7 @@ func (f *Follower) Run(parent context.Context) (err error) {
 		return err
 	}
 	f.ledger.applied.Set(Position(f.survey.End()))
+	f.loaded.Store(f.ledger)
 
 	ctx, fail := context.WithCancelCause(parent)
 	var compactor sync.WaitGroup

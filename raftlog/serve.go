@@ -108,7 +108,7 @@ func (f *feed) notify(leader Leader, leads bool, applied Position) error {
 // advance sends a follower that is behind its next entries, or a snapshot if those are not to be
 // had or would be more to send.
 func (f *feed) advance() error {
-	if f.cursor.Backlog() > f.ledger.journal.Stats().SnapshotBytes+2*max(f.member.config.SnapshotBytes, MaxBatchBytes) {
+	if f.ledger.snapshotIsShorter(f.cursor) {
 		return f.sendSnapshot()
 	}
 	entries, err := f.cursor.Next(messageBytes)

@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/balsa/balsa/internal/datadir"
+	"github.com/balsa/balsa/internal/logpart"
 	"github.com/balsa/balsa/proto/apipb"
 	"github.com/balsa/balsa/proto/metadatapb"
 	"github.com/balsa/balsa/raftlog"
@@ -68,12 +70,20 @@ func readRemote(ctx context.Context, address string, patience time.Duration, sin
 	if err != nil {
 		return explain(err)
 	}
-	next := func() (*apipb.GetHistoryResponse, error) {
+	sink := logpart.Sink{
+		Snapshot: func(header *metadatapb.SnapshotHeader, records iter.Seq2[*metadatapb.Record, error]) error {
+			return feed.Restore(raftlog.Snapshot{Header: header, Records: records})
+		},
+		Batch: func(at *metadatapb.Position, batch *metadatapb.Batch) error {
+			return feed.Commit(raftlog.PositionFrom(at), batch)
+		},
+	}
+	return sink.Receive(func() (*apipb.LogPart, error) {
 		silence.Reset(patience)
 		defer silence.Stop() // whoever reads the output may take their time
-		switch part, err := stream.Recv(); {
+		switch message, err := stream.Recv(); {
 		case err == nil || errors.Is(err, io.EOF):
-			return part, err
+			return message.GetPart(), err
 		case ctx.Err() != nil:
 			return nil, context.Cause(ctx)
 		case status.Code(err) == codes.DataLoss:
@@ -81,42 +91,7 @@ func readRemote(ctx context.Context, address string, patience time.Duration, sin
 		default:
 			return nil, explain(err)
 		}
-	}
-	for {
-		part, err := next()
-		switch {
-		case errors.Is(err, io.EOF):
-			return nil
-		case part.GetSnapshot() != nil:
-			err = feed.Restore(raftlog.Snapshot{Header: part.GetSnapshot(), Records: snapshotRecords(next)})
-		case part.GetBatch() != nil:
-			err = feed.Commit(raftlog.PositionFrom(part.GetBatch().GetPosition()), part.GetBatch().GetBatch())
-		}
-		if err != nil {
-			return err
-		}
-	}
-}
-
-func snapshotRecords(next func() (*apipb.GetHistoryResponse, error)) func(yield func(*metadatapb.Record, error) bool) {
-	return func(yield func(*metadatapb.Record, error) bool) {
-		for last := false; !last; {
-			part, err := next()
-			if errors.Is(err, io.EOF) || err == nil && part.GetRecords() == nil {
-				err = errors.New("it ends too soon")
-			}
-			if err != nil {
-				yield(nil, err)
-				return
-			}
-			for _, record := range part.GetRecords().GetRecords() {
-				if !yield(record, nil) {
-					return
-				}
-			}
-			last = part.GetRecords().GetLast()
-		}
-	}
+	})
 }
 
 // damagedError is a node's account of the damage to its journal.

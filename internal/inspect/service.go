@@ -5,7 +5,6 @@ import (
 	"iter"
 	"time"
 
-	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -23,6 +22,8 @@ const (
 	messageBytes = 512 << 10
 	// maxHistoryReaders bounds the disk time and the memory that a node spends on its history.
 	maxHistoryReaders = 4
+	// maxFollowers bounds what each commit costs a node.
+	maxFollowers = 64
 )
 
 // Node is what the service shows.
@@ -33,17 +34,18 @@ type Node struct {
 	Published func() *image.MetadataImage
 	// Phase says what the node is doing, until it has published an image.
 	Phase func() string
+	Tail  func() (*raftlog.Tail, error)
 }
 
 // Register offers a node's image and its history on its public gRPC server.
 func Register(server grpc.ServiceRegistrar, node Node) {
-	apipb.RegisterImageServiceServer(server, imageService{node: node, readers: semaphore.NewWeighted(maxHistoryReaders)})
+	apipb.RegisterImageServiceServer(server, imageService{node: node, readers: make(seats, maxHistoryReaders), followers: make(seats, maxFollowers)})
 }
 
 type imageService struct {
 	apipb.UnimplementedImageServiceServer
-	node    Node
-	readers *semaphore.Weighted
+	node               Node
+	readers, followers seats
 }
 
 // caughtUp returns the published image, if there is one.
@@ -73,50 +75,63 @@ func (s imageService) GetHistory(request *apipb.GetHistoryRequest, stream apipb.
 	if _, err := s.caughtUp(); err != nil {
 		return err
 	}
-	if !s.readers.TryAcquire(1) {
+	if !s.readers.take() {
 		return status.Errorf(codes.ResourceExhausted, "node %d is sending its history to %d others; try again, or ask another node",
 			s.node.ID, maxHistoryReaders)
 	}
-	defer s.readers.Release(1)
-	if err := stream.Send(&apipb.GetHistoryResponse{Part: &apipb.GetHistoryResponse_NodeId{NodeId: s.node.ID}}); err != nil {
-		return err
-	}
+	defer s.readers.free()
 	since := Point{offset: request.GetOffset()}
 	if _, byTime := request.GetSince().(*apipb.GetHistoryRequest_TimeMs); byTime {
 		since.time = time.UnixMilli(request.GetTimeMs())
 	}
-	err := raftlog.ReplayHistory(datadir.MetadataFolder(s.node.Dir), since.followsSnapshot, historySender{stream})
+	err := raftlog.ReplayHistory(datadir.MetadataFolder(s.node.Dir), since.followsSnapshot, partSender(func(part *apipb.LogPart) error {
+		return s.readers.send(stream, &apipb.GetHistoryResponse{Part: part})
+	}))
 	if errors.Is(err, raftlog.ErrDamaged) {
 		return status.Error(codes.DataLoss, err.Error())
 	}
 	return err
 }
 
-// historySender implements [raftlog.Feed].
-type historySender struct {
-	stream apipb.ImageService_GetHistoryServer
-}
-
-func (h historySender) Restore(snapshot raftlog.Snapshot) error {
-	if err := h.stream.Send(&apipb.GetHistoryResponse{Part: &apipb.GetHistoryResponse_Snapshot{Snapshot: snapshot.Header}}); err != nil {
+func (s imageService) Follow(request *apipb.FollowRequest, stream apipb.ImageService_FollowServer) error {
+	if _, err := s.caughtUp(); err != nil {
 		return err
 	}
-	return inMessages(snapshot.Records, func(records []*metadatapb.Record, last bool) error {
-		return h.stream.Send(&apipb.GetHistoryResponse{
-			Part: &apipb.GetHistoryResponse_Records{Records: &apipb.SnapshotRecords{Records: records, Last: last}},
-		})
+	tail, err := s.node.Tail()
+	if err != nil {
+		return err
+	}
+	if !s.followers.take() {
+		return status.Errorf(codes.ResourceExhausted, "node %d has %d followers already; ask another node", s.node.ID, maxFollowers)
+	}
+	defer s.followers.free()
+	parts := partSender(func(part *apipb.LogPart) error {
+		return s.followers.send(stream, &apipb.FollowResponse{Kind: &apipb.FollowResponse_Part{Part: part}})
+	})
+	return tail.Run(stream.Context(), raftlog.PositionFrom(request.GetAfter()), parts, func(standing *apipb.Standing) error {
+		return s.followers.send(stream, &apipb.FollowResponse{Kind: &apipb.FollowResponse_Standing{Standing: standing}})
 	})
 }
 
-func (h historySender) Commit(at raftlog.Position, batch *metadatapb.Batch) error {
+// partSender is a [raftlog.Feed] that sends what it is fed, without the secrets.
+type partSender func(*apipb.LogPart) error
+
+func (send partSender) Restore(snapshot raftlog.Snapshot) error {
+	if err := send(&apipb.LogPart{Kind: &apipb.LogPart_Snapshot{Snapshot: snapshot.Header}}); err != nil {
+		return err
+	}
+	return inMessages(snapshot.Records, func(records []*metadatapb.Record, last bool) error {
+		return send(&apipb.LogPart{Kind: &apipb.LogPart_Records{Records: &apipb.SnapshotRecords{Records: records, Last: last}}})
+	})
+}
+
+func (send partSender) Commit(at raftlog.Position, batch *metadatapb.Batch) error {
 	for _, operation := range batch.GetOperations() {
 		for _, record := range operation.GetRecords() {
 			redact(record)
 		}
 	}
-	return h.stream.Send(&apipb.GetHistoryResponse{
-		Part: &apipb.GetHistoryResponse_Batch{Batch: &apipb.CommittedBatch{Position: at.Proto(), Batch: batch}},
-	})
+	return send(&apipb.LogPart{Kind: &apipb.LogPart_Batch{Batch: &apipb.CommittedBatch{Position: at.Proto(), Batch: batch}}})
 }
 
 // inMessages sends records, without their secrets, in groups of a good size.

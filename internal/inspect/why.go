@@ -13,25 +13,30 @@ import (
 func (j *Journal) Why(ctx context.Context, w io.Writer, path string, span Span, asJSON bool) error {
 	within, out := scopeOf(path), newListing(w, asJSON)
 	err := j.within(ctx, span, func(s step) error {
-		for _, c := range changesIn(within, s.delta, s.after) {
-			line := c.text()
-			if s.first() {
-				line = "had " + pairs(Entry{Path: c.path, fields: c.new}.summary())
-			}
-			if c.path != string(within) {
-				line = c.path + " " + line
-			}
-			out.add(fmt.Sprintf("%s  %s: %s", s.heading(), line, table.Text(s.cause())), func(j *jsonWriter) {
-				s.writeOrigin(j)
-				c.writeJSON(j)
-			})
-		}
+		s.tell(within, out.add)
 		return out.err()
 	})
 	if err == nil && out.items == 0 && span == (Span{}) {
 		return fmt.Errorf("node %d has nothing at %s, and has had nothing there in the history that it keeps", j.NodeID, table.Text(path))
 	}
 	return out.finish(err)
+}
+
+// tell gives each of a step's changes within a scope, as a line and as the members of a JSON object.
+func (s step) tell(within scope, add func(line string, members func(*jsonWriter))) {
+	for _, c := range changesIn(within, s.delta, s.after) {
+		line := c.text()
+		if s.first() {
+			line = "had " + pairs(Entry{Path: c.path, fields: c.new}.summary())
+		}
+		if c.path != string(within) {
+			line = c.path + " " + line
+		}
+		add(fmt.Sprintf("%s  %s: %s", s.heading(), line, table.Text(s.cause())), func(j *jsonWriter) {
+			s.writeOrigin(j)
+			c.writeJSON(j)
+		})
+	}
 }
 
 // Diff writes how everything at and below a path differs in a second view from a first.

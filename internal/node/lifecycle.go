@@ -61,7 +61,9 @@ func (n *Node) Run(ctx context.Context) error {
 // serve begins to answer on every port. Clients are kept waiting until the node is ready.
 func (n *Node) serve() {
 	public := transport.NewPublicRPCServer()
-	inspect.Register(public, inspect.Node{ID: n.config.ID, Dir: n.config.MetadataDir, Published: n.cache.Image, Phase: n.phase.Get})
+	inspect.Register(public, inspect.Node{
+		ID: n.config.ID, Dir: n.config.MetadataDir, Published: n.cache.Image, Phase: n.phase.Get, Tail: n.tail,
+	})
 	n.spawn(infallible(public.Run))
 	for i, configured := range n.config.Listeners {
 		routes := transport.Routes{
@@ -76,6 +78,13 @@ func (n *Node) serve() {
 	if n.http != nil {
 		n.spawn(n.serveHTTP)
 	}
+}
+
+func (n *Node) tail() (*raftlog.Tail, error) {
+	if n.controller != nil {
+		return n.controller.member.Tail()
+	}
+	return n.follower.Tail()
 }
 
 // startUntilAsked is start, cut short without an error by a Stop.

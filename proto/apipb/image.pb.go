@@ -203,16 +203,9 @@ func (*GetHistoryRequest_Offset) isGetHistoryRequest_Since() {}
 
 func (*GetHistoryRequest_TimeMs) isGetHistoryRequest_Since() {}
 
-// GetHistoryResponse is one part of the history. The first has only the node's id.
 type GetHistoryResponse struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// Types that are valid to be assigned to Part:
-	//
-	//	*GetHistoryResponse_NodeId
-	//	*GetHistoryResponse_Snapshot
-	//	*GetHistoryResponse_Records
-	//	*GetHistoryResponse_Batch
-	Part          isGetHistoryResponse_Part `protobuf_oneof:"part"`
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Part          *LogPart               `protobuf:"bytes,1,opt,name=part,proto3" json:"part,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -247,77 +240,301 @@ func (*GetHistoryResponse) Descriptor() ([]byte, []int) {
 	return file_balsa_api_v1_image_proto_rawDescGZIP(), []int{3}
 }
 
-func (x *GetHistoryResponse) GetPart() isGetHistoryResponse_Part {
+func (x *GetHistoryResponse) GetPart() *LogPart {
 	if x != nil {
 		return x.Part
 	}
 	return nil
 }
 
-func (x *GetHistoryResponse) GetNodeId() int32 {
+type FollowRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The last batch that the caller has, if any.
+	After         *metadatapb.Position `protobuf:"bytes,1,opt,name=after,proto3" json:"after,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FollowRequest) Reset() {
+	*x = FollowRequest{}
+	mi := &file_balsa_api_v1_image_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FollowRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FollowRequest) ProtoMessage() {}
+
+func (x *FollowRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_balsa_api_v1_image_proto_msgTypes[4]
 	if x != nil {
-		if x, ok := x.Part.(*GetHistoryResponse_NodeId); ok {
-			return x.NodeId
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
 		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FollowRequest.ProtoReflect.Descriptor instead.
+func (*FollowRequest) Descriptor() ([]byte, []int) {
+	return file_balsa_api_v1_image_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *FollowRequest) GetAfter() *metadatapb.Position {
+	if x != nil {
+		return x.After
+	}
+	return nil
+}
+
+type FollowResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Kind:
+	//
+	//	*FollowResponse_Standing
+	//	*FollowResponse_Part
+	Kind          isFollowResponse_Kind `protobuf_oneof:"kind"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FollowResponse) Reset() {
+	*x = FollowResponse{}
+	mi := &file_balsa_api_v1_image_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FollowResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FollowResponse) ProtoMessage() {}
+
+func (x *FollowResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_balsa_api_v1_image_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FollowResponse.ProtoReflect.Descriptor instead.
+func (*FollowResponse) Descriptor() ([]byte, []int) {
+	return file_balsa_api_v1_image_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *FollowResponse) GetKind() isFollowResponse_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return nil
+}
+
+func (x *FollowResponse) GetStanding() *Standing {
+	if x != nil {
+		if x, ok := x.Kind.(*FollowResponse_Standing); ok {
+			return x.Standing
+		}
+	}
+	return nil
+}
+
+func (x *FollowResponse) GetPart() *LogPart {
+	if x != nil {
+		if x, ok := x.Kind.(*FollowResponse_Part); ok {
+			return x.Part
+		}
+	}
+	return nil
+}
+
+type isFollowResponse_Kind interface {
+	isFollowResponse_Kind()
+}
+
+type FollowResponse_Standing struct {
+	// Comes first, and then whenever the stream has been idle for a second.
+	Standing *Standing `protobuf:"bytes,1,opt,name=standing,proto3,oneof"`
+}
+
+type FollowResponse_Part struct {
+	Part *LogPart `protobuf:"bytes,2,opt,name=part,proto3,oneof"`
+}
+
+func (*FollowResponse_Standing) isFollowResponse_Kind() {}
+
+func (*FollowResponse_Part) isFollowResponse_Kind() {}
+
+// Standing says whose log a stream carries, and how far it goes.
+type Standing struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	NodeId int32                  `protobuf:"varint,1,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
+	// Drawn when the cluster was founded. Positions in different histories are unrelated.
+	HistoryId     []byte               `protobuf:"bytes,2,opt,name=history_id,json=historyId,proto3" json:"history_id,omitempty"`
+	Position      *metadatapb.Position `protobuf:"bytes,3,opt,name=position,proto3" json:"position,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Standing) Reset() {
+	*x = Standing{}
+	mi := &file_balsa_api_v1_image_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Standing) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Standing) ProtoMessage() {}
+
+func (x *Standing) ProtoReflect() protoreflect.Message {
+	mi := &file_balsa_api_v1_image_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Standing.ProtoReflect.Descriptor instead.
+func (*Standing) Descriptor() ([]byte, []int) {
+	return file_balsa_api_v1_image_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Standing) GetNodeId() int32 {
+	if x != nil {
+		return x.NodeId
 	}
 	return 0
 }
 
-func (x *GetHistoryResponse) GetSnapshot() *metadatapb.SnapshotHeader {
+func (x *Standing) GetHistoryId() []byte {
 	if x != nil {
-		if x, ok := x.Part.(*GetHistoryResponse_Snapshot); ok {
+		return x.HistoryId
+	}
+	return nil
+}
+
+func (x *Standing) GetPosition() *metadatapb.Position {
+	if x != nil {
+		return x.Position
+	}
+	return nil
+}
+
+type LogPart struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Kind:
+	//
+	//	*LogPart_Snapshot
+	//	*LogPart_Records
+	//	*LogPart_Batch
+	Kind          isLogPart_Kind `protobuf_oneof:"kind"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LogPart) Reset() {
+	*x = LogPart{}
+	mi := &file_balsa_api_v1_image_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LogPart) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LogPart) ProtoMessage() {}
+
+func (x *LogPart) ProtoReflect() protoreflect.Message {
+	mi := &file_balsa_api_v1_image_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LogPart.ProtoReflect.Descriptor instead.
+func (*LogPart) Descriptor() ([]byte, []int) {
+	return file_balsa_api_v1_image_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *LogPart) GetKind() isLogPart_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return nil
+}
+
+func (x *LogPart) GetSnapshot() *metadatapb.SnapshotHeader {
+	if x != nil {
+		if x, ok := x.Kind.(*LogPart_Snapshot); ok {
 			return x.Snapshot
 		}
 	}
 	return nil
 }
 
-func (x *GetHistoryResponse) GetRecords() *SnapshotRecords {
+func (x *LogPart) GetRecords() *SnapshotRecords {
 	if x != nil {
-		if x, ok := x.Part.(*GetHistoryResponse_Records); ok {
+		if x, ok := x.Kind.(*LogPart_Records); ok {
 			return x.Records
 		}
 	}
 	return nil
 }
 
-func (x *GetHistoryResponse) GetBatch() *CommittedBatch {
+func (x *LogPart) GetBatch() *CommittedBatch {
 	if x != nil {
-		if x, ok := x.Part.(*GetHistoryResponse_Batch); ok {
+		if x, ok := x.Kind.(*LogPart_Batch); ok {
 			return x.Batch
 		}
 	}
 	return nil
 }
 
-type isGetHistoryResponse_Part interface {
-	isGetHistoryResponse_Part()
+type isLogPart_Kind interface {
+	isLogPart_Kind()
 }
 
-type GetHistoryResponse_NodeId struct {
-	NodeId int32 `protobuf:"varint,1,opt,name=node_id,json=nodeId,proto3,oneof"`
-}
-
-type GetHistoryResponse_Snapshot struct {
+type LogPart_Snapshot struct {
 	// Replaces the image with the records that follow it, up to the part that is their last.
-	Snapshot *metadatapb.SnapshotHeader `protobuf:"bytes,2,opt,name=snapshot,proto3,oneof"`
+	Snapshot *metadatapb.SnapshotHeader `protobuf:"bytes,1,opt,name=snapshot,proto3,oneof"`
 }
 
-type GetHistoryResponse_Records struct {
-	Records *SnapshotRecords `protobuf:"bytes,3,opt,name=records,proto3,oneof"`
+type LogPart_Records struct {
+	Records *SnapshotRecords `protobuf:"bytes,2,opt,name=records,proto3,oneof"`
 }
 
-type GetHistoryResponse_Batch struct {
-	Batch *CommittedBatch `protobuf:"bytes,4,opt,name=batch,proto3,oneof"`
+type LogPart_Batch struct {
+	Batch *CommittedBatch `protobuf:"bytes,3,opt,name=batch,proto3,oneof"`
 }
 
-func (*GetHistoryResponse_NodeId) isGetHistoryResponse_Part() {}
+func (*LogPart_Snapshot) isLogPart_Kind() {}
 
-func (*GetHistoryResponse_Snapshot) isGetHistoryResponse_Part() {}
+func (*LogPart_Records) isLogPart_Kind() {}
 
-func (*GetHistoryResponse_Records) isGetHistoryResponse_Part() {}
-
-func (*GetHistoryResponse_Batch) isGetHistoryResponse_Part() {}
+func (*LogPart_Batch) isLogPart_Kind() {}
 
 type SnapshotRecords struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -329,7 +546,7 @@ type SnapshotRecords struct {
 
 func (x *SnapshotRecords) Reset() {
 	*x = SnapshotRecords{}
-	mi := &file_balsa_api_v1_image_proto_msgTypes[4]
+	mi := &file_balsa_api_v1_image_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -341,7 +558,7 @@ func (x *SnapshotRecords) String() string {
 func (*SnapshotRecords) ProtoMessage() {}
 
 func (x *SnapshotRecords) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_api_v1_image_proto_msgTypes[4]
+	mi := &file_balsa_api_v1_image_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -354,7 +571,7 @@ func (x *SnapshotRecords) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotRecords.ProtoReflect.Descriptor instead.
 func (*SnapshotRecords) Descriptor() ([]byte, []int) {
-	return file_balsa_api_v1_image_proto_rawDescGZIP(), []int{4}
+	return file_balsa_api_v1_image_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *SnapshotRecords) GetRecords() []*metadatapb.Record {
@@ -381,7 +598,7 @@ type CommittedBatch struct {
 
 func (x *CommittedBatch) Reset() {
 	*x = CommittedBatch{}
-	mi := &file_balsa_api_v1_image_proto_msgTypes[5]
+	mi := &file_balsa_api_v1_image_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -393,7 +610,7 @@ func (x *CommittedBatch) String() string {
 func (*CommittedBatch) ProtoMessage() {}
 
 func (x *CommittedBatch) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_api_v1_image_proto_msgTypes[5]
+	mi := &file_balsa_api_v1_image_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -406,7 +623,7 @@ func (x *CommittedBatch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommittedBatch.ProtoReflect.Descriptor instead.
 func (*CommittedBatch) Descriptor() ([]byte, []int) {
-	return file_balsa_api_v1_image_proto_rawDescGZIP(), []int{5}
+	return file_balsa_api_v1_image_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *CommittedBatch) GetPosition() *metadatapb.Position {
@@ -436,23 +653,36 @@ const file_balsa_api_v1_image_proto_rawDesc = "" +
 	"\x11GetHistoryRequest\x12\x18\n" +
 	"\x06offset\x18\x01 \x01(\x03H\x00R\x06offset\x12\x19\n" +
 	"\atime_ms\x18\x02 \x01(\x03H\x00R\x06timeMsB\a\n" +
-	"\x05since\"\xe9\x01\n" +
-	"\x12GetHistoryResponse\x12\x19\n" +
-	"\anode_id\x18\x01 \x01(\x05H\x00R\x06nodeId\x12?\n" +
-	"\bsnapshot\x18\x02 \x01(\v2!.balsa.metadata.v1.SnapshotHeaderH\x00R\bsnapshot\x129\n" +
-	"\arecords\x18\x03 \x01(\v2\x1d.balsa.api.v1.SnapshotRecordsH\x00R\arecords\x124\n" +
-	"\x05batch\x18\x04 \x01(\v2\x1c.balsa.api.v1.CommittedBatchH\x00R\x05batchB\x06\n" +
-	"\x04part\"Z\n" +
+	"\x05since\"?\n" +
+	"\x12GetHistoryResponse\x12)\n" +
+	"\x04part\x18\x01 \x01(\v2\x15.balsa.api.v1.LogPartR\x04part\"B\n" +
+	"\rFollowRequest\x121\n" +
+	"\x05after\x18\x01 \x01(\v2\x1b.balsa.metadata.v1.PositionR\x05after\"{\n" +
+	"\x0eFollowResponse\x124\n" +
+	"\bstanding\x18\x01 \x01(\v2\x16.balsa.api.v1.StandingH\x00R\bstanding\x12+\n" +
+	"\x04part\x18\x02 \x01(\v2\x15.balsa.api.v1.LogPartH\x00R\x04partB\x06\n" +
+	"\x04kind\"{\n" +
+	"\bStanding\x12\x17\n" +
+	"\anode_id\x18\x01 \x01(\x05R\x06nodeId\x12\x1d\n" +
+	"\n" +
+	"history_id\x18\x02 \x01(\fR\thistoryId\x127\n" +
+	"\bposition\x18\x03 \x01(\v2\x1b.balsa.metadata.v1.PositionR\bposition\"\xc3\x01\n" +
+	"\aLogPart\x12?\n" +
+	"\bsnapshot\x18\x01 \x01(\v2!.balsa.metadata.v1.SnapshotHeaderH\x00R\bsnapshot\x129\n" +
+	"\arecords\x18\x02 \x01(\v2\x1d.balsa.api.v1.SnapshotRecordsH\x00R\arecords\x124\n" +
+	"\x05batch\x18\x03 \x01(\v2\x1c.balsa.api.v1.CommittedBatchH\x00R\x05batchB\x06\n" +
+	"\x04kind\"Z\n" +
 	"\x0fSnapshotRecords\x123\n" +
 	"\arecords\x18\x01 \x03(\v2\x19.balsa.metadata.v1.RecordR\arecords\x12\x12\n" +
 	"\x04last\x18\x02 \x01(\bR\x04last\"y\n" +
 	"\x0eCommittedBatch\x127\n" +
 	"\bposition\x18\x01 \x01(\v2\x1b.balsa.metadata.v1.PositionR\bposition\x12.\n" +
-	"\x05batch\x18\x02 \x01(\v2\x18.balsa.metadata.v1.BatchR\x05batch2\xae\x01\n" +
+	"\x05batch\x18\x02 \x01(\v2\x18.balsa.metadata.v1.BatchR\x05batch2\xf5\x01\n" +
 	"\fImageService\x12K\n" +
 	"\bGetImage\x12\x1d.balsa.api.v1.GetImageRequest\x1a\x1e.balsa.api.v1.GetImageResponse0\x01\x12Q\n" +
 	"\n" +
-	"GetHistory\x12\x1f.balsa.api.v1.GetHistoryRequest\x1a .balsa.api.v1.GetHistoryResponse0\x01B,Z*github.com/balsa/balsa/proto/apipbb\x06proto3"
+	"GetHistory\x12\x1f.balsa.api.v1.GetHistoryRequest\x1a .balsa.api.v1.GetHistoryResponse0\x01\x12E\n" +
+	"\x06Follow\x12\x1b.balsa.api.v1.FollowRequest\x1a\x1c.balsa.api.v1.FollowResponse0\x01B,Z*github.com/balsa/balsa/proto/apipbb\x06proto3"
 
 var (
 	file_balsa_api_v1_image_proto_rawDescOnce sync.Once
@@ -466,37 +696,48 @@ func file_balsa_api_v1_image_proto_rawDescGZIP() []byte {
 	return file_balsa_api_v1_image_proto_rawDescData
 }
 
-var file_balsa_api_v1_image_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_balsa_api_v1_image_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_balsa_api_v1_image_proto_goTypes = []any{
 	(*GetImageRequest)(nil),           // 0: balsa.api.v1.GetImageRequest
 	(*GetImageResponse)(nil),          // 1: balsa.api.v1.GetImageResponse
 	(*GetHistoryRequest)(nil),         // 2: balsa.api.v1.GetHistoryRequest
 	(*GetHistoryResponse)(nil),        // 3: balsa.api.v1.GetHistoryResponse
-	(*SnapshotRecords)(nil),           // 4: balsa.api.v1.SnapshotRecords
-	(*CommittedBatch)(nil),            // 5: balsa.api.v1.CommittedBatch
-	(*metadatapb.SnapshotHeader)(nil), // 6: balsa.metadata.v1.SnapshotHeader
-	(*metadatapb.Record)(nil),         // 7: balsa.metadata.v1.Record
-	(*metadatapb.Position)(nil),       // 8: balsa.metadata.v1.Position
-	(*metadatapb.Batch)(nil),          // 9: balsa.metadata.v1.Batch
+	(*FollowRequest)(nil),             // 4: balsa.api.v1.FollowRequest
+	(*FollowResponse)(nil),            // 5: balsa.api.v1.FollowResponse
+	(*Standing)(nil),                  // 6: balsa.api.v1.Standing
+	(*LogPart)(nil),                   // 7: balsa.api.v1.LogPart
+	(*SnapshotRecords)(nil),           // 8: balsa.api.v1.SnapshotRecords
+	(*CommittedBatch)(nil),            // 9: balsa.api.v1.CommittedBatch
+	(*metadatapb.SnapshotHeader)(nil), // 10: balsa.metadata.v1.SnapshotHeader
+	(*metadatapb.Record)(nil),         // 11: balsa.metadata.v1.Record
+	(*metadatapb.Position)(nil),       // 12: balsa.metadata.v1.Position
+	(*metadatapb.Batch)(nil),          // 13: balsa.metadata.v1.Batch
 }
 var file_balsa_api_v1_image_proto_depIdxs = []int32{
-	6,  // 0: balsa.api.v1.GetImageResponse.header:type_name -> balsa.metadata.v1.SnapshotHeader
-	7,  // 1: balsa.api.v1.GetImageResponse.records:type_name -> balsa.metadata.v1.Record
-	6,  // 2: balsa.api.v1.GetHistoryResponse.snapshot:type_name -> balsa.metadata.v1.SnapshotHeader
-	4,  // 3: balsa.api.v1.GetHistoryResponse.records:type_name -> balsa.api.v1.SnapshotRecords
-	5,  // 4: balsa.api.v1.GetHistoryResponse.batch:type_name -> balsa.api.v1.CommittedBatch
-	7,  // 5: balsa.api.v1.SnapshotRecords.records:type_name -> balsa.metadata.v1.Record
-	8,  // 6: balsa.api.v1.CommittedBatch.position:type_name -> balsa.metadata.v1.Position
-	9,  // 7: balsa.api.v1.CommittedBatch.batch:type_name -> balsa.metadata.v1.Batch
-	0,  // 8: balsa.api.v1.ImageService.GetImage:input_type -> balsa.api.v1.GetImageRequest
-	2,  // 9: balsa.api.v1.ImageService.GetHistory:input_type -> balsa.api.v1.GetHistoryRequest
-	1,  // 10: balsa.api.v1.ImageService.GetImage:output_type -> balsa.api.v1.GetImageResponse
-	3,  // 11: balsa.api.v1.ImageService.GetHistory:output_type -> balsa.api.v1.GetHistoryResponse
-	10, // [10:12] is the sub-list for method output_type
-	8,  // [8:10] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	10, // 0: balsa.api.v1.GetImageResponse.header:type_name -> balsa.metadata.v1.SnapshotHeader
+	11, // 1: balsa.api.v1.GetImageResponse.records:type_name -> balsa.metadata.v1.Record
+	7,  // 2: balsa.api.v1.GetHistoryResponse.part:type_name -> balsa.api.v1.LogPart
+	12, // 3: balsa.api.v1.FollowRequest.after:type_name -> balsa.metadata.v1.Position
+	6,  // 4: balsa.api.v1.FollowResponse.standing:type_name -> balsa.api.v1.Standing
+	7,  // 5: balsa.api.v1.FollowResponse.part:type_name -> balsa.api.v1.LogPart
+	12, // 6: balsa.api.v1.Standing.position:type_name -> balsa.metadata.v1.Position
+	10, // 7: balsa.api.v1.LogPart.snapshot:type_name -> balsa.metadata.v1.SnapshotHeader
+	8,  // 8: balsa.api.v1.LogPart.records:type_name -> balsa.api.v1.SnapshotRecords
+	9,  // 9: balsa.api.v1.LogPart.batch:type_name -> balsa.api.v1.CommittedBatch
+	11, // 10: balsa.api.v1.SnapshotRecords.records:type_name -> balsa.metadata.v1.Record
+	12, // 11: balsa.api.v1.CommittedBatch.position:type_name -> balsa.metadata.v1.Position
+	13, // 12: balsa.api.v1.CommittedBatch.batch:type_name -> balsa.metadata.v1.Batch
+	0,  // 13: balsa.api.v1.ImageService.GetImage:input_type -> balsa.api.v1.GetImageRequest
+	2,  // 14: balsa.api.v1.ImageService.GetHistory:input_type -> balsa.api.v1.GetHistoryRequest
+	4,  // 15: balsa.api.v1.ImageService.Follow:input_type -> balsa.api.v1.FollowRequest
+	1,  // 16: balsa.api.v1.ImageService.GetImage:output_type -> balsa.api.v1.GetImageResponse
+	3,  // 17: balsa.api.v1.ImageService.GetHistory:output_type -> balsa.api.v1.GetHistoryResponse
+	5,  // 18: balsa.api.v1.ImageService.Follow:output_type -> balsa.api.v1.FollowResponse
+	16, // [16:19] is the sub-list for method output_type
+	13, // [13:16] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_balsa_api_v1_image_proto_init() }
@@ -508,11 +749,14 @@ func file_balsa_api_v1_image_proto_init() {
 		(*GetHistoryRequest_Offset)(nil),
 		(*GetHistoryRequest_TimeMs)(nil),
 	}
-	file_balsa_api_v1_image_proto_msgTypes[3].OneofWrappers = []any{
-		(*GetHistoryResponse_NodeId)(nil),
-		(*GetHistoryResponse_Snapshot)(nil),
-		(*GetHistoryResponse_Records)(nil),
-		(*GetHistoryResponse_Batch)(nil),
+	file_balsa_api_v1_image_proto_msgTypes[5].OneofWrappers = []any{
+		(*FollowResponse_Standing)(nil),
+		(*FollowResponse_Part)(nil),
+	}
+	file_balsa_api_v1_image_proto_msgTypes[7].OneofWrappers = []any{
+		(*LogPart_Snapshot)(nil),
+		(*LogPart_Records)(nil),
+		(*LogPart_Batch)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -520,7 +764,7 @@ func file_balsa_api_v1_image_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_balsa_api_v1_image_proto_rawDesc), len(file_balsa_api_v1_image_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -21,6 +21,7 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	ImageService_GetImage_FullMethodName   = "/balsa.api.v1.ImageService/GetImage"
 	ImageService_GetHistory_FullMethodName = "/balsa.api.v1.ImageService/GetHistory"
+	ImageService_Follow_FullMethodName     = "/balsa.api.v1.ImageService/Follow"
 )
 
 // ImageServiceClient is the client API for ImageService service.
@@ -35,6 +36,11 @@ type ImageServiceClient interface {
 	// GetHistory sends the node's journal, with secrets left out. It answers RESOURCE_EXHAUSTED while
 	// the node is sending it to several others, and ends with DATA_LOSS where the journal is damaged.
 	GetHistory(ctx context.Context, in *GetHistoryRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[GetHistoryResponse], error)
+	// Follow sends each batch as the node learns that it is committed, with secrets left out, until the
+	// caller hangs up. It begins with a snapshot, unless the node has the batches after the caller's
+	// position. It answers FAILED_PRECONDITION until the node has caught up, and RESOURCE_EXHAUSTED
+	// while it has too many followers.
+	Follow(ctx context.Context, in *FollowRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[FollowResponse], error)
 }
 
 type imageServiceClient struct {
@@ -83,6 +89,25 @@ func (c *imageServiceClient) GetHistory(ctx context.Context, in *GetHistoryReque
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type ImageService_GetHistoryClient = grpc.ServerStreamingClient[GetHistoryResponse]
 
+func (c *imageServiceClient) Follow(ctx context.Context, in *FollowRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[FollowResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &ImageService_ServiceDesc.Streams[2], ImageService_Follow_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[FollowRequest, FollowResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type ImageService_FollowClient = grpc.ServerStreamingClient[FollowResponse]
+
 // ImageServiceServer is the server API for ImageService service.
 // All implementations must embed UnimplementedImageServiceServer
 // for forward compatibility.
@@ -95,6 +120,11 @@ type ImageServiceServer interface {
 	// GetHistory sends the node's journal, with secrets left out. It answers RESOURCE_EXHAUSTED while
 	// the node is sending it to several others, and ends with DATA_LOSS where the journal is damaged.
 	GetHistory(*GetHistoryRequest, grpc.ServerStreamingServer[GetHistoryResponse]) error
+	// Follow sends each batch as the node learns that it is committed, with secrets left out, until the
+	// caller hangs up. It begins with a snapshot, unless the node has the batches after the caller's
+	// position. It answers FAILED_PRECONDITION until the node has caught up, and RESOURCE_EXHAUSTED
+	// while it has too many followers.
+	Follow(*FollowRequest, grpc.ServerStreamingServer[FollowResponse]) error
 	mustEmbedUnimplementedImageServiceServer()
 }
 
@@ -110,6 +140,9 @@ func (UnimplementedImageServiceServer) GetImage(*GetImageRequest, grpc.ServerStr
 }
 func (UnimplementedImageServiceServer) GetHistory(*GetHistoryRequest, grpc.ServerStreamingServer[GetHistoryResponse]) error {
 	return status.Error(codes.Unimplemented, "method GetHistory not implemented")
+}
+func (UnimplementedImageServiceServer) Follow(*FollowRequest, grpc.ServerStreamingServer[FollowResponse]) error {
+	return status.Error(codes.Unimplemented, "method Follow not implemented")
 }
 func (UnimplementedImageServiceServer) mustEmbedUnimplementedImageServiceServer() {}
 func (UnimplementedImageServiceServer) testEmbeddedByValue()                      {}
@@ -154,6 +187,17 @@ func _ImageService_GetHistory_Handler(srv interface{}, stream grpc.ServerStream)
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type ImageService_GetHistoryServer = grpc.ServerStreamingServer[GetHistoryResponse]
 
+func _ImageService_Follow_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(FollowRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(ImageServiceServer).Follow(m, &grpc.GenericServerStream[FollowRequest, FollowResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type ImageService_FollowServer = grpc.ServerStreamingServer[FollowResponse]
+
 // ImageService_ServiceDesc is the grpc.ServiceDesc for ImageService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -170,6 +214,11 @@ var ImageService_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "GetHistory",
 			Handler:       _ImageService_GetHistory_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "Follow",
+			Handler:       _ImageService_Follow_Handler,
 			ServerStreams: true,
 		},
 	},
