@@ -1,6 +1,3 @@
-// Package bench measures real processes with default settings. Run it on a quiet machine:
-//
-//	go test ./bench -run '^$' -bench . -benchtime 200x
 package bench
 
 import (
