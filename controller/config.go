@@ -9,6 +9,7 @@ import (
 
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/proto/metadatapb"
+	"github.com/balsa/balsa/proto/nodepb"
 	"github.com/balsa/balsa/raftlog"
 )
 
@@ -47,6 +48,10 @@ type Log interface {
 	Leader() raftlog.Leader
 	// Voters returns the ids of the controllers that vote.
 	Voters() []int32
+	// Members returns all controllers in the quorum, or none if they are not known.
+	Members() []*nodepb.Member
+	// ChangeQuorum is that of [raftlog.Member].
+	ChangeQuorum(ctx context.Context, request *nodepb.ChangeQuorumRequest) *nodepb.Error
 }
 
 // Watcher finds out that a broker's process is gone sooner than a session timeout would.

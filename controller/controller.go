@@ -28,9 +28,10 @@ const defaultSessionTimeout = 9 * time.Second
 
 // Controller is one node's controller, active or standing by. All methods are safe for concurrent use.
 type Controller struct {
-	config  Config
-	metrics *metrics
-	watches *watches
+	config   Config
+	metrics  *metrics
+	watches  *watches
+	removals removals
 	// active is nil unless this node leads, and has committed its takeover.
 	active notify.Value[*writer]
 	// maxBatchBytes is a field so that tests can reach it with few partitions.
@@ -74,6 +75,7 @@ func (c *Controller) Run(ctx context.Context) {
 		backoff.Reset()
 
 		c.active.Set(w)
+		group.Go(func() { w.forgetFormerMembers(ctx) })
 		err = w.run(ctx)
 		c.active.Set(nil)
 		w.close()

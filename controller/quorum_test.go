@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -21,6 +22,7 @@ import (
 	"github.com/balsa/balsa/internal/notify"
 	"github.com/balsa/balsa/loader"
 	"github.com/balsa/balsa/proto/metadatapb"
+	"github.com/balsa/balsa/proto/nodepb"
 	"github.com/balsa/balsa/raftlog"
 )
 
@@ -31,6 +33,8 @@ const sessionTimeout = 9 * time.Second
 // quorum is two controllers, 100 and 101, on a log that the test steers. Each has a real loader,
 // which checks the chain and the fingerprint of every batch. It lives in a synctest bubble.
 type quorum struct {
+	// removed is a controller that is no longer a member, or 0.
+	removed  atomic.Int32
 	t        *testing.T
 	nodes    [2]*node
 	maxBytes int
@@ -183,6 +187,20 @@ func (n *node) Lead(ctx context.Context) (raftlog.Term, error) {
 
 func (n *node) Leader() raftlog.Leader { return n.quorum.current.Get().Leader }
 func (n *node) Voters() []int32        { return []int32{100, 101} }
+
+func (n *node) Members() (members []*nodepb.Member) {
+	for _, id := range n.Voters() {
+		if id != n.quorum.removed.Load() {
+			members = append(members, &nodepb.Member{NodeId: id, Voter: true})
+		}
+	}
+	return members
+}
+
+func (n *node) ChangeQuorum(_ context.Context, request *nodepb.ChangeQuorumRequest) *nodepb.Error {
+	n.quorum.removed.Store(request.GetRemove().GetNodeId())
+	return nil
+}
 
 type term struct {
 	quorum *quorum

@@ -44,6 +44,10 @@ func (c *Controller) submit(ctx context.Context, request *nodepb.SubmitRequest) 
 		return w.heartbeat(ctx, request)
 	case *nodepb.SubmitRequest_RegisterBroker:
 		return w.registerBroker(ctx, request.GetRegisterBroker())
+	case *nodepb.SubmitRequest_ChangeQuorum:
+		return w.changeQuorum(ctx, request)
+	case *nodepb.SubmitRequest_UnregisterController:
+		return w.unregisterController(ctx, request)
 	}
 	return w.enqueue(ctx, func(img *image.MetadataImage) decide.Outcome { return w.decide(img, request) })
 }
@@ -70,7 +74,7 @@ func (c *Controller) awaitActive(ctx context.Context) *writer {
 func (w *writer) decide(img *image.MetadataImage, request *nodepb.SubmitRequest) decide.Outcome {
 	switch kind := request.GetKind().(type) {
 	case *nodepb.SubmitRequest_RegisterController:
-		return w.decider.RegisterController(img, kind.RegisterController)
+		return w.decider.AdmitController(img, kind.RegisterController, w.config.Log.Members())
 	case *nodepb.SubmitRequest_AlterPartitions:
 		return w.decider.AlterPartitions(img, request.GetNodeId(), kind.AlterPartitions)
 	case *nodepb.SubmitRequest_ReportLogs:

@@ -11,6 +11,7 @@ import (
 
 	"github.com/balsa/balsa/internal/notify"
 	"github.com/balsa/balsa/internal/transport"
+	"github.com/balsa/balsa/proto/metadatapb"
 	"github.com/balsa/balsa/proto/nodepb"
 )
 
@@ -23,9 +24,33 @@ type answer struct {
 
 func (a answer) cluster() transport.Cluster { return transport.ClusterOf(a.reply.GetReceiver()) }
 
+func (a answer) directory() metadatapb.UUID {
+	return metadatapb.UUIDFrom(a.reply.GetReceiver().GetDirectoryId())
+}
+
+// belongsTo reports whether the answer comes from the cluster ours. A node that has no cluster yet
+// takes any.
+func (a answer) belongsTo(ours transport.Cluster) bool {
+	return a.cluster().Founded() && (a.cluster() == ours || !ours.Founded())
+}
+
 // knowsLeader reports whether the answer comes from a member of a quorum that works.
 func (a answer) knowsLeader() bool {
 	return a.reply.GetQuorum().GetRunning() && a.reply.GetQuorum().GetLeaderId() != NoLeader
+}
+
+func (a answer) leads() bool {
+	return a.knowsLeader() && a.reply.Quorum.LeaderId == a.reply.Receiver.NodeId
+}
+
+// member finds a node among the members that the answer lists.
+func (a answer) member(id int32) (transport.Peer, bool) {
+	for _, member := range a.reply.Quorum.Members {
+		if member.NodeId == id {
+			return peerOf(member), true
+		}
+	}
+	return transport.Peer{}, false
 }
 
 // census is the answers of several controllers.
@@ -54,16 +79,22 @@ func takeCensus(ctx context.Context, t *transport.Transport, peers []transport.P
 	return answers
 }
 
-// find returns the first answer that fits and comes from the cluster ours. A node that has no
-// cluster yet takes any.
+// find returns the first answer that fits and comes from the cluster ours.
 func (c census) find(ours transport.Cluster, fits func(answer) bool) (answer, bool) {
 	for _, a := range c {
-		theirs := a.cluster()
-		if theirs.Founded() && (theirs == ours || !ours.Founded()) && fits(a) {
+		if a.belongsTo(ours) && fits(a) {
 			return a, true
 		}
 	}
 	return answer{}, false
+}
+
+// witness returns the answer of a member of a working quorum: the leader's own, if it is there.
+func (c census) witness(ours transport.Cluster) (answer, bool) {
+	if a, found := c.find(ours, answer.leads); found {
+		return a, true
+	}
+	return c.find(ours, answer.knowsLeader)
 }
 
 // checkCluster fails if most of the controllers belong to a cluster that this node cannot be part
@@ -127,22 +158,6 @@ func peerOf(member *nodepb.Member) transport.Peer {
 	return transport.Peer{ID: member.GetNodeId(), Address: member.GetAddress()}
 }
 
-// controllerPeers returns the configured controllers, followed by the members that they leave out.
-// A configured address wins, because the way to a host can depend on who asks.
-func controllerPeers(configured []transport.Peer, members []*nodepb.Member) []transport.Peer {
-	peers := slices.Clone(configured)
-	for _, member := range members {
-		peer := peerOf(member)
-		i := slices.IndexFunc(peers, func(p transport.Peer) bool { return p.ID == peer.ID || p.Address == peer.Address })
-		if i < 0 {
-			peers = append(peers, peer)
-		} else if peers[i].ID == transport.AnyID {
-			peers[i].ID = peer.ID
-		}
-	}
-	return peers
-}
-
 // waiter paces a loop that waits for other nodes, and now and then says what it waits for.
 type waiter struct {
 	logger  *slog.Logger
@@ -167,15 +182,16 @@ func (w *waiter) wait(ctx context.Context, what string, details any) error {
 }
 
 // awaitRefill waits for a quorum that can make up for damage, and returns one member's answer.
-func awaitRefill(ctx context.Context, config Config, damage error) (answer, error) {
+func (r *roster) awaitRefill(ctx context.Context, damage error) (answer, error) {
+	config := r.config
 	ours := config.Transport.Cluster()
 	deadline := time.Now().Add(config.RefillTimeout)
 	for w := newWaiter(config.Logger); ; {
-		c := takeCensus(ctx, config.Transport, config.Controllers)
-		if err := c.checkCluster(ours, config.Dir); err != nil {
+		c := r.census(ctx)
+		if err := r.checkStart(c); err != nil {
 			return answer{}, err
 		}
-		if a, found := c.find(ours, answer.knowsLeader); found {
+		if a, found := c.witness(ours); found {
 			return a, checkSameCluster(ours, a.cluster(), config.Dir)
 		}
 		if time.Now().After(deadline) {

@@ -176,6 +176,16 @@ func (c *cluster) await(what string, condition func() bool) {
 	}
 }
 
+// stays reports whether a condition holds for two election timeouts.
+func (c *cluster) stays(condition func() bool) bool {
+	for began := time.Now(); time.Since(began) < 2*c.config.ElectionTimeout; time.Sleep(10 * time.Millisecond) {
+		if !condition() {
+			return false
+		}
+	}
+	return true
+}
+
 // lead waits until one of the given members, or of all, has proved that it leads.
 func (c *cluster) lead(among ...*node) (leader *node, term Term) {
 	c.t.Helper()
@@ -243,6 +253,6 @@ func (c *cluster) awaitWhole() {
 		require.NoError(c.t, n.AwaitVote(ctx), "controller %d", n.id)
 	}
 	c.await("a whole quorum", func() bool {
-		return !slices.ContainsFunc(c.members, func(n *node) bool { return len(n.members()) != len(c.members) })
+		return !slices.ContainsFunc(c.members, func(n *node) bool { return len(n.Members()) != len(c.members) })
 	})
 }

@@ -37,21 +37,28 @@ func (i *instance) ensureLeader(ctx context.Context) {
 
 // awaitGone waits until the leader's process is known to be gone. It fails only when ctx ends.
 func (m *Member) awaitGone(ctx context.Context, leader Leader) error {
-	for {
+	for ctx.Err() == nil {
+		_, moved := m.roster.moved.Watch()
 		peer, known := transport.FindPeer(m.Controllers(), leader.ID)
 		if !known { // the configuration is still on its way
-			if err := notify.Sleep(ctx, replaceInterval, nil); err != nil {
-				return err
-			}
+			_ = notify.Sleep(ctx, replaceInterval, nil)
 			continue
 		}
-		reason, err := m.config.Transport.AwaitGone(ctx, peer, metadatapb.UUID{})
-		if err == nil {
-			m.goneEpoch.Store(leader.Epoch)
-			m.config.Logger.Info("the leader is gone", "leader", leader.ID, "reason", reason)
+		watch, stop := context.WithCancel(ctx)
+		gone := false
+		until(watch, moved, func(ctx context.Context) {
+			defer stop()
+			reason, err := m.config.Transport.AwaitGone(ctx, peer, metadatapb.UUID{})
+			if gone = err == nil; gone {
+				m.goneEpoch.Store(leader.Epoch)
+				m.config.Logger.Info("the leader is gone", "leader", leader.ID, "reason", reason)
+			}
+		})
+		if gone {
+			return nil
 		}
-		return err
 	}
+	return context.Cause(ctx)
 }
 
 // until runs work, cancelling it when stop is closed, and returns once both have happened.
@@ -91,13 +98,17 @@ func (c *campaign) run(ctx context.Context) {
 			c.calls.Campaign(ctx)
 		}
 		var others census
+		what := "a majority of the controllers, to elect a leader"
 		if time.Now().After(c.waiter.nextLog) {
-			others = takeCensus(ctx, m.config.Transport, m.config.Controllers)
-			if err := others.checkCluster(m.identity.Cluster, m.config.Dir); err != nil {
+			others = m.roster.census(ctx)
+			if err := m.roster.checkRunning(others, m.Members()...); err != nil {
 				c.fail(err)
 			}
+			if _, found := others.witness(m.identity.Cluster); found {
+				what = "the leader to call, which it does only for members, at the address that it has for them"
+			}
 		}
-		if c.waiter.wait(ctx, "a majority of the controllers, to elect a leader", others) != nil {
+		if c.waiter.wait(ctx, what, others) != nil {
 			return
 		}
 	}
@@ -111,7 +122,7 @@ func (c *campaign) holdOff() {
 }
 
 func (c *campaign) shouldStand(ctx context.Context) bool {
-	all := c.otherVoters(ctx)
+	all := c.otherVoters(ctx, c.servers())
 	self := answer{peer: transport.Peer{ID: c.member.nodeID()}, reply: &nodepb.HelloReply{Quorum: c.member.view()}}
 	all = append(all, self)
 	for _, a := range all {
@@ -125,10 +136,10 @@ func (c *campaign) shouldStand(ctx context.Context) bool {
 		slices.MaxFunc(all, compareLogs).peer == self.peer && time.Now().After(c.notBefore)
 }
 
-// otherVoters returns the answers of those other voters that take part in Raft right now.
-func (i *instance) otherVoters(ctx context.Context) census {
+// otherVoters returns the answers of the other voters among some servers that take part in Raft right now.
+func (i *instance) otherVoters(ctx context.Context, among []raft.Server) census {
 	var peers []transport.Peer
-	for _, server := range i.servers() {
+	for _, server := range among {
 		if server.ID != i.id && server.Suffrage == raft.Voter {
 			peers = append(peers, i.calls.Locate(server.Address))
 		}
@@ -137,8 +148,7 @@ func (i *instance) otherVoters(ctx context.Context) census {
 	ctx, cancel := context.WithTimeout(ctx, m.config.ElectionTimeout/4)
 	defer cancel()
 	return slices.DeleteFunc(takeCensus(ctx, m.config.Transport, peers), func(a answer) bool {
-		return !a.reply.GetQuorum().GetRunning() || a.cluster() != m.identity.Cluster ||
-			metadatapb.UUIDFrom(a.reply.Receiver.DirectoryId) != a.peer.Directory
+		return !a.reply.GetQuorum().GetRunning() || a.cluster() != m.identity.Cluster || a.directory() != a.peer.Directory
 	})
 }
 

@@ -23,9 +23,9 @@ import (
 // prefers the leader, which knows of each commit first, and makes do with any. Call Join and then
 // Run, once each.
 type Follower struct {
-	config  Config
-	members atomic.Pointer[[]*nodepb.Member]
-	source  prometheus.Gauge
+	config Config
+	roster *roster
+	source prometheus.Gauge
 	// loaded is the ledger, once the state machine has been fed from it.
 	loaded atomic.Pointer[ledger]
 
@@ -38,8 +38,7 @@ type Follower struct {
 
 // NewFollower returns a follower that has touched no file.
 func NewFollower(config Config) *Follower {
-	f := &Follower{config: config, leader: Leader{ID: NoLeader}, unreachable: map[int32]time.Time{}}
-	f.members.Store(new([]*nodepb.Member))
+	f := &Follower{config: config, roster: newRoster(config), leader: Leader{ID: NoLeader}, unreachable: map[int32]time.Time{}}
 	f.source = promauto.With(config.Metrics).NewGauge(prometheus.GaugeOpts{
 		Name: "balsa_follower_source_id", Help: "The controller that this broker follows, or -1.",
 	})
@@ -47,18 +46,18 @@ func NewFollower(config Config) *Follower {
 	return f
 }
 
-// Controllers returns every controller that this node knows of. It is safe for concurrent use.
-func (f *Follower) Controllers() []transport.Peer {
-	return controllerPeers(f.config.Controllers, *f.members.Load())
-}
+// Controllers says where to look for the leader. It is safe for concurrent use.
+func (f *Follower) Controllers() []transport.Peer { return f.roster.peers() }
 
 // Join checks the journal, and waits until the controllers show that they are this node's, or, if
 // it has none yet, which cluster they run. It changes no file. When it succeeds, the transport knows
 // the cluster.
 func (f *Follower) Join(ctx context.Context) (err error) {
-	if _, err := os.Stat(storeDir(f.config.Dir)); err == nil {
-		return fmt.Errorf("%s holds a controller's Raft store, and this node is only a broker; "+
-			"add controller to process.roles, or give this node its own directory", f.config.Dir)
+	if err := f.roster.load(); err != nil {
+		return err
+	}
+	if err := f.checkNoSeat(ctx); err != nil {
+		return err
 	}
 	ours := f.config.Transport.Cluster()
 	if f.survey, err = journal.Inspect(journalDir(f.config.Dir), ours.History); err != nil {
@@ -66,7 +65,7 @@ func (f *Follower) Join(ctx context.Context) (err error) {
 	}
 	var witness answer
 	if f.survey.Damage != nil {
-		witness, err = awaitRefill(ctx, f.config, f.survey.Damage)
+		witness, err = f.roster.awaitRefill(ctx, f.survey.Damage)
 	} else {
 		witness, err = f.awaitQuorum(ctx, ours)
 	}
@@ -74,7 +73,7 @@ func (f *Follower) Join(ctx context.Context) (err error) {
 		return err
 	}
 	id := f.config.Transport.NodeID()
-	if holder, taken := transport.FindPeer(controllerPeers(nil, witness.reply.Quorum.Members), id); taken {
+	if holder, taken := witness.member(id); taken {
 		return fmt.Errorf("id %d belongs to the controller at %s; give this broker its own node.id", id, holder.Address)
 	}
 	if !ours.Founded() {
@@ -82,19 +81,39 @@ func (f *Follower) Join(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	f.members.Store(&witness.reply.Quorum.Members)
 	f.leader = Leader{ID: witness.reply.Quorum.LeaderId, Epoch: witness.reply.Quorum.Term}
 	f.config.Transport.Identify(witness.cluster(), metadatapb.UUID{})
+	f.roster.route(ctx, witness.reply.Quorum.Members)
 	return nil
+}
+
+func (f *Follower) holdsStore() bool {
+	_, err := os.Stat(storeDir(f.config.Dir))
+	return err == nil
+}
+
+// checkNoSeat refuses a controller's directory, unless the leader shows that it has been removed.
+func (f *Follower) checkNoSeat(ctx context.Context) error {
+	if !f.holdsStore() {
+		return nil
+	}
+	ours := f.config.Transport.Cluster()
+	if leader, found := f.roster.census(ctx).find(ours, answer.leads); found && ours.Founded() {
+		if _, seated := leader.member(f.config.Transport.NodeID()); !seated {
+			return nil
+		}
+	}
+	return fmt.Errorf("%s holds a controller's Raft store, and this node is only a broker; add controller to process.roles, "+
+		"remove that controller from the quorum first, or give this node its own directory", f.config.Dir)
 }
 
 func (f *Follower) awaitQuorum(ctx context.Context, ours transport.Cluster) (answer, error) {
 	for w := newWaiter(f.config.Logger); ; {
-		c := takeCensus(ctx, f.config.Transport, f.config.Controllers)
-		if err := c.checkCluster(ours, f.config.Dir); err != nil {
+		c := f.roster.census(ctx)
+		if err := f.roster.checkStart(c); err != nil {
 			return answer{}, err
 		}
-		if a, found := c.find(ours, answer.knowsLeader); found {
+		if a, found := c.witness(ours); found {
 			return a, checkSameCluster(ours, a.cluster(), f.config.Dir)
 		}
 		if err := w.wait(ctx, "the controllers to have a leader", c); err != nil {
@@ -106,6 +125,13 @@ func (f *Follower) awaitQuorum(ctx context.Context, ours transport.Cluster) (ans
 // Run feeds the state machine from the journal, and then from the controllers, until ctx ends. It
 // outlasts any outage of theirs, and returns an error only if the node must stop.
 func (f *Follower) Run(parent context.Context) (err error) {
+	if f.holdsStore() {
+		keptIn, err := setStoreAside(f.config.Dir)
+		if err != nil {
+			return err
+		}
+		f.config.Logger.Info("this node is no longer a controller; its Raft store has been set aside", "kept_in", keptIn)
+	}
 	if f.ledger, err = openLedger(f.config, f.survey); err != nil {
 		return err
 	}
@@ -119,14 +145,20 @@ func (f *Follower) Run(parent context.Context) (err error) {
 	f.loaded.Store(f.ledger)
 
 	ctx, fail := context.WithCancelCause(parent)
-	var compactor sync.WaitGroup
-	compactor.Go(func() {
+	var duties sync.WaitGroup
+	duties.Go(func() {
+		f.roster.keep(ctx, func() []*nodepb.Member {
+			members, _ := f.roster.known()
+			return members
+		})
+	})
+	duties.Go(func() {
 		if err := f.ledger.compact(ctx, notify.NewBell()); err != nil {
 			fail(err)
 		}
 	})
 	fail(f.followAny(ctx))
-	compactor.Wait()
+	duties.Wait()
 	return failure(ctx, parent)
 }
 
@@ -164,8 +196,7 @@ func (f *Follower) followAny(ctx context.Context) error {
 		f.config.Logger.Debug("lost the metadata stream", "controller", peer, "error", err)
 
 		if refusal, ok := errors.AsType[*transport.RefusedError](err); ok && transport.ClusterOf(refusal.By).Founded() {
-			c := takeCensus(ctx, f.config.Transport, f.config.Controllers)
-			if err := c.checkCluster(f.config.Transport.Cluster(), f.config.Dir); err != nil {
+			if err := f.roster.checkRunning(f.roster.census(ctx)); err != nil {
 				return err
 			}
 		}
@@ -182,10 +213,8 @@ func (f *Follower) reachableLeader() (transport.Peer, bool) {
 }
 
 func (f *Follower) observe(notice *nodepb.Notice) {
-	if len(notice.Members) > 0 {
-		f.members.Store(&notice.Members)
-	}
 	if notice.LeaderEpoch >= f.leader.Epoch {
+		f.roster.learn(notice.Members, notice.LeaderId)
 		if notice.LeaderEpoch > f.leader.Epoch || f.leader.ID == NoLeader {
 			delete(f.unreachable, notice.LeaderId) // it has won an election since
 		}

@@ -18,6 +18,8 @@ type fsm struct {
 	generation uint32
 	fail       func(error)
 	failed     error
+	// reconfigured is told of each change of the members that commits.
+	reconfigured func()
 	// delivered is the last offset that Raft has given. It is behind the ledger while a restarted
 	// instance delivers entries again.
 	delivered int64
@@ -55,9 +57,9 @@ func (f *fsm) stopOn(err error) error {
 	return err
 }
 
-// StoreConfiguration exists so that Raft counts configuration entries as applied. It refuses to
-// take a snapshot while the last of them is not.
-func (*fsm) StoreConfiguration(uint64, raft.Configuration) {}
+// StoreConfiguration also makes Raft count configuration entries as applied. It refuses to take a
+// snapshot while the last of them is not.
+func (f *fsm) StoreConfiguration(uint64, raft.Configuration) { f.reconfigured() }
 
 func (f *fsm) Restore(body io.ReadCloser) error {
 	defer body.Close()

@@ -13,8 +13,11 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/transport"
+	"github.com/balsa/balsa/proto/nodepb"
 	"github.com/balsa/balsa/raftlog/internal/guard"
 	"github.com/balsa/balsa/raftlog/internal/store"
 )
@@ -41,7 +44,12 @@ type instance struct {
 
 	snapshotted notify.Bell // the journal has a new snapshot
 	appended    notify.Bell // a batch has committed
+	admitted    notify.Bell // a member without a vote has been added
 	appends     atomic.Int64
+	// Each call that appends holds 1 of writes, and a transfer of the leadership holds all.
+	writes *semaphore.Weighted
+	// changing is held from looking at the configuration until a change of it has committed.
+	changing *semaphore.Weighted
 
 	raft    *raft.Raft
 	entries raft.LogStore
@@ -67,7 +75,7 @@ func (i *instance) run(ctx context.Context, machine *fsm) error {
 	i.member.status.Set(status{instance: i, leader: Leader{ID: NoLeader}})
 
 	var duties sync.WaitGroup
-	for _, duty := range []func(context.Context){i.trackLeader, i.ensureLeader, i.replaceWiped, i.spreadCommits, i.compact} {
+	for _, duty := range []func(context.Context){i.trackLeader, i.ensureLeader, i.promote, i.spreadCommits, i.compact, i.keepRoster} {
 		duties.Go(func() { duty(ctx) })
 	}
 	i.calls.Pump(ctx, i.raft)
@@ -186,6 +194,7 @@ func (i *instance) trackLeader(ctx context.Context) {
 			}
 			m.status.Set(status{instance: i, leader: leader})
 			m.config.StateMachine.SetLeader(leader)
+			m.roster.changed.Ring()
 		}
 		select {
 		case <-events:
@@ -193,6 +202,38 @@ func (i *instance) trackLeader(ctx context.Context) {
 			return
 		}
 	}
+}
+
+// keepRoster feeds the roster from Raft's configuration.
+//
+// A member that is itself configured at another address than its recorded one has been moved, or copied.
+// It keeps to its settings, since a copy must never find the members of the original's quorum.
+func (i *instance) keepRoster(ctx context.Context) {
+	m := i.member
+	m.roster.keep(ctx, func() []*nodepb.Member {
+		recorded := i.members(guard.PeerAt)
+		m.roster.learn(recorded, i.leader().ID)
+		if own, listed := transport.FindPeer(m.config.Controllers, m.nodeID()); listed &&
+			slices.ContainsFunc(recorded, func(r *nodepb.Member) bool { return r.NodeId == own.ID && r.Address != own.Address }) {
+			return nil
+		}
+		known, _ := m.roster.known()
+		return slices.Concat(recorded, slices.DeleteFunc(slices.Clone(known), func(k *nodepb.Member) bool {
+			return slices.ContainsFunc(recorded, func(r *nodepb.Member) bool { return peerOf(r) == peerOf(k) })
+		}))
+	})
+}
+
+// members returns Raft's latest configuration, by node id.
+func (i *instance) members(locate func(raft.ServerAddress) transport.Peer) (members []*nodepb.Member) {
+	for _, server := range i.servers() {
+		peer := locate(server.Address)
+		members = append(members, &nodepb.Member{
+			NodeId: peer.ID, DirectoryId: peer.Directory.Bytes(), Address: peer.Address, Voter: server.Suffrage == raft.Voter,
+		})
+	}
+	slices.SortStableFunc(members, func(a, b *nodepb.Member) int { return int(a.NodeId) - int(b.NodeId) })
+	return members
 }
 
 // compact has Raft take a snapshot, and drop old entries, whenever the journal has taken one. The

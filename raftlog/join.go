@@ -22,11 +22,15 @@ import (
 
 // Join checks the node's files and settles which cluster it is a member of: the one in its store,
 // the one that the other controllers run, or one that it founds with them. It waits for them if it
-// must. When it succeeds, the transport knows the cluster, and Run may follow.
+// must. When it succeeds, the transport knows the cluster, and Run may follow. A node that the quorum
+// does not list runs all the same, and gets nothing until it is added.
 //
 // A node that is set up wrongly is told so before any file is changed, as far as the controllers
 // that are up can tell.
 func (m *Member) Join(ctx context.Context) (err error) {
+	if err := m.roster.load(); err != nil {
+		return err
+	}
 	ours := m.config.Transport.Cluster()
 	if m.survey, err = journal.Inspect(journalDir(m.config.Dir), ours.History); err != nil {
 		return err
@@ -72,28 +76,33 @@ func (m *Member) resume(ctx context.Context, identity store.Identity) (err error
 // rejoin gives up a store that cannot be trusted, and starts an empty one under a new directory id.
 // The old identity must never vote again: it has promised to remember things that it has lost.
 func (m *Member) rejoin(ctx context.Context, loss error) error {
-	if len(m.config.Controllers) == 1 && m.config.Controllers[0].ID == m.nodeID() {
+	if peers := m.roster.peers(); len(peers) == 1 && peers[0].ID == m.nodeID() {
 		return fmt.Errorf("%w; there is no other controller to refill it from. Nothing was changed: "+
 			"restore the directory from a backup", loss)
 	}
-	witness, err := awaitRefill(ctx, m.config, loss)
+	witness, err := m.roster.awaitRefill(ctx, loss)
 	if err == nil {
 		err = m.checkSeat(ctx, witness)
 	}
 	if err != nil {
 		return err
 	}
-	dir, keptIn := storeDir(m.config.Dir), "nothing to keep"
-	if _, err := os.Stat(dir); err == nil {
-		if keptIn, err = disk.MakeAsideDir(m.config.Dir); err != nil {
-			return err
-		}
-		if err := os.Rename(dir, filepath.Join(keptIn, filepath.Base(dir))); err != nil {
+	keptIn := "nothing to keep"
+	if _, err := os.Stat(storeDir(m.config.Dir)); err == nil {
+		if keptIn, err = setStoreAside(m.config.Dir); err != nil {
 			return err
 		}
 	}
 	m.config.Logger.Warn("rejoining the quorum as a new member", "because", loss, "kept_in", keptIn)
 	return m.createStore(witness.cluster())
+}
+
+// setStoreAside moves the Raft store out of the way, and says where to.
+func setStoreAside(dir string) (keptIn string, err error) {
+	if keptIn, err = disk.MakeAsideDir(dir); err != nil {
+		return "", err
+	}
+	return keptIn, os.Rename(storeDir(dir), filepath.Join(keptIn, filepath.Base(storeDir(dir))))
 }
 
 // begin is for a controller that has never been a member. Its store, if it has one, is from an
@@ -129,7 +138,7 @@ func (m *Member) begin(ctx context.Context, earlier *store.Summary) error {
 
 // obstacle says what a controller that has no cluster is waiting for.
 func (m *Member) obstacle(c census) string {
-	list, id := quorumText(m.configured()), m.identity.ID
+	list, id := quorumText(m.roster.configured()), m.identity.ID
 	for _, a := range c {
 		if a.err != nil || a.cluster().Founded() {
 			continue
@@ -192,7 +201,7 @@ func (m *Member) invites(a answer) bool {
 // all listed controllers are empty and agree on the list and the cluster id, and this one has the
 // lowest id. An empty directory alone is never a reason, because it may have been wiped.
 func (m *Member) founders(c census) (founders raft.Configuration, cluster transport.Cluster, ok bool) {
-	list := quorumText(m.configured())
+	list := quorumText(m.roster.configured())
 	cluster = transport.Cluster{History: metadatapb.NewUUID(), Generation: 1, ID: m.identity.ID}
 	ids := map[int32]bool{}
 	for _, a := range c {
@@ -215,11 +224,11 @@ func (m *Member) founders(c census) (founders raft.Configuration, cluster transp
 	return founders, cluster, ids[m.nodeID()] && len(ids) == len(c)
 }
 
-// checkedCensus asks the configured controllers, and fails if they show that this node must not run.
+// checkedCensus asks the controllers, and fails if they show that this node must not run.
 func (m *Member) checkedCensus(ctx context.Context) (census, error) {
 	ours := m.config.Transport.Cluster()
-	c := takeCensus(ctx, m.config.Transport, m.config.Controllers)
-	if err := cmp.Or(context.Cause(ctx), c.checkCluster(ours, m.config.Dir)); err != nil {
+	c := m.roster.census(ctx)
+	if err := cmp.Or(context.Cause(ctx), m.roster.checkStart(c)); err != nil {
 		return nil, err
 	}
 	for _, a := range c {
@@ -227,7 +236,7 @@ func (m *Member) checkedCensus(ctx context.Context) (census, error) {
 			return nil, err
 		}
 	}
-	if witness, found := c.find(ours, answer.knowsLeader); found {
+	if witness, found := c.witness(ours); found {
 		return c, m.checkSeat(ctx, witness)
 	}
 	return c, nil
@@ -242,21 +251,17 @@ func (m *Member) checkTwin(a answer) error {
 	return nil
 }
 
-// checkSeat fails unless the working quorum that the witness belongs to has a place for this node,
-// which no other process fills.
+// checkSeat fails if another process fills this node's place in the working quorum that the witness
+// belongs to.
 func (m *Member) checkSeat(ctx context.Context, witness answer) error {
-	members := witness.reply.Quorum.Members
-	i := slices.IndexFunc(members, func(member *nodepb.Member) bool { return member.NodeId == m.nodeID() })
-	if len(members) == 0 {
-		return nil // the witness is itself still catching up
-	} else if i < 0 {
-		return fmt.Errorf("node %d is not a member of the quorum, which is %s; correct node.id, or run this node as a broker",
-			m.nodeID(), quorumText(members))
+	seat, listed := witness.member(m.nodeID())
+	if !listed {
+		return nil
 	}
-	seat := peerOf(members[i])
 	a := takeCensus(ctx, m.config.Transport, []transport.Peer{seat})[0]
 	if a.err != nil && !slices.ContainsFunc(m.config.Controllers, func(p transport.Peer) bool { return p.Address == seat.Address }) {
-		m.config.Logger.Warn("the quorum looks for this controller at another address; correct the settings on one side",
+		m.config.Logger.Warn("the quorum looks for this controller at another address; if it has moved, use "+
+			`"balsa quorum set-address", and if it takes the place of that one, "balsa quorum replace"`,
 			"address", seat.Address, "error", a.err)
 	}
 	return m.checkTwin(a)

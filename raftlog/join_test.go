@@ -122,8 +122,6 @@ func TestWrongDirectoryChangesNothing(t *testing.T) {
 	refused(n, "correct or remove cluster.id")
 	n.remembered, n.id = transport.Cluster{}, 2
 	refused(n, "controller 2 is already running")
-	n.id = 7
-	refused(n, "is not a member of the quorum")
 
 	broker := c.newNode(4, "")
 	broker.config.Dir, broker.remembered = foreign.config.Dir, foreign.remembered

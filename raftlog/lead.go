@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -13,7 +12,6 @@ import (
 
 	"github.com/balsa/balsa/internal/notify"
 	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/raftlog/internal/guard"
 )
 
 // Lead waits until this member leads and its state machine has applied everything committed. It
@@ -57,9 +55,9 @@ func (t *term) Append(ctx context.Context, batch *metadatapb.Batch) (Position, e
 	}
 
 	i.appends.Add(1)
-	future, err := await(ctx, i, func() raft.ApplyFuture { return i.raft.Apply(encoded, 0) })
+	future, err := write(ctx, i, func() raft.ApplyFuture { return i.raft.Apply(encoded, 0) })
 	switch {
-	case errors.Is(err, raft.ErrNotLeader), errors.Is(err, raft.ErrLeadershipTransferInProgress):
+	case errors.Is(err, raft.ErrNotLeader):
 		return Position{}, fmt.Errorf("%w, so %w", err, ErrNotAppended)
 	case err != nil:
 		return Position{}, fmt.Errorf("the batch may or may not commit: %w", err)
@@ -84,7 +82,7 @@ func (t *term) Confirm(ctx context.Context) error {
 }
 
 func (i *instance) barrier(ctx context.Context) error {
-	_, err := await(ctx, i, func() raft.Future { return i.raft.Barrier(0) })
+	_, err := write(ctx, i, func() raft.Future { return i.raft.Barrier(0) })
 	return err
 }
 
@@ -102,32 +100,6 @@ func (i *instance) spreadCommits(ctx context.Context) {
 			_ = i.barrier(ctx) // if it fails, the next leader's first entry does the job
 		}
 	}
-}
-
-// HandOver passes the leadership, if this member has it, to the best voter that answers. Call it
-// only just before stopping: if a leader steps down in the middle of a transfer, the library
-// refuses all writes the next time that it leads.
-func (m *Member) HandOver(ctx context.Context) error {
-	current := m.status.Get()
-	i := current.instance
-	if current.leader.ID != m.nodeID() {
-		return nil
-	}
-	heirs := i.otherVoters(ctx)
-	if len(heirs) == 0 {
-		return nil
-	}
-	heir := slices.MaxFunc(heirs, compareLogs)
-	server := guard.Server(heir.peer)
-	_, err := await(ctx, i, func() raft.Future { return i.raft.LeadershipTransferToServer(server.ID, server.Address) })
-	if err != nil {
-		return fmt.Errorf("handing the leadership to controller %d: %w", heir.peer.ID, err)
-	}
-	// Stay a moment, as the heir may need this member's vote. It may also be stopping itself.
-	ctx, cancel := context.WithTimeout(ctx, m.config.ElectionTimeout/4)
-	defer cancel()
-	_, _ = m.status.Await(ctx, func(s status) bool { return s.leader.ID != NoLeader && s.leader.Epoch > current.leader.Epoch })
-	return nil
 }
 
 // compareLogs orders members by how complete their logs are, and then puts the lowest id highest.

@@ -4,13 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 
-	"github.com/hashicorp/raft"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/balsa/balsa/internal/notify"
 	"github.com/balsa/balsa/internal/transport"
@@ -28,12 +27,15 @@ import (
 // makes after the start is one.
 type Member struct {
 	config Config
+	roster *roster
 	status notify.Value[status]
 	// goneEpoch is the last epoch whose leader's process is known to be gone.
 	goneEpoch atomic.Int64
 	// ledEpoch is the last epoch in which this node led, and had applied all earlier commits.
 	ledEpoch  notify.Value[int64]
 	followers followers
+	// reconfigured counts the changes of the members that have committed.
+	reconfigured notify.Value[int64]
 
 	// Set by Join.
 	survey   *journal.Survey
@@ -49,7 +51,7 @@ type status struct {
 
 // NewMember returns a member that answers probes as a controller, and has touched no file.
 func NewMember(config Config) *Member {
-	m := &Member{config: config}
+	m := &Member{config: config, roster: newRoster(config)}
 	m.status.Set(status{leader: Leader{ID: NoLeader}})
 	config.Transport.ShowQuorum(m.view)
 
@@ -80,7 +82,7 @@ func (m *Member) Run(parent context.Context) (err error) {
 		return err
 	}
 	self := transport.Peer{ID: m.nodeID(), Directory: m.identity.Directory}
-	calls := guard.New(m.config.Transport, self, m.config.Controllers, snapshots.Latest, raftLogger(m.config.Logger))
+	calls := guard.New(m.config.Transport, self, m.roster.locate, snapshots.Latest, raftLogger(m.config.Logger))
 	defer calls.Stop()
 	m.config.Transport.Handle(nodepb.Channel_CHANNEL_RAFT, calls.Serve)
 
@@ -95,11 +97,15 @@ func (m *Member) Run(parent context.Context) (err error) {
 		}
 	})
 
-	machine := &fsm{ledger: ledger, generation: m.identity.Generation, fail: fail}
+	machine := &fsm{ledger: ledger, generation: m.identity.Generation, fail: fail, reconfigured: func() {
+		m.reconfigured.Set(m.reconfigured.Get() + 1)
+		m.roster.changed.Ring()
+	}}
 	for ctx.Err() == nil {
 		i := &instance{
 			member: m, id: guard.Server(self).ID, ledger: ledger, snapshots: snapshots, calls: calls,
-			fail: fail, snapshotted: snapshotted, appended: notify.NewBell(),
+			fail: fail, snapshotted: snapshotted, appended: notify.NewBell(), admitted: notify.NewBell(),
+			writes: semaphore.NewWeighted(allWrites), changing: semaphore.NewWeighted(1),
 		}
 		if err := i.run(ctx, machine); err != nil {
 			fail(fmt.Errorf("starting Raft: %w", err))
@@ -119,9 +125,15 @@ func (m *Member) Close() error {
 // Leader says who leads, as far as this node knows.
 func (m *Member) Leader() Leader { return m.status.Get().leader }
 
+// WatchLeader returns the leader, and a channel that is closed when that may have changed.
+func (m *Member) WatchLeader() (Leader, <-chan struct{}) {
+	current, changed := m.status.Watch()
+	return current.leader, changed
+}
+
 // Voters returns the ids of the controllers that vote.
 func (m *Member) Voters() (ids []int32) {
-	for _, member := range m.members() {
+	for _, member := range m.Members() {
 		if member.Voter {
 			ids = append(ids, member.NodeId)
 		}
@@ -129,37 +141,22 @@ func (m *Member) Voters() (ids []int32) {
 	return ids
 }
 
-// Controllers returns every controller that this node knows of.
-func (m *Member) Controllers() []transport.Peer {
-	return controllerPeers(m.config.Controllers, m.members())
-}
+// Controllers says where to look for the leader.
+func (m *Member) Controllers() []transport.Peer { return m.roster.peers(m.Members()...) }
 
-func (m *Member) configured() (members []*nodepb.Member) {
-	for _, peer := range m.config.Controllers {
-		members = append(members, &nodepb.Member{NodeId: peer.ID, Address: peer.Address})
-	}
-	return members
-}
-
-// members returns Raft's latest configuration, by node id.
-func (m *Member) members() (members []*nodepb.Member) {
+// Members returns Raft's latest configuration, by node id, with the addresses that this node dials.
+// It is empty while Raft does not run.
+func (m *Member) Members() []*nodepb.Member {
 	i := m.status.Get().instance
 	if i == nil {
 		return nil
 	}
-	for _, server := range i.servers() {
-		peer := i.calls.Locate(server.Address)
-		members = append(members, &nodepb.Member{
-			NodeId: peer.ID, DirectoryId: peer.Directory.Bytes(), Address: peer.Address, Voter: server.Suffrage == raft.Voter,
-		})
-	}
-	slices.SortStableFunc(members, func(a, b *nodepb.Member) int { return int(a.NodeId) - int(b.NodeId) })
-	return members
+	return i.members(i.calls.Locate)
 }
 
 // view is this node's answer to a probe.
 func (m *Member) view() *nodepb.QuorumView {
-	view := &nodepb.QuorumView{Configured: m.configured(), Members: m.members(), LeaderId: NoLeader}
+	view := &nodepb.QuorumView{Configured: m.roster.configured(), Members: m.Members(), LeaderId: NoLeader}
 	if i := m.status.Get().instance; i != nil {
 		leader := i.leader()
 		if leader.Epoch > m.goneEpoch.Load() {

@@ -2,6 +2,7 @@ package raftlog
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -20,10 +21,12 @@ type network struct {
 	// installs counts the snapshots sent between members; the replies to the first lostReplies are lost.
 	installs, lostReplies atomic.Int32
 
-	mu     sync.Mutex
-	ids    map[string]int32
-	faults map[link]error
-	conns  map[link][]net.Conn
+	mu  sync.Mutex
+	ids map[string]int32
+	// aliases are addresses that lead to others.
+	aliases map[string]string
+	faults  map[link]error
+	conns   map[link][]net.Conn
 }
 
 // fail makes dials fail with err from now on, and breaks what is open. Nil heals the link.
@@ -63,6 +66,7 @@ func (w *network) dialler(from int32) func(context.Context, string) (net.Conn, e
 	return func(ctx context.Context, address string) (net.Conn, error) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
+		address = cmp.Or(w.aliases[address], address)
 		l := link{from, w.ids[address]}
 		if err := w.faults[l]; err != nil {
 			return nil, err

@@ -16,32 +16,40 @@ import (
 
 const replaceInterval = 20 * time.Millisecond
 
-// replaceWiped has the leader replace each member whose address answers as the same node with a new
-// directory. The newcomer is added without a vote; once it has caught up, the old member is removed
-// and the newcomer promoted. Each step follows from the configuration alone, so a new leader goes on
-// where the last one stopped.
-func (i *instance) replaceWiped(ctx context.Context) {
+// promote has the leader give each newcomer its vote once it has caught up. It also replaces each member
+// whose address answers as the same node with a new directory: that is added as a newcomer, and the old
+// member removed just before the promotion. Each step follows from the configuration alone, so a new
+// leader goes on where the last one stopped.
+func (i *instance) promote(ctx context.Context) {
 	i.whileLeading(ctx, func(ctx context.Context, epoch int64) {
 		for {
-			pause := time.Hour
+			var tick <-chan time.Time
 			if slices.ContainsFunc(i.servers(), func(s raft.Server) bool { return s.Suffrage != raft.Voter }) {
-				pause = replaceInterval
+				tick = time.After(replaceInterval)
 			}
 			// A newcomer has caught up when it holds what was committed a moment ago. It might never
 			// reach a mark that moves.
 			committed := i.raft.CommitIndex()
-			if notify.Sleep(ctx, pause, i.calls.Stranger) != nil {
+			select {
+			case <-tick:
+			case <-i.admitted:
+			case <-i.calls.Stranger:
+			case <-ctx.Done():
 				return
 			}
-			if pause != replaceInterval { // the mark may be an hour old
+			if i.changing.Acquire(ctx, 1) != nil {
+				return
+			}
+			if tick == nil { // the mark may be of any age
 				committed = i.raft.CommitIndex()
 			}
 			for step := i.nextStep(epoch, committed); step != nil; step = i.nextStep(epoch, committed) {
-				if _, err := await(ctx, i, step); err != nil {
+				if _, err := write(ctx, i, step); err != nil {
 					i.member.config.Logger.Debug("a change of the quorum failed", "error", err)
 					break
 				}
 			}
+			i.changing.Release(1)
 		}
 	})
 }
@@ -55,7 +63,8 @@ func (i *instance) nextStep(epoch int64, committed uint64) func() raft.IndexFutu
 			return other.ID != server.ID && guard.PeerAt(other.Address).ID == peer.ID
 		})
 		wiped, voter := !progress.Stranger.IsZero(), server.Suffrage == raft.Voter
-		caughtUp := !voter && progress.Match > 0 && progress.Match >= committed
+		caughtUp := !voter && progress.Match > 0 && progress.Match >= committed &&
+			time.Since(progress.LastContact) < i.member.config.ElectionTimeout/2
 
 		switch {
 		case wiped && twin < 0:
@@ -69,7 +78,7 @@ func (i *instance) nextStep(epoch int64, committed uint64) func() raft.IndexFutu
 		case caughtUp && twin >= 0:
 			return func() raft.IndexFuture { return i.raft.RemoveServer(servers[twin].ID, 0, 0) }
 		case caughtUp:
-			logger.Info("a replaced controller has caught up, and gets its vote", "controller", peer.ID)
+			logger.Info("a controller has caught up, and gets its vote", "controller", peer.ID)
 			return func() raft.IndexFuture { return i.raft.AddVoter(server.ID, server.Address, 0, 0) }
 		}
 	}
@@ -77,7 +86,7 @@ func (i *instance) nextStep(epoch int64, committed uint64) func() raft.IndexFutu
 }
 
 // AwaitVote waits until this member counts: it is a voter, and no member that answers thinks otherwise.
-// One that replaces a wiped member gets its vote when it has caught up.
+// A newcomer gets its vote when it has caught up.
 //
 // Its own view is not enough. The library refuses a vote to a candidate that it does not know as a voter,
 // so if the leader were lost while only these two knew of the promotion, no other could be elected.
@@ -85,7 +94,7 @@ func (m *Member) AwaitVote(ctx context.Context) error {
 	for {
 		if i := m.status.Get().instance; i != nil && i.votes() {
 			answers := takeCensus(ctx, m.config.Transport, m.Controllers())
-			if ctx.Err() == nil && answers.allCount(m.config.Transport.Cluster(), m.members(), m.nodeID()) {
+			if ctx.Err() == nil && answers.allCount(m.config.Transport.Cluster(), m.Members(), m.nodeID()) {
 				return nil
 			}
 		}

@@ -93,7 +93,7 @@ func TestNewLeaderFinishesAReplacement(t *testing.T) {
 		<-joined
 		c.await("the newcomer to be added", func() bool {
 			leader, _ := c.lead()
-			return len(leader.members()) == 4
+			return len(leader.Members()) == 4
 		})
 		c.await("the old member to be removed", func() bool {
 			leader, _ := c.lead()

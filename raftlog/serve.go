@@ -66,16 +66,18 @@ func (f *feed) run(ctx context.Context) error {
 	ticker := time.NewTicker(noticeInterval(m.config))
 	defer ticker.Stop()
 	type news struct {
-		leader Leader
-		led    int64
+		leader  Leader
+		led     int64
+		members int64
 	}
 	for told := (*news)(nil); ; {
 		current, statusChanged := m.status.Watch()
 		led, ledChanged := m.ledEpoch.Watch()
+		members, membersChanged := m.reconfigured.Watch()
 		applied, appliedChanged := f.ledger.applied.Watch()
 
 		var err error
-		switch now := (news{current.leader, led}); {
+		switch now := (news{current.leader, led, members}); {
 		case told == nil || *told != now:
 			told, err = &now, f.notify(current.leader, led == current.leader.Epoch, applied)
 		case f.at.Before(applied):
@@ -84,6 +86,7 @@ func (f *feed) run(ctx context.Context) error {
 			select {
 			case <-statusChanged:
 			case <-ledChanged:
+			case <-membersChanged:
 			case <-appliedChanged:
 			case <-ticker.C:
 				told = nil
@@ -98,7 +101,7 @@ func (f *feed) run(ctx context.Context) error {
 }
 
 func (f *feed) notify(leader Leader, leads bool, applied Position) error {
-	notice := &nodepb.Notice{LeaderId: leader.ID, LeaderEpoch: leader.Epoch, Members: f.member.members()}
+	notice := &nodepb.Notice{LeaderId: leader.ID, LeaderEpoch: leader.Epoch, Members: f.member.Members()}
 	if leads && leader.ID == f.member.nodeID() {
 		notice.HighWatermark = applied.Proto()
 	}

@@ -161,7 +161,7 @@ func checkQuorum(status quorumStatus, down map[int32]bool) (findings []finding) 
 		}
 	}
 	if len(missing) > 0 {
-		findings = append(findings, problem("quorum", "start them, or mend the network between them and the leader",
+		findings = append(findings, problem("quorum", `start them, or mend the network between them and the leader; "balsa quorum replace" is for one that is lost`,
 			"the quorum lacks %d of its %d voters (%s), and can lose %d more", len(missing), voters, table.Text(missing),
 			max(voters-len(missing)-(voters/2+1), 0)))
 	}

@@ -17,12 +17,14 @@ import (
 func quorumCommand() *cobra.Command {
 	f := new(remoteFlags)
 	const example = `  balsa quorum status
-  balsa quorum status --bootstrap localhost:9192 --json`
-	command := group(&cobra.Command{Use: "quorum", Short: "Look at the controllers' quorum", Example: example}, &cobra.Command{
-		Use:     "status",
-		Short:   "Show who leads the quorum, and how far each controller and broker has got",
-		Example: example,
-		Args:    arguments(0, 0),
+  balsa quorum add 7@localhost:9195
+  balsa quorum remove 3`
+	command := group(&cobra.Command{Use: "quorum", Short: "Look at the controllers' quorum, and change it", Example: example}, &cobra.Command{
+		Use:   "status",
+		Short: "Show who leads the quorum, and how far each controller and broker has got",
+		Example: `  balsa quorum status
+  balsa quorum status --bootstrap localhost:9192 --json`,
+		Args: arguments(0, 0),
 		RunE: f.run(func(command *cobra.Command, r remote, _ []string) error {
 			status, err := describeQuorum(command, r)
 			if err != nil {
@@ -33,7 +35,7 @@ func quorumCommand() *cobra.Command {
 			}
 			return status.print(command.OutOrStdout())
 		}),
-	})
+	}, quorumAddCommand(f), quorumRemoveCommand(f), quorumReplaceCommand(f), quorumSetAddressCommand(f), quorumTransferCommand(f))
 	f.addTo(command)
 	return command
 }
@@ -90,12 +92,9 @@ func describeQuorum(command *cobra.Command, r remote) (quorumStatus, error) {
 	}
 	status := quorumStatus{ClusterID: cluster.ClusterID, Leader: log.LeaderID, LeaderEpoch: log.LeaderEpoch, HighWatermark: log.HighWatermark}
 	for i, replica := range append(log.CurrentVoters, log.Observers...) {
-		n := nodeStatus{ID: replica.ReplicaID, Role: "observer", Address: addresses[replica.ReplicaID], Directory: replica.ReplicaDirectoryID}
-		if i < len(log.CurrentVoters) {
-			n.Role = "follower"
-			if n.ID == log.LeaderID {
-				n.Role = "leader"
-			}
+		n := nodeStatus{
+			ID: replica.ReplicaID, Role: quorumRole(i < len(log.CurrentVoters), replica.ReplicaID == log.LeaderID),
+			Address: addresses[replica.ReplicaID], Directory: replica.ReplicaDirectoryID,
 		}
 		if replica.LogEndOffset >= 0 {
 			n.Offset, n.Lag = new(replica.LogEndOffset), new(max(log.HighWatermark-replica.LogEndOffset, 0))
@@ -106,6 +105,16 @@ func describeQuorum(command *cobra.Command, r remote) (quorumStatus, error) {
 		status.Nodes = append(status.Nodes, n)
 	}
 	return status, nil
+}
+
+func quorumRole(votes, leads bool) string {
+	switch {
+	case !votes:
+		return "observer"
+	case leads:
+		return "leader"
+	}
+	return "follower"
 }
 
 // now returns the time of the status by the leader's clock.

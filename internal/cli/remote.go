@@ -103,7 +103,9 @@ func dialKafka(ctx context.Context, address string) (*kgo.Client, error) {
 	return nil, err
 }
 
-func (r remote) timeoutMillis() int32 { return int32(max(r.flags.timeout.Milliseconds(), 1)) }
+func (f *remoteFlags) timeoutMillis() int64 { return max(f.timeout.Milliseconds(), 1) }
+
+func (r remote) timeoutMillis() int32 { return int32(r.flags.timeoutMillis()) }
 
 // ask sends a request once.
 func ask[Response kmsg.Response](command *cobra.Command, r remote, request kmsg.Request) (response Response, err error) {

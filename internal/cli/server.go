@@ -103,6 +103,7 @@ func controllerCommand() *cobra.Command {
 		Short: "Run a controller",
 		Long: `Run one controller, which listens at its own entry in --quorum. Controllers may be started in any
 order. A new cluster is founded once all of them are up, with empty directories and the same list.
+One that finds a running quorum in which it is no member waits for "balsa quorum add".
 
 ` + stopHelp,
 		Example: `  balsa controller --id 1 --dir data/1 --quorum 1@localhost:9192,2@localhost:9193,3@localhost:9194`,

@@ -95,8 +95,8 @@ func (s *Set) open(dir *directory) error {
 
 // CheckNotKafka fails if a directory holds the files of Apache Kafka itself.
 func CheckNotKafka(path string) error {
-	for _, name := range []string{"meta.properties", "__cluster_metadata-0", "bootstrap.checkpoint", "recovery-point-offset-checkpoint"} {
-		if _, err := os.Lstat(filepath.Join(path, name)); err == nil {
+	for _, name := range []string{kafkaIdentityName, "__cluster_metadata-0", "bootstrap.checkpoint", "recovery-point-offset-checkpoint"} {
+		if _, err := os.Lstat(filepath.Join(path, name)); err == nil && !showsVoter(filepath.Join(path, name)) {
 			return fmt.Errorf("%s holds Apache Kafka's own data (%s), which balsa does not take over; give this node an empty directory",
 				path, name)
 		}

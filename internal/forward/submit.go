@@ -81,6 +81,9 @@ func (c *Client) Forward(ctx context.Context, caller *metadatapb.Caller, request
 	if size := proto.Size(request); size > raftlog.MaxBatchBytes*4 {
 		return nil, nodepb.Errorf(kerr.PolicyViolation.Code, "a request of %d bytes is too large for the controller; split it", size)
 	}
+	if change := request.GetChangeQuorum(); change != nil {
+		return c.changeQuorum(ctx, caller, change)
+	}
 	err = c.retry(ctx, func(ctx context.Context, to transport.Peer, during reign) (err error) {
 		id, epoch := metadatapb.NewUUID(), max(during.Epoch, 1)
 		defer c.watchFor(id)()

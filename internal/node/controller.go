@@ -2,7 +2,6 @@ package node
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/balsa/balsa/controller"
 	"github.com/balsa/balsa/image"
@@ -61,19 +60,12 @@ func (r *controllerRole) start(ctx context.Context) error {
 	n.spawn(r.member.Run)
 	n.spawn(infallible(r.controller.Run))
 
-	n.phase.Set("waiting for the quorum to have a leader")
-	self := image.Controller{
-		ID: n.config.ID, Incarnation: n.transport.Incarnation(), Endpoints: n.config.Endpoints(true), Features: image.SupportedFeatures(),
-	}
-	response, err := n.forwarder.Submit(ctx, &nodepb.SubmitRequest{Kind: &nodepb.SubmitRequest_RegisterController{
-		RegisterController: &nodepb.RegisterControllerRequest{
-			Controller: self.Record().GetRegisterController(), MinInsyncReplicas: n.config.MinISR,
-		},
-	}})
+	registered, err := r.takeSeat(ctx)
 	if err != nil {
-		return fmt.Errorf("registering controller %d: %w", n.config.ID, err)
+		return err
 	}
-	n.loader.SetHighWatermark(raftlog.PositionFrom(response.Position))
+	n.loader.SetHighWatermark(registered)
+	n.spawn(infallible(r.keepSeat))
 	return nil
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/balsa/balsa/internal/inspect"
 	"github.com/balsa/balsa/internal/transport"
+	"github.com/balsa/balsa/proto/apipb"
 	"github.com/balsa/balsa/raftlog"
 )
 
@@ -64,6 +65,7 @@ func (n *Node) serve() {
 	inspect.Register(public, inspect.Node{
 		ID: n.config.ID, Dir: n.config.MetadataDir, Published: n.cache.Image, Phase: n.phase.Get, Tail: n.tail,
 	})
+	apipb.RegisterQuorumServiceServer(public, quorumService{node: n})
 	n.spawn(infallible(public.Run))
 	for i, configured := range n.config.Listeners {
 		routes := transport.Routes{

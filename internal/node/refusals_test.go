@@ -131,8 +131,6 @@ func TestASecondProcessIsRefused(t *testing.T) {
 		"controller 3 is already running", "node.id")
 	wantIntruderRefused(t, config.Shorthand{ID: 3, Dir: t.TempDir(), Quorum: quorumWith("3@" + own), Controller: own}, nil,
 		"controller 3 is already running, at "+c.Node(3).Address())
-	wantIntruderRefused(t, config.Shorthand{ID: 9, Dir: t.TempDir(), Quorum: quorumWith("9@" + own), Controller: own}, nil,
-		"node 9 is not a member of the quorum")
 
 	require.NoError(t, c.Settle())
 	assert.Equal(t, before, c.Node(4).Image().Provenance())

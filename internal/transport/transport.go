@@ -153,6 +153,13 @@ func (t *Transport) Cluster() Cluster {
 	return t.cluster
 }
 
+// Directory returns the directory id that this node answers under.
+func (t *Transport) Directory() metadatapb.UUID {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.directory
+}
+
 // Identify sets what the node says of itself from now on.
 func (t *Transport) Identify(cluster Cluster, directory metadatapb.UUID) {
 	t.mu.Lock()

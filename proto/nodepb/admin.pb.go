@@ -1427,11 +1427,190 @@ func (x *UnregisterBrokerRequest) GetBrokerId() int32 {
 	return 0
 }
 
+type UnregisterControllerRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ControllerId  int32                  `protobuf:"varint,1,opt,name=controller_id,json=controllerId,proto3" json:"controller_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UnregisterControllerRequest) Reset() {
+	*x = UnregisterControllerRequest{}
+	mi := &file_balsa_node_v1_admin_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UnregisterControllerRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UnregisterControllerRequest) ProtoMessage() {}
+
+func (x *UnregisterControllerRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_balsa_node_v1_admin_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UnregisterControllerRequest.ProtoReflect.Descriptor instead.
+func (*UnregisterControllerRequest) Descriptor() ([]byte, []int) {
+	return file_balsa_node_v1_admin_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *UnregisterControllerRequest) GetControllerId() int32 {
+	if x != nil {
+		return x.ControllerId
+	}
+	return 0
+}
+
+// ChangeQuorumRequest names one change, or both `add` and `remove` for a replacement. It is safe to
+// repeat. A directory id that is left out stands for any.
+type ChangeQuorumRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Add    *Member                `protobuf:"bytes,1,opt,name=add,proto3" json:"add,omitempty"`
+	Remove *Member                `protobuf:"bytes,2,opt,name=remove,proto3" json:"remove,omitempty"`
+	// A member, at its new address.
+	Move *Member `protobuf:"bytes,3,opt,name=move,proto3" json:"move,omitempty"`
+	// -1 lets the leader choose.
+	TransferTo *int32 `protobuf:"varint,4,opt,name=transfer_to,json=transferTo,proto3,oneof" json:"transfer_to,omitempty"`
+	// How long the leader may work on it, if not 0.
+	TimeoutMs int64 `protobuf:"varint,10,opt,name=timeout_ms,json=timeoutMs,proto3" json:"timeout_ms,omitempty"`
+	// The epoch of the first try whose outcome is unknown, or 0. With one, a change that is found to
+	// have been made is a success.
+	UnsettledEpoch int64 `protobuf:"varint,11,opt,name=unsettled_epoch,json=unsettledEpoch,proto3" json:"unsettled_epoch,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *ChangeQuorumRequest) Reset() {
+	*x = ChangeQuorumRequest{}
+	mi := &file_balsa_node_v1_admin_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ChangeQuorumRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ChangeQuorumRequest) ProtoMessage() {}
+
+func (x *ChangeQuorumRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_balsa_node_v1_admin_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ChangeQuorumRequest.ProtoReflect.Descriptor instead.
+func (*ChangeQuorumRequest) Descriptor() ([]byte, []int) {
+	return file_balsa_node_v1_admin_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *ChangeQuorumRequest) GetAdd() *Member {
+	if x != nil {
+		return x.Add
+	}
+	return nil
+}
+
+func (x *ChangeQuorumRequest) GetRemove() *Member {
+	if x != nil {
+		return x.Remove
+	}
+	return nil
+}
+
+func (x *ChangeQuorumRequest) GetMove() *Member {
+	if x != nil {
+		return x.Move
+	}
+	return nil
+}
+
+func (x *ChangeQuorumRequest) GetTransferTo() int32 {
+	if x != nil && x.TransferTo != nil {
+		return *x.TransferTo
+	}
+	return 0
+}
+
+func (x *ChangeQuorumRequest) GetTimeoutMs() int64 {
+	if x != nil {
+		return x.TimeoutMs
+	}
+	return 0
+}
+
+func (x *ChangeQuorumRequest) GetUnsettledEpoch() int64 {
+	if x != nil {
+		return x.UnsettledEpoch
+	}
+	return 0
+}
+
+type ChangeQuorumResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Members       []*Member              `protobuf:"bytes,1,rep,name=members,proto3" json:"members,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ChangeQuorumResponse) Reset() {
+	*x = ChangeQuorumResponse{}
+	mi := &file_balsa_node_v1_admin_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ChangeQuorumResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ChangeQuorumResponse) ProtoMessage() {}
+
+func (x *ChangeQuorumResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_balsa_node_v1_admin_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ChangeQuorumResponse.ProtoReflect.Descriptor instead.
+func (*ChangeQuorumResponse) Descriptor() ([]byte, []int) {
+	return file_balsa_node_v1_admin_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *ChangeQuorumResponse) GetMembers() []*Member {
+	if x != nil {
+		return x.Members
+	}
+	return nil
+}
+
 var File_balsa_node_v1_admin_proto protoreflect.FileDescriptor
 
 const file_balsa_node_v1_admin_proto_rawDesc = "" +
 	"\n" +
-	"\x19balsa/node/v1/admin.proto\x12\rbalsa.node.v1\"5\n" +
+	"\x19balsa/node/v1/admin.proto\x12\rbalsa.node.v1\x1a\x19balsa/node/v1/hello.proto\"5\n" +
 	"\x05Error\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\x05R\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\"D\n" +
@@ -1526,7 +1705,22 @@ const file_balsa_node_v1_admin_proto_rawDesc = "" +
 	"\x05level\x18\x02 \x01(\x05R\x05level\x12'\n" +
 	"\x0fallow_downgrade\x18\x03 \x01(\bR\x0eallowDowngrade\"6\n" +
 	"\x17UnregisterBrokerRequest\x12\x1b\n" +
-	"\tbroker_id\x18\x01 \x01(\x05R\bbrokerIdB-Z+github.com/balsa/balsa/proto/nodepbb\x06proto3"
+	"\tbroker_id\x18\x01 \x01(\x05R\bbrokerId\"B\n" +
+	"\x1bUnregisterControllerRequest\x12#\n" +
+	"\rcontroller_id\x18\x01 \x01(\x05R\fcontrollerId\"\x96\x02\n" +
+	"\x13ChangeQuorumRequest\x12'\n" +
+	"\x03add\x18\x01 \x01(\v2\x15.balsa.node.v1.MemberR\x03add\x12-\n" +
+	"\x06remove\x18\x02 \x01(\v2\x15.balsa.node.v1.MemberR\x06remove\x12)\n" +
+	"\x04move\x18\x03 \x01(\v2\x15.balsa.node.v1.MemberR\x04move\x12$\n" +
+	"\vtransfer_to\x18\x04 \x01(\x05H\x00R\n" +
+	"transferTo\x88\x01\x01\x12\x1d\n" +
+	"\n" +
+	"timeout_ms\x18\n" +
+	" \x01(\x03R\ttimeoutMs\x12'\n" +
+	"\x0funsettled_epoch\x18\v \x01(\x03R\x0eunsettledEpochB\x0e\n" +
+	"\f_transfer_to\"G\n" +
+	"\x14ChangeQuorumResponse\x12/\n" +
+	"\amembers\x18\x01 \x03(\v2\x15.balsa.node.v1.MemberR\amembersB-Z+github.com/balsa/balsa/proto/nodepbb\x06proto3"
 
 var (
 	file_balsa_node_v1_admin_proto_rawDescOnce sync.Once
@@ -1540,34 +1734,38 @@ func file_balsa_node_v1_admin_proto_rawDescGZIP() []byte {
 	return file_balsa_node_v1_admin_proto_rawDescData
 }
 
-var file_balsa_node_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_balsa_node_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
 var file_balsa_node_v1_admin_proto_goTypes = []any{
-	(*Error)(nil),                    // 0: balsa.node.v1.Error
-	(*ConfigValue)(nil),              // 1: balsa.node.v1.ConfigValue
-	(*Assignment)(nil),               // 2: balsa.node.v1.Assignment
-	(*CreateTopicsRequest)(nil),      // 3: balsa.node.v1.CreateTopicsRequest
-	(*NewTopic)(nil),                 // 4: balsa.node.v1.NewTopic
-	(*CreateTopicsResponse)(nil),     // 5: balsa.node.v1.CreateTopicsResponse
-	(*TopicResult)(nil),              // 6: balsa.node.v1.TopicResult
-	(*DeleteTopicsRequest)(nil),      // 7: balsa.node.v1.DeleteTopicsRequest
-	(*TopicRef)(nil),                 // 8: balsa.node.v1.TopicRef
-	(*DeleteTopicsResponse)(nil),     // 9: balsa.node.v1.DeleteTopicsResponse
-	(*CreatePartitionsRequest)(nil),  // 10: balsa.node.v1.CreatePartitionsRequest
-	(*NewPartitions)(nil),            // 11: balsa.node.v1.NewPartitions
-	(*CreatePartitionsResponse)(nil), // 12: balsa.node.v1.CreatePartitionsResponse
-	(*AlterConfigsRequest)(nil),      // 13: balsa.node.v1.AlterConfigsRequest
-	(*ResourceChange)(nil),           // 14: balsa.node.v1.ResourceChange
-	(*ConfigChange)(nil),             // 15: balsa.node.v1.ConfigChange
-	(*AlterConfigsResponse)(nil),     // 16: balsa.node.v1.AlterConfigsResponse
-	(*ResourceResult)(nil),           // 17: balsa.node.v1.ResourceResult
-	(*ElectLeadersRequest)(nil),      // 18: balsa.node.v1.ElectLeadersRequest
-	(*TopicPartitions)(nil),          // 19: balsa.node.v1.TopicPartitions
-	(*ElectLeadersResponse)(nil),     // 20: balsa.node.v1.ElectLeadersResponse
-	(*TopicElections)(nil),           // 21: balsa.node.v1.TopicElections
-	(*PartitionResult)(nil),          // 22: balsa.node.v1.PartitionResult
-	(*UpdateFeaturesRequest)(nil),    // 23: balsa.node.v1.UpdateFeaturesRequest
-	(*FeatureUpdate)(nil),            // 24: balsa.node.v1.FeatureUpdate
-	(*UnregisterBrokerRequest)(nil),  // 25: balsa.node.v1.UnregisterBrokerRequest
+	(*Error)(nil),                       // 0: balsa.node.v1.Error
+	(*ConfigValue)(nil),                 // 1: balsa.node.v1.ConfigValue
+	(*Assignment)(nil),                  // 2: balsa.node.v1.Assignment
+	(*CreateTopicsRequest)(nil),         // 3: balsa.node.v1.CreateTopicsRequest
+	(*NewTopic)(nil),                    // 4: balsa.node.v1.NewTopic
+	(*CreateTopicsResponse)(nil),        // 5: balsa.node.v1.CreateTopicsResponse
+	(*TopicResult)(nil),                 // 6: balsa.node.v1.TopicResult
+	(*DeleteTopicsRequest)(nil),         // 7: balsa.node.v1.DeleteTopicsRequest
+	(*TopicRef)(nil),                    // 8: balsa.node.v1.TopicRef
+	(*DeleteTopicsResponse)(nil),        // 9: balsa.node.v1.DeleteTopicsResponse
+	(*CreatePartitionsRequest)(nil),     // 10: balsa.node.v1.CreatePartitionsRequest
+	(*NewPartitions)(nil),               // 11: balsa.node.v1.NewPartitions
+	(*CreatePartitionsResponse)(nil),    // 12: balsa.node.v1.CreatePartitionsResponse
+	(*AlterConfigsRequest)(nil),         // 13: balsa.node.v1.AlterConfigsRequest
+	(*ResourceChange)(nil),              // 14: balsa.node.v1.ResourceChange
+	(*ConfigChange)(nil),                // 15: balsa.node.v1.ConfigChange
+	(*AlterConfigsResponse)(nil),        // 16: balsa.node.v1.AlterConfigsResponse
+	(*ResourceResult)(nil),              // 17: balsa.node.v1.ResourceResult
+	(*ElectLeadersRequest)(nil),         // 18: balsa.node.v1.ElectLeadersRequest
+	(*TopicPartitions)(nil),             // 19: balsa.node.v1.TopicPartitions
+	(*ElectLeadersResponse)(nil),        // 20: balsa.node.v1.ElectLeadersResponse
+	(*TopicElections)(nil),              // 21: balsa.node.v1.TopicElections
+	(*PartitionResult)(nil),             // 22: balsa.node.v1.PartitionResult
+	(*UpdateFeaturesRequest)(nil),       // 23: balsa.node.v1.UpdateFeaturesRequest
+	(*FeatureUpdate)(nil),               // 24: balsa.node.v1.FeatureUpdate
+	(*UnregisterBrokerRequest)(nil),     // 25: balsa.node.v1.UnregisterBrokerRequest
+	(*UnregisterControllerRequest)(nil), // 26: balsa.node.v1.UnregisterControllerRequest
+	(*ChangeQuorumRequest)(nil),         // 27: balsa.node.v1.ChangeQuorumRequest
+	(*ChangeQuorumResponse)(nil),        // 28: balsa.node.v1.ChangeQuorumResponse
+	(*Member)(nil),                      // 29: balsa.node.v1.Member
 }
 var file_balsa_node_v1_admin_proto_depIdxs = []int32{
 	4,  // 0: balsa.node.v1.CreateTopicsRequest.topics:type_name -> balsa.node.v1.NewTopic
@@ -1589,11 +1787,15 @@ var file_balsa_node_v1_admin_proto_depIdxs = []int32{
 	22, // 16: balsa.node.v1.TopicElections.partitions:type_name -> balsa.node.v1.PartitionResult
 	0,  // 17: balsa.node.v1.PartitionResult.error:type_name -> balsa.node.v1.Error
 	24, // 18: balsa.node.v1.UpdateFeaturesRequest.updates:type_name -> balsa.node.v1.FeatureUpdate
-	19, // [19:19] is the sub-list for method output_type
-	19, // [19:19] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	29, // 19: balsa.node.v1.ChangeQuorumRequest.add:type_name -> balsa.node.v1.Member
+	29, // 20: balsa.node.v1.ChangeQuorumRequest.remove:type_name -> balsa.node.v1.Member
+	29, // 21: balsa.node.v1.ChangeQuorumRequest.move:type_name -> balsa.node.v1.Member
+	29, // 22: balsa.node.v1.ChangeQuorumResponse.members:type_name -> balsa.node.v1.Member
+	23, // [23:23] is the sub-list for method output_type
+	23, // [23:23] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_balsa_node_v1_admin_proto_init() }
@@ -1601,16 +1803,18 @@ func file_balsa_node_v1_admin_proto_init() {
 	if File_balsa_node_v1_admin_proto != nil {
 		return
 	}
+	file_balsa_node_v1_hello_proto_init()
 	file_balsa_node_v1_admin_proto_msgTypes[1].OneofWrappers = []any{}
 	file_balsa_node_v1_admin_proto_msgTypes[8].OneofWrappers = []any{}
 	file_balsa_node_v1_admin_proto_msgTypes[15].OneofWrappers = []any{}
+	file_balsa_node_v1_admin_proto_msgTypes[27].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_balsa_node_v1_admin_proto_rawDesc), len(file_balsa_node_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   26,
+			NumMessages:   29,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

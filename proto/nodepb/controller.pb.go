@@ -46,6 +46,8 @@ type SubmitRequest struct {
 	//	*SubmitRequest_ElectLeaders
 	//	*SubmitRequest_UpdateFeatures
 	//	*SubmitRequest_UnregisterBroker
+	//	*SubmitRequest_UnregisterController
+	//	*SubmitRequest_ChangeQuorum
 	Kind          isSubmitRequest_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -224,6 +226,24 @@ func (x *SubmitRequest) GetUnregisterBroker() *UnregisterBrokerRequest {
 	return nil
 }
 
+func (x *SubmitRequest) GetUnregisterController() *UnregisterControllerRequest {
+	if x != nil {
+		if x, ok := x.Kind.(*SubmitRequest_UnregisterController); ok {
+			return x.UnregisterController
+		}
+	}
+	return nil
+}
+
+func (x *SubmitRequest) GetChangeQuorum() *ChangeQuorumRequest {
+	if x != nil {
+		if x, ok := x.Kind.(*SubmitRequest_ChangeQuorum); ok {
+			return x.ChangeQuorum
+		}
+	}
+	return nil
+}
+
 type isSubmitRequest_Kind interface {
 	isSubmitRequest_Kind()
 }
@@ -278,6 +298,14 @@ type SubmitRequest_UnregisterBroker struct {
 	UnregisterBroker *UnregisterBrokerRequest `protobuf:"bytes,36,opt,name=unregister_broker,json=unregisterBroker,proto3,oneof"`
 }
 
+type SubmitRequest_UnregisterController struct {
+	UnregisterController *UnregisterControllerRequest `protobuf:"bytes,37,opt,name=unregister_controller,json=unregisterController,proto3,oneof"`
+}
+
+type SubmitRequest_ChangeQuorum struct {
+	ChangeQuorum *ChangeQuorumRequest `protobuf:"bytes,38,opt,name=change_quorum,json=changeQuorum,proto3,oneof"`
+}
+
 func (*SubmitRequest_RegisterBroker) isSubmitRequest_Kind() {}
 
 func (*SubmitRequest_RegisterController) isSubmitRequest_Kind() {}
@@ -302,6 +330,10 @@ func (*SubmitRequest_UpdateFeatures) isSubmitRequest_Kind() {}
 
 func (*SubmitRequest_UnregisterBroker) isSubmitRequest_Kind() {}
 
+func (*SubmitRequest_UnregisterController) isSubmitRequest_Kind() {}
+
+func (*SubmitRequest_ChangeQuorum) isSubmitRequest_Kind() {}
+
 type SubmitResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Set if the request failed as a whole. NOT_CONTROLLER promises that nothing was appended;
@@ -324,6 +356,7 @@ type SubmitResponse struct {
 	//	*SubmitResponse_CreatePartitions
 	//	*SubmitResponse_AlterConfigs
 	//	*SubmitResponse_ElectLeaders
+	//	*SubmitResponse_ChangeQuorum
 	Kind          isSubmitResponse_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -466,6 +499,15 @@ func (x *SubmitResponse) GetElectLeaders() *ElectLeadersResponse {
 	return nil
 }
 
+func (x *SubmitResponse) GetChangeQuorum() *ChangeQuorumResponse {
+	if x != nil {
+		if x, ok := x.Kind.(*SubmitResponse_ChangeQuorum); ok {
+			return x.ChangeQuorum
+		}
+	}
+	return nil
+}
+
 type isSubmitResponse_Kind interface {
 	isSubmitResponse_Kind()
 }
@@ -502,6 +544,10 @@ type SubmitResponse_ElectLeaders struct {
 	ElectLeaders *ElectLeadersResponse `protobuf:"bytes,34,opt,name=elect_leaders,json=electLeaders,proto3,oneof"`
 }
 
+type SubmitResponse_ChangeQuorum struct {
+	ChangeQuorum *ChangeQuorumResponse `protobuf:"bytes,38,opt,name=change_quorum,json=changeQuorum,proto3,oneof"`
+}
+
 func (*SubmitResponse_RegisterBroker) isSubmitResponse_Kind() {}
 
 func (*SubmitResponse_Heartbeat) isSubmitResponse_Kind() {}
@@ -517,6 +563,8 @@ func (*SubmitResponse_CreatePartitions) isSubmitResponse_Kind() {}
 func (*SubmitResponse_AlterConfigs) isSubmitResponse_Kind() {}
 
 func (*SubmitResponse_ElectLeaders) isSubmitResponse_Kind() {}
+
+func (*SubmitResponse_ChangeQuorum) isSubmitResponse_Kind() {}
 
 type RegisterBrokerRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -643,13 +691,16 @@ func (x *RegisterBrokerResponse) GetHolderAnswers() bool {
 	return false
 }
 
+// RegisterControllerRequest gets UNKNOWN_CONTROLLER_ID unless it is from a member of the quorum.
 type RegisterControllerRequest struct {
 	state      protoimpl.MessageState         `protogen:"open.v1"`
 	Controller *metadatapb.RegisterController `protobuf:"bytes,1,opt,name=controller,proto3" json:"controller,omitempty"`
 	// As in RegisterBrokerRequest.
 	MinInsyncReplicas int32 `protobuf:"varint,2,opt,name=min_insync_replicas,json=minInsyncReplicas,proto3" json:"min_insync_replicas,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// The id inside its Raft store.
+	DirectoryId   []byte `protobuf:"bytes,3,opt,name=directory_id,json=directoryId,proto3" json:"directory_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RegisterControllerRequest) Reset() {
@@ -694,6 +745,13 @@ func (x *RegisterControllerRequest) GetMinInsyncReplicas() int32 {
 		return x.MinInsyncReplicas
 	}
 	return 0
+}
+
+func (x *RegisterControllerRequest) GetDirectoryId() []byte {
+	if x != nil {
+		return x.DirectoryId
+	}
+	return nil
 }
 
 type HeartbeatRequest struct {
@@ -1162,7 +1220,8 @@ var File_balsa_node_v1_controller_proto protoreflect.FileDescriptor
 
 const file_balsa_node_v1_controller_proto_rawDesc = "" +
 	"\n" +
-	"\x1ebalsa/node/v1/controller.proto\x12\rbalsa.node.v1\x1a\x1bbalsa/metadata/v1/log.proto\x1a\x1fbalsa/metadata/v1/records.proto\x1a\x19balsa/node/v1/admin.proto\"\xe0\b\n" +
+	"\x1ebalsa/node/v1/controller.proto\x12\rbalsa.node.v1\x1a\x1bbalsa/metadata/v1/log.proto\x1a\x1fbalsa/metadata/v1/records.proto\x1a\x19balsa/node/v1/admin.proto\"\x8e\n" +
+	"\n" +
 	"\rSubmitRequest\x12\x17\n" +
 	"\anode_id\x18\x01 \x01(\x05R\x06nodeId\x12)\n" +
 	"\x10controller_epoch\x18\x02 \x01(\x03R\x0fcontrollerEpoch\x12\x1d\n" +
@@ -1182,8 +1241,10 @@ const file_balsa_node_v1_controller_proto_rawDesc = "" +
 	"\ralter_configs\x18! \x01(\v2\".balsa.node.v1.AlterConfigsRequestH\x00R\falterConfigs\x12I\n" +
 	"\relect_leaders\x18\" \x01(\v2\".balsa.node.v1.ElectLeadersRequestH\x00R\felectLeaders\x12O\n" +
 	"\x0fupdate_features\x18# \x01(\v2$.balsa.node.v1.UpdateFeaturesRequestH\x00R\x0eupdateFeatures\x12U\n" +
-	"\x11unregister_broker\x18$ \x01(\v2&.balsa.node.v1.UnregisterBrokerRequestH\x00R\x10unregisterBrokerB\x06\n" +
-	"\x04kind\"\xae\x06\n" +
+	"\x11unregister_broker\x18$ \x01(\v2&.balsa.node.v1.UnregisterBrokerRequestH\x00R\x10unregisterBroker\x12a\n" +
+	"\x15unregister_controller\x18% \x01(\v2*.balsa.node.v1.UnregisterControllerRequestH\x00R\x14unregisterController\x12I\n" +
+	"\rchange_quorum\x18& \x01(\v2\".balsa.node.v1.ChangeQuorumRequestH\x00R\fchangeQuorumB\x06\n" +
+	"\x04kind\"\xfa\x06\n" +
 	"\x0eSubmitResponse\x12*\n" +
 	"\x05error\x18\x01 \x01(\v2\x14.balsa.node.v1.ErrorR\x05error\x127\n" +
 	"\bposition\x18\x02 \x01(\v2\x1b.balsa.metadata.v1.PositionR\bposition\x12\x1b\n" +
@@ -1197,7 +1258,8 @@ const file_balsa_node_v1_controller_proto_rawDesc = "" +
 	"\rdelete_topics\x18\x1f \x01(\v2#.balsa.node.v1.DeleteTopicsResponseH\x00R\fdeleteTopics\x12V\n" +
 	"\x11create_partitions\x18  \x01(\v2'.balsa.node.v1.CreatePartitionsResponseH\x00R\x10createPartitions\x12J\n" +
 	"\ralter_configs\x18! \x01(\v2#.balsa.node.v1.AlterConfigsResponseH\x00R\falterConfigs\x12J\n" +
-	"\relect_leaders\x18\" \x01(\v2#.balsa.node.v1.ElectLeadersResponseH\x00R\felectLeadersB\x06\n" +
+	"\relect_leaders\x18\" \x01(\v2#.balsa.node.v1.ElectLeadersResponseH\x00R\felectLeaders\x12J\n" +
+	"\rchange_quorum\x18& \x01(\v2#.balsa.node.v1.ChangeQuorumResponseH\x00R\fchangeQuorumB\x06\n" +
 	"\x04kind\"\xc8\x01\n" +
 	"\x15RegisterBrokerRequest\x12\x1d\n" +
 	"\n" +
@@ -1207,12 +1269,13 @@ const file_balsa_node_v1_controller_proto_rawDesc = "" +
 	"\x13min_insync_replicas\x18\x04 \x01(\x05R\x11minInsyncReplicas\"U\n" +
 	"\x16RegisterBrokerResponse\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x03R\x05epoch\x12%\n" +
-	"\x0eholder_answers\x18\x02 \x01(\bR\rholderAnswers\"\x92\x01\n" +
+	"\x0eholder_answers\x18\x02 \x01(\bR\rholderAnswers\"\xb5\x01\n" +
 	"\x19RegisterControllerRequest\x12E\n" +
 	"\n" +
 	"controller\x18\x01 \x01(\v2%.balsa.metadata.v1.RegisterControllerR\n" +
 	"controller\x12.\n" +
-	"\x13min_insync_replicas\x18\x02 \x01(\x05R\x11minInsyncReplicas\"\xdd\x01\n" +
+	"\x13min_insync_replicas\x18\x02 \x01(\x05R\x11minInsyncReplicas\x12!\n" +
+	"\fdirectory_id\x18\x03 \x01(\fR\vdirectoryId\"\xdd\x01\n" +
 	"\x10HeartbeatRequest\x12!\n" +
 	"\fbroker_epoch\x18\x01 \x01(\x03R\vbrokerEpoch\x129\n" +
 	"\tpublished\x18\x02 \x01(\v2\x1b.balsa.metadata.v1.PositionR\tpublished\x12'\n" +
@@ -1287,15 +1350,18 @@ var file_balsa_node_v1_controller_proto_goTypes = []any{
 	(*ElectLeadersRequest)(nil),           // 17: balsa.node.v1.ElectLeadersRequest
 	(*UpdateFeaturesRequest)(nil),         // 18: balsa.node.v1.UpdateFeaturesRequest
 	(*UnregisterBrokerRequest)(nil),       // 19: balsa.node.v1.UnregisterBrokerRequest
-	(*Error)(nil),                         // 20: balsa.node.v1.Error
-	(*metadatapb.Position)(nil),           // 21: balsa.metadata.v1.Position
-	(*CreateTopicsResponse)(nil),          // 22: balsa.node.v1.CreateTopicsResponse
-	(*DeleteTopicsResponse)(nil),          // 23: balsa.node.v1.DeleteTopicsResponse
-	(*CreatePartitionsResponse)(nil),      // 24: balsa.node.v1.CreatePartitionsResponse
-	(*AlterConfigsResponse)(nil),          // 25: balsa.node.v1.AlterConfigsResponse
-	(*ElectLeadersResponse)(nil),          // 26: balsa.node.v1.ElectLeadersResponse
-	(*metadatapb.RegisterBroker)(nil),     // 27: balsa.metadata.v1.RegisterBroker
-	(*metadatapb.RegisterController)(nil), // 28: balsa.metadata.v1.RegisterController
+	(*UnregisterControllerRequest)(nil),   // 20: balsa.node.v1.UnregisterControllerRequest
+	(*ChangeQuorumRequest)(nil),           // 21: balsa.node.v1.ChangeQuorumRequest
+	(*Error)(nil),                         // 22: balsa.node.v1.Error
+	(*metadatapb.Position)(nil),           // 23: balsa.metadata.v1.Position
+	(*CreateTopicsResponse)(nil),          // 24: balsa.node.v1.CreateTopicsResponse
+	(*DeleteTopicsResponse)(nil),          // 25: balsa.node.v1.DeleteTopicsResponse
+	(*CreatePartitionsResponse)(nil),      // 26: balsa.node.v1.CreatePartitionsResponse
+	(*AlterConfigsResponse)(nil),          // 27: balsa.node.v1.AlterConfigsResponse
+	(*ElectLeadersResponse)(nil),          // 28: balsa.node.v1.ElectLeadersResponse
+	(*ChangeQuorumResponse)(nil),          // 29: balsa.node.v1.ChangeQuorumResponse
+	(*metadatapb.RegisterBroker)(nil),     // 30: balsa.metadata.v1.RegisterBroker
+	(*metadatapb.RegisterController)(nil), // 31: balsa.metadata.v1.RegisterController
 }
 var file_balsa_node_v1_controller_proto_depIdxs = []int32{
 	12, // 0: balsa.node.v1.SubmitRequest.caller:type_name -> balsa.metadata.v1.Caller
@@ -1311,28 +1377,31 @@ var file_balsa_node_v1_controller_proto_depIdxs = []int32{
 	17, // 10: balsa.node.v1.SubmitRequest.elect_leaders:type_name -> balsa.node.v1.ElectLeadersRequest
 	18, // 11: balsa.node.v1.SubmitRequest.update_features:type_name -> balsa.node.v1.UpdateFeaturesRequest
 	19, // 12: balsa.node.v1.SubmitRequest.unregister_broker:type_name -> balsa.node.v1.UnregisterBrokerRequest
-	20, // 13: balsa.node.v1.SubmitResponse.error:type_name -> balsa.node.v1.Error
-	21, // 14: balsa.node.v1.SubmitResponse.position:type_name -> balsa.metadata.v1.Position
-	3,  // 15: balsa.node.v1.SubmitResponse.register_broker:type_name -> balsa.node.v1.RegisterBrokerResponse
-	6,  // 16: balsa.node.v1.SubmitResponse.heartbeat:type_name -> balsa.node.v1.HeartbeatResponse
-	9,  // 17: balsa.node.v1.SubmitResponse.alter_partitions:type_name -> balsa.node.v1.AlterPartitionsResponse
-	22, // 18: balsa.node.v1.SubmitResponse.create_topics:type_name -> balsa.node.v1.CreateTopicsResponse
-	23, // 19: balsa.node.v1.SubmitResponse.delete_topics:type_name -> balsa.node.v1.DeleteTopicsResponse
-	24, // 20: balsa.node.v1.SubmitResponse.create_partitions:type_name -> balsa.node.v1.CreatePartitionsResponse
-	25, // 21: balsa.node.v1.SubmitResponse.alter_configs:type_name -> balsa.node.v1.AlterConfigsResponse
-	26, // 22: balsa.node.v1.SubmitResponse.elect_leaders:type_name -> balsa.node.v1.ElectLeadersResponse
-	27, // 23: balsa.node.v1.RegisterBrokerRequest.broker:type_name -> balsa.metadata.v1.RegisterBroker
-	28, // 24: balsa.node.v1.RegisterControllerRequest.controller:type_name -> balsa.metadata.v1.RegisterController
-	21, // 25: balsa.node.v1.HeartbeatRequest.published:type_name -> balsa.metadata.v1.Position
-	8,  // 26: balsa.node.v1.AlterPartitionsRequest.proposals:type_name -> balsa.node.v1.IsrProposal
-	11, // 27: balsa.node.v1.ReportLogsRequest.reports:type_name -> balsa.node.v1.LogReport
-	0,  // 28: balsa.node.v1.ControllerService.Submit:input_type -> balsa.node.v1.SubmitRequest
-	1,  // 29: balsa.node.v1.ControllerService.Submit:output_type -> balsa.node.v1.SubmitResponse
-	29, // [29:30] is the sub-list for method output_type
-	28, // [28:29] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	20, // 13: balsa.node.v1.SubmitRequest.unregister_controller:type_name -> balsa.node.v1.UnregisterControllerRequest
+	21, // 14: balsa.node.v1.SubmitRequest.change_quorum:type_name -> balsa.node.v1.ChangeQuorumRequest
+	22, // 15: balsa.node.v1.SubmitResponse.error:type_name -> balsa.node.v1.Error
+	23, // 16: balsa.node.v1.SubmitResponse.position:type_name -> balsa.metadata.v1.Position
+	3,  // 17: balsa.node.v1.SubmitResponse.register_broker:type_name -> balsa.node.v1.RegisterBrokerResponse
+	6,  // 18: balsa.node.v1.SubmitResponse.heartbeat:type_name -> balsa.node.v1.HeartbeatResponse
+	9,  // 19: balsa.node.v1.SubmitResponse.alter_partitions:type_name -> balsa.node.v1.AlterPartitionsResponse
+	24, // 20: balsa.node.v1.SubmitResponse.create_topics:type_name -> balsa.node.v1.CreateTopicsResponse
+	25, // 21: balsa.node.v1.SubmitResponse.delete_topics:type_name -> balsa.node.v1.DeleteTopicsResponse
+	26, // 22: balsa.node.v1.SubmitResponse.create_partitions:type_name -> balsa.node.v1.CreatePartitionsResponse
+	27, // 23: balsa.node.v1.SubmitResponse.alter_configs:type_name -> balsa.node.v1.AlterConfigsResponse
+	28, // 24: balsa.node.v1.SubmitResponse.elect_leaders:type_name -> balsa.node.v1.ElectLeadersResponse
+	29, // 25: balsa.node.v1.SubmitResponse.change_quorum:type_name -> balsa.node.v1.ChangeQuorumResponse
+	30, // 26: balsa.node.v1.RegisterBrokerRequest.broker:type_name -> balsa.metadata.v1.RegisterBroker
+	31, // 27: balsa.node.v1.RegisterControllerRequest.controller:type_name -> balsa.metadata.v1.RegisterController
+	23, // 28: balsa.node.v1.HeartbeatRequest.published:type_name -> balsa.metadata.v1.Position
+	8,  // 29: balsa.node.v1.AlterPartitionsRequest.proposals:type_name -> balsa.node.v1.IsrProposal
+	11, // 30: balsa.node.v1.ReportLogsRequest.reports:type_name -> balsa.node.v1.LogReport
+	0,  // 31: balsa.node.v1.ControllerService.Submit:input_type -> balsa.node.v1.SubmitRequest
+	1,  // 32: balsa.node.v1.ControllerService.Submit:output_type -> balsa.node.v1.SubmitResponse
+	32, // [32:33] is the sub-list for method output_type
+	31, // [31:32] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_balsa_node_v1_controller_proto_init() }
@@ -1354,6 +1423,8 @@ func file_balsa_node_v1_controller_proto_init() {
 		(*SubmitRequest_ElectLeaders)(nil),
 		(*SubmitRequest_UpdateFeatures)(nil),
 		(*SubmitRequest_UnregisterBroker)(nil),
+		(*SubmitRequest_UnregisterController)(nil),
+		(*SubmitRequest_ChangeQuorum)(nil),
 	}
 	file_balsa_node_v1_controller_proto_msgTypes[1].OneofWrappers = []any{
 		(*SubmitResponse_RegisterBroker)(nil),
@@ -1364,6 +1435,7 @@ func file_balsa_node_v1_controller_proto_init() {
 		(*SubmitResponse_CreatePartitions)(nil),
 		(*SubmitResponse_AlterConfigs)(nil),
 		(*SubmitResponse_ElectLeaders)(nil),
+		(*SubmitResponse_ChangeQuorum)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

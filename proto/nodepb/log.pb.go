@@ -315,7 +315,8 @@ func (x *SnapshotPiece) GetLast() bool {
 	return false
 }
 
-// Notice is sent first, on each change of leader, and as a sign of life on an idle stream.
+// Notice is sent first, on each change of the leader or the members, and as a sign of life on an idle
+// stream.
 type Notice struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// -1 if the sender knows no leader.

@@ -34,7 +34,7 @@ func inBothShapes(t *testing.T, play func(t *testing.T, s scene)) {
 	for _, shape := range []procs.Shape{procs.Apart, procs.Combined} {
 		t.Run(string(shape), func(t *testing.T) {
 			c := procs.Start(t, shape, churn)
-			play(t, scene{c, newLoad(t, c)})
+			play(t, scene{c, newLoad(t, c.Nodes)})
 		})
 	}
 }

@@ -30,7 +30,7 @@ type promise struct {
 	maybeGone, deleted bool
 }
 
-// load has one writer for each node, which sends its writes through that node.
+// load has one writer for each of some nodes, which sends its writes through that node.
 type load struct {
 	t      *testing.T
 	admins []*kafkatest.Admin
@@ -41,9 +41,9 @@ type load struct {
 	promises map[string]promise
 }
 
-func newLoad(t *testing.T, c *procs.Cluster) *load {
+func newLoad(t *testing.T, through []*procs.Node) *load {
 	l := &load{t: t, promises: map[string]promise{}}
-	for _, n := range c.Nodes {
+	for _, n := range through {
 		a := kafkatest.Dial(t, n.Address())
 		a.Timeout = 5 * time.Second
 		l.admins = append(l.admins, a)

@@ -45,6 +45,7 @@ func (k *tools) testClusterTool(t *testing.T) {
 		"4 127.0.0.1 19004 rack-4 unfenced broker", "5 127.0.0.1 19005 rack-5 unfenced broker", "6 127.0.0.1 19006 null unfenced broker")
 	cluster.prints(t, "list-endpoints "+viaController, "ID HOST PORT RACK ENDPOINT_TYPE",
 		"1 127.0.0.1 19001 null controller", "2 127.0.0.1 19002 null controller", "3 127.0.0.1 19003 null controller")
+	assert.Len(t, captures(`\t(RemoveRaftVoter)\(81\): 0 \[usable: 0\]`, cluster.succeeds(t, "api-versions "+viaController)), 3)
 	cluster.fails(t, "cluster-id --bootstrap-controller "+bootstrap, "MismatchedEndpointTypeException")
 }
 
@@ -104,6 +105,9 @@ func (k *tools) testBrokerAPIVersionsCommand(t *testing.T) {
 		"UnregisterBroker(64): 0 [usable: 0]",
 		"ListConfigResources(74): 0 to 1 [usable: 1]",
 		"DescribeTopicPartitions(75): 0 [usable: 0]",
+		"AddRaftVoter(80): 0 to 1 [usable: 1]",
+		"RemoveRaftVoter(81): 0 [usable: 0]",
+		"UnregisterController(94): 0 [usable: 0]",
 	} {
 		assert.Equal(t, len(brokerIDs), strings.Count(output, "\t"+api), "the brokers that list %s", api)
 	}

@@ -1,9 +1,13 @@
 package interop
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/balsa/balsa/test/internal/procs"
 )
 
 func (k *tools) testConfigCommand(t *testing.T) {
@@ -11,6 +15,26 @@ func (k *tools) testConfigCommand(t *testing.T) {
 	t.Run("one broker", k.testBrokerConfigs)
 	t.Run("all brokers", k.testDefaultConfigs)
 	t.Run("loggers", k.testLoggerConfigs)
+	t.Run("through a controller", k.testConfigsThroughAController)
+}
+
+// testConfigsThroughAController is the way to mend a setting while no broker is up.
+func (k *tools) testConfigsThroughAController(t *testing.T) {
+	for _, entity := range []string{"--entity-default", "--entity-name 2"} {
+		configs := k.tool("ConfigCommand", viaController, "--entity-type brokers", entity)
+		assert.Contains(t, configs.succeeds(t, "--alter --add-config max.connections=5000"), "Completed updating")
+		procs.Eventually(t, func() error { // a standby may be a moment behind
+			if output := configs.succeeds(t, "--describe"); !strings.Contains(output, "max.connections=5000") {
+				return fmt.Errorf("the change does not show in %q", output)
+			}
+			return nil
+		})
+		configs.succeeds(t, "--alter --delete-config max.connections")
+	}
+	k.create(t, "by-controller", []int32{4})
+	k.tool("ConfigCommand", viaController, "--entity-type topics --entity-name by-controller").
+		prints(t, "--alter --add-config retention.ms=5", "Completed updating config for topic by-controller.")
+	assert.Equal(t, settings{"retention.ms": "5"}, k.topicSettings(t, "by-controller"))
 }
 
 func (k *tools) testTopicConfigs(t *testing.T) {

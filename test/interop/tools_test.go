@@ -29,7 +29,7 @@ var (
 	}
 )
 
-// tools runs Kafka's tools against a site, all in the one JVM of testdata/ToolRunner.java.
+// tools runs Kafka's tools against a site, if there is one, all in the one JVM of testdata/ToolRunner.java.
 type tools struct {
 	*site
 	conn    net.Conn
@@ -70,7 +70,9 @@ func (c tool) run(t *testing.T, args string) (status int, output string) {
 	}
 	require.NoError(t, c.tools.results.Decode(&result), "%s", words)
 	t.Logf("%s: status %d\n%.1500s", words, result.Status, result.Output)
-	require.NoError(t, c.tools.settle(t.Context()))
+	if c.tools.site != nil {
+		require.NoError(t, c.tools.settle(t.Context()))
+	}
 	return result.Status, result.Output
 }
 

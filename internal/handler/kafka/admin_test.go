@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/balsa/balsa/image"
@@ -148,4 +149,19 @@ func TestAnEchoOfBadTextFitsItsField(t *testing.T) {
 	response := ask[*kmsg.MetadataResponse](start(t, nil),
 		&kmsg.MetadataRequest{Version: 4, Topics: []kmsg.MetadataRequestTopic{{Topic: new(strings.Repeat("\xff", 20_000))}}})
 	assert.Equal(t, strings.Repeat("\uFFFD", 32767/3), *response.Topics[0].Topic)
+}
+
+func TestAVoterIsAddedAtTheListenerThatControllersUse(t *testing.T) {
+	f := start(t, nil)
+	f.fake.answers(&nodepb.SubmitResponse{}, nil)
+	add := func(names ...string) int16 {
+		request := &kmsg.AddRaftVoterRequest{Version: 1, VoterID: 8, VoterDirectoryID: [16]byte{1}}
+		for i, name := range names {
+			request.Listeners = append(request.Listeners, kmsg.AddRaftVoterRequestListener{Name: name, Host: "::1", Port: uint16(i + 1)})
+		}
+		return ask[*kmsg.AddRaftVoterResponse](f, request).ErrorCode
+	}
+	assert.Equal(t, kerr.InvalidRequest.Code, add("", "OTHER"))
+	assert.Zero(t, add("OTHER", "quorum"))
+	assert.Equal(t, "[::1]:2", f.fake.request.GetChangeQuorum().GetAdd().GetAddress())
 }

@@ -27,6 +27,9 @@ var apis = []api{
 	unregisterBrokerAPI,
 	listConfigResourcesAPI,
 	describeTopicPartitionsAPI,
+	addRaftVoterAPI,
+	removeRaftVoterAPI,
+	unregisterControllerAPI,
 }
 
 // api is one kind of request.

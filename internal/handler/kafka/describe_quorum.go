@@ -77,17 +77,21 @@ func replicaStates(nodes []*nodepb.Progress) (states []kmsg.DescribeQuorumRespon
 	return states
 }
 
-// voterListeners gives the address at which the quorum reaches a voter. The listener's name is known
-// only once the voter has registered.
+// voterListeners gives the address at which the quorum reaches a voter.
 func voterListeners(cluster *image.ClusterImage, voter *nodepb.Progress) []kmsg.DescribeQuorumResponseNodeListener {
 	host, portText, _ := net.SplitHostPort(voter.GetAddress())
 	port, err := strconv.ParseUint(portText, 10, 16)
 	if err != nil {
 		return nil
 	}
-	name := "CONTROLLER"
-	if controller, _ := cluster.Controller(voter.GetNodeId()); len(controller.Endpoints) > 0 {
-		name = controller.Endpoints[0].Listener
+	return []kmsg.DescribeQuorumResponseNodeListener{{Name: quorumListener(cluster, voter.GetNodeId()), Host: host, Port: uint16(port)}}
+}
+
+// quorumListener names the listener on which a controller is reached by the others. That is known only
+// once it has registered.
+func quorumListener(cluster *image.ClusterImage, id int32) string {
+	if controller, _ := cluster.Controller(id); len(controller.Endpoints) > 0 {
+		return controller.Endpoints[0].Listener
 	}
-	return []kmsg.DescribeQuorumResponseNodeListener{{Name: name, Host: host, Port: uint16(port)}}
+	return "CONTROLLER"
 }

@@ -19,12 +19,12 @@ func TestApiVersions(t *testing.T) {
 	assert.Equal(t,
 		[]string{
 			"3:0-13", "18:0-5", "19:2-7", "20:1-6", "29:1-3", "32:1-4", "33:0-2", "37:0-3", "43:0-2", "44:0-1", "55:0-2", "57:0-2",
-			"60:0-2", "64:0-0", "74:0-1", "75:0-0",
+			"60:0-2", "64:0-0", "74:0-1", "75:0-0", "80:0-1", "81:0-0", "94:0-0",
 		},
 		each(response.ApiKeys, func(k kmsg.ApiVersionsResponseApiKey) string {
 			return fmt.Sprintf("%d:%d-%d", k.ApiKey, k.MinVersion, k.MaxVersion)
 		}))
-	features := []string{"balsa.metadata.version 1-1", "eligible.leader.replicas.version 1-1", "metadata.version 33-33"}
+	features := []string{"balsa.metadata.version 1-1", "eligible.leader.replicas.version 1-1", "kraft.version 1-1", "metadata.version 33-33"}
 	assert.Equal(t, features, each(response.SupportedFeatures, func(f kmsg.ApiVersionsResponseSupportedFeature) string {
 		return fmt.Sprintf("%s %d-%d", f.Name, f.MinVersion, f.MaxVersion)
 	}))

@@ -46,9 +46,9 @@ var (
 	_ raft.WithPreVote = (*Transport)(nil)
 )
 
-// New returns the transport of the member self, which was configured with the given controllers.
-// Snapshot describes the member's newest snapshot. Call Stop when done.
-func New(node *transport.Transport, self transport.Peer, configured []transport.Peer,
+// New returns the transport of the member self. Locate says where to dial a member that is recorded at
+// some address, and snapshot describes the newest snapshot. Call Stop when done.
+func New(node *transport.Transport, self transport.Peer, locate func(transport.Peer) transport.Peer,
 	snapshot func() *raft.SnapshotMeta, logger hclog.Logger,
 ) *Transport {
 	t := &Transport{
@@ -59,7 +59,7 @@ func New(node *transport.Transport, self transport.Peer, configured []transport.
 		closed:   make(chan struct{}),
 		progress: map[raft.ServerID]Progress{},
 	}
-	t.streams = &streams{Queue: transport.NewQueue(string(t.self.Address)), node: node, configured: configured, patience: callTimeout}
+	t.streams = &streams{Queue: transport.NewQueue(string(t.self.Address)), node: node, locate: locate, patience: callTimeout}
 	t.inner = raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
 		Stream: t.streams, Logger: logger, MaxPool: poolSize, Timeout: callTimeout, MsgpackUseNewTimeFormat: true,
 	})
@@ -69,7 +69,7 @@ func New(node *transport.Transport, self transport.Peer, configured []transport.
 
 // Locate says whom a member's address stands for, and where this node dials it.
 func (t *Transport) Locate(address raft.ServerAddress) transport.Peer {
-	return t.streams.locate(address)
+	return t.streams.locate(PeerAt(address))
 }
 
 // Serve is the [transport.Handler] of the Raft channel.

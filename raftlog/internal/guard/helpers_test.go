@@ -65,7 +65,7 @@ func newMember(t *testing.T, id int32) *member {
 	m.store = gatedStore{raft.NewInmemStore(), new(sync.Mutex), make(chan struct{}, 1)}
 	node := transport.New(transport.Network{}, id, transport.Cluster{})
 	node.Identify(transport.Cluster{History: metadatapb.UUID{1}, Generation: 1}, m.peer.Directory)
-	m.Transport = New(node, m.peer, nil, func() *raft.SnapshotMeta { return nil }, hclog.NewNullLogger())
+	m.Transport = New(node, m.peer, func(p transport.Peer) transport.Peer { return p }, func() *raft.SnapshotMeta { return nil }, hclog.NewNullLogger())
 	node.Handle(nodepb.Channel_CHANNEL_RAFT, m.Serve)
 	m.ctx, m.stop = context.WithCancel(t.Context())
 	m.Bind(m.ctx)

@@ -89,7 +89,7 @@ func (t *Transport) AppendEntries(id raft.ServerID, address raft.ServerAddress,
 			return nil
 		}
 		t.noteStranger(id, address, request.Term, err)
-		if isHeartbeat || !t.pause(id, request.Term) {
+		if isHeartbeat || !t.pause(address, request.Term) {
 			return err
 		}
 	}
@@ -105,14 +105,15 @@ func limitBytes(entries []*raft.Log) []*raft.Log {
 	return entries
 }
 
-// pause waits between two tries, and reports whether this node still replicates to the member.
-func (t *Transport) pause(id raft.ServerID, term uint64) bool {
+// pause waits between two tries, and reports whether this node still replicates to the member
+// at this address.
+func (t *Transport) pause(address raft.ServerAddress, term uint64) bool {
 	if notify.Sleep(t.streams.context(), retryInterval, nil) != nil {
 		return false
 	}
 	r := t.raft.Load()
 	return r != nil && r.State() == raft.Leader && r.CurrentTerm() == term &&
-		slices.ContainsFunc(r.GetConfiguration().Configuration().Servers, func(s raft.Server) bool { return s.ID == id })
+		slices.ContainsFunc(r.GetConfiguration().Configuration().Servers, func(s raft.Server) bool { return s.Address == address })
 }
 
 func (t *Transport) noteStranger(id raft.ServerID, address raft.ServerAddress, term uint64, err error) {
@@ -166,6 +167,11 @@ func (t *Transport) TimeoutNow(id raft.ServerID, address raft.ServerAddress,
 	return resend(func() error { return t.inner.TimeoutNow(id, address, request, response) })
 }
 
+// Nominate makes another member stand for election now, as [Transport.Campaign] does this one.
+func (t *Transport) Nominate(heir raft.Server) error {
+	return t.TimeoutNow(heir.ID, heir.Address, &raft.TimeoutNowRequest{RPCHeader: t.header()}, new(raft.TimeoutNowResponse))
+}
+
 // InstallSnapshot implements [raft.Transport]. It first waits, with heartbeats, until the member
 // answers: a snapshot cannot be sent again from here, and each failure feeds the library's back-off.
 func (t *Transport) InstallSnapshot(id raft.ServerID, address raft.ServerAddress,
@@ -177,7 +183,7 @@ func (t *Transport) InstallSnapshot(id raft.ServerID, address raft.ServerAddress
 		if err == nil {
 			break
 		}
-		if !t.pause(id, request.Term) {
+		if !t.pause(address, request.Term) {
 			return err
 		}
 	}

@@ -15,9 +15,9 @@ import (
 // streams is the library's [raft.StreamLayer], on top of the node's transport.
 type streams struct {
 	*transport.Queue
-	node       *transport.Transport
-	configured []transport.Peer
-	patience   time.Duration // with a silent caller
+	node     *transport.Transport
+	locate   func(transport.Peer) transport.Peer
+	patience time.Duration // with a silent caller
 
 	mu  sync.Mutex
 	ctx context.Context // of the Raft instance; its end closes every connection dialled for it
@@ -35,16 +35,6 @@ func (s *streams) bind(ctx context.Context) {
 	s.ctx = ctx
 }
 
-// locate prefers a configured address to the one recorded at the founding, so that controllers can
-// move by a change of their settings.
-func (s *streams) locate(address raft.ServerAddress) transport.Peer {
-	peer := PeerAt(address)
-	if configured, found := transport.FindPeer(s.configured, peer.ID); found {
-		peer.Address = configured.Address
-	}
-	return peer
-}
-
 // dialError marks a call that failed before it was sent.
 type dialError struct{ error }
 
@@ -52,7 +42,7 @@ func (e dialError) Unwrap() error { return e.error }
 
 func (s *streams) Dial(address raft.ServerAddress, _ time.Duration) (net.Conn, error) {
 	ctx := s.context()
-	conn, err := s.node.Dial(ctx, s.locate(address), nodepb.Channel_CHANNEL_RAFT)
+	conn, err := s.node.Dial(ctx, s.locate(PeerAt(address)), nodepb.Channel_CHANNEL_RAFT)
 	if err != nil {
 		return nil, dialError{err}
 	}

@@ -20,7 +20,7 @@ import (
 	"github.com/balsa/balsa/internal/inspect"
 )
 
-// Shape is the layout of a cluster with three controllers and three brokers.
+// Shape is the layout of a cluster with three brokers.
 type Shape string
 
 const (
@@ -28,13 +28,16 @@ const (
 	Apart Shape = "six-processes"
 	// Combined is three processes that are both.
 	Combined Shape = "three-combined"
+	// OneController is four processes: controller 1, and brokers 2 to 4.
+	OneController Shape = "one-controller"
 )
 
 // Cluster is processes of "balsa server", each with a properties file.
 type Cluster struct {
-	tb     testing.TB
-	binary string
-	Nodes  []*Node
+	tb       testing.TB
+	binary   string
+	settings map[string]string
+	Nodes    []*Node
 }
 
 // Node is one node through all its starts. Process is the latest.
@@ -48,39 +51,91 @@ type Node struct {
 // Start starts a cluster, with these settings besides the defaults, and waits until it is healthy.
 func Start(tb testing.TB, shape Shape, settings map[string]string) *Cluster {
 	tb.Helper()
-	c := &Cluster{tb: tb, binary: Build(tb)}
-	reserve := func() string {
-		port, err := freeport.Reserve()
-		require.NoError(tb, err)
-		tb.Cleanup(port.Release)
-		return port.Address()
-	}
+	c := &Cluster{tb: tb, binary: Build(tb), settings: settings}
+	controllers := map[Shape]int32{Apart: 3, Combined: 3, OneController: 1}[shape]
 	var quorum []string
-	for id := range map[Shape]int32{Apart: 6, Combined: 3}[shape] {
-		dir := tb.TempDir()
-		n := &Node{cluster: c, properties: filepath.Join(dir, "server.properties")}
-		n.ID, n.Dir = id+1, filepath.Join(dir, "data")
-		if n.ID <= 3 {
-			n.Controller = reserve()
-			quorum = append(quorum, fmt.Sprintf("%d@%s", n.ID, n.Controller))
+	for id := range map[Shape]int32{Apart: 6, Combined: 3, OneController: 4}[shape] {
+		n := c.newNode(id + 1)
+		if n.ID <= controllers {
+			n.Controller = c.reserve()
+			quorum = append(quorum, n.Entry())
 		}
-		if n.ID > 3 || shape == Combined {
-			n.Listen = reserve()
+		if n.ID > controllers || shape == Combined {
+			n.Listen = c.reserve()
 		}
-		c.Nodes = append(c.Nodes, n)
 	}
 	for _, n := range c.Nodes {
 		n.Quorum = strings.Join(quorum, ",")
-		all, text := n.Settings(), ""
-		maps.Copy(all, settings)
-		for key, value := range all {
-			text += key + "=" + value + "\n"
-		}
-		require.NoError(tb, os.WriteFile(n.properties, []byte(text), 0o600))
-		n.Start()
+		n.configureAndStart()
 	}
 	c.AwaitHealthy()
 	return c
+}
+
+func (c *Cluster) reserve() string {
+	port, err := freeport.Reserve()
+	require.NoError(c.tb, err)
+	c.tb.Cleanup(port.Release)
+	return port.Address()
+}
+
+func (c *Cluster) newNode(id int32) *Node {
+	dir := c.tb.TempDir()
+	n := &Node{cluster: c, properties: filepath.Join(dir, "server.properties")}
+	n.ID, n.Dir = id, filepath.Join(dir, "data")
+	c.Nodes = append(c.Nodes, n)
+	return n
+}
+
+func (n *Node) configureAndStart() {
+	all, text := n.Settings(), ""
+	maps.Copy(all, n.cluster.settings)
+	for key, value := range all {
+		text += key + "=" + value + "\n"
+	}
+	require.NoError(n.cluster.tb, os.WriteFile(n.properties, []byte(text), 0o600))
+	n.Start()
+}
+
+// StartController starts a further controller, which knows of one member, and waits to be added.
+func (c *Cluster) StartController(id int32, member *Node) *Node {
+	n := c.newNode(id)
+	n.Controller = c.reserve()
+	n.Quorum = member.Entry() + "," + n.Entry()
+	n.configureAndStart()
+	return n
+}
+
+// MoveController starts a stopped controller at a new address. Only its own settings know of that.
+func (n *Node) MoveController() {
+	old := n.Entry()
+	n.Controller = n.cluster.reserve()
+	n.Quorum = strings.Replace(n.Quorum, old, n.Entry(), 1)
+	n.configureAndStart()
+}
+
+// Forget leaves a node out of the cluster from now on.
+func (c *Cluster) Forget(n *Node) {
+	c.Nodes = slices.DeleteFunc(c.Nodes, func(other *Node) bool { return other == n })
+}
+
+// Node returns the node with an id, or nil.
+func (c *Cluster) Node(id int32) *Node {
+	if i := slices.IndexFunc(c.Nodes, func(n *Node) bool { return n.ID == id }); i >= 0 {
+		return c.Nodes[i]
+	}
+	return nil
+}
+
+// Entry returns a controller as ID@HOST:PORT.
+func (n *Node) Entry() string { return fmt.Sprintf("%d@%s", n.ID, n.Controller) }
+
+// Balsa runs a command against the first broker, insists that it succeeds, and returns its output.
+func (c *Cluster) Balsa(args ...string) string {
+	c.tb.Helper()
+	output, err := exec.Command(c.binary, append(args, "--bootstrap", c.Brokers()[0].Address())...).CombinedOutput()
+	require.NoError(c.tb, err, "balsa %s: %s", args, output)
+	return string(output)
 }
 
 // Start starts the node, and does not wait.
@@ -112,7 +167,7 @@ func (c *Cluster) Brokers(except ...*Node) []*Node {
 // Active waits until the cluster is healthy, and returns its active controller.
 func (c *Cluster) Active() *Node {
 	c.tb.Helper()
-	return c.Nodes[c.AwaitHealthy().Provenance().Controller.ID-1]
+	return c.Node(c.AwaitHealthy().Provenance().Controller.ID)
 }
 
 // AwaitHealthy waits until all nodes have one position and one fingerprint, every broker is unfenced,
@@ -128,10 +183,10 @@ func (c *Cluster) AwaitHealthy() (agreed *image.MetadataImage) {
 				return fmt.Errorf("node %d: %w", n.ID, err)
 			}
 			if agreed != nil && img.Provenance() != agreed.Provenance() {
-				return fmt.Errorf("node %d is at %s, and node 1 at %s", n.ID, img.Provenance().Position, agreed.Provenance().Position)
+				return fmt.Errorf("node %d is at %s, and the first at %s", n.ID, img.Provenance().Position, agreed.Provenance().Position)
 			}
 			if agreed != nil {
-				require.Equal(c.tb, agreed.Fingerprint(), img.Fingerprint(), "node %d differs from node 1", n.ID)
+				require.Equal(c.tb, agreed.Fingerprint(), img.Fingerprint(), "node %d differs from the first", n.ID)
 			}
 			if !strings.Contains(n.Output(), " is ready") {
 				return fmt.Errorf("node %d is not ready", n.ID)

@@ -13,6 +13,7 @@ var apis = []api{
 	metadataCases, apiVersionsCases, createTopicsCases, deleteTopicsCases, describeACLsCases, describeConfigsCases,
 	alterConfigsCases, createPartitionsCases, electLeadersCases, incrementalAlterConfigsCases, describeQuorumCases, updateFeaturesCases,
 	describeClusterCases, unregisterBrokerCases, listConfigResourcesCases, describeTopicPartitionsCases,
+	addRaftVoterCases, removeRaftVoterCases, unregisterControllerCases,
 }
 
 // api holds the cases of one kind of request, each by its name.
@@ -86,7 +87,9 @@ func (l *caseList) addAPI(a api) {
 			}
 			for _, v := range variants(seed) {
 				v.step.seed = seedName
-				l.add(name+", with "+v.change, v.step)
+				if !kafkaDiesOf(v.step) {
+					l.add(name+", with "+v.change, v.step)
+				}
 			}
 		}
 		for _, name := range sorted(a.listed) {

@@ -99,3 +99,16 @@ func outage() Case {
 	look()
 	return c
 }
+
+// No case may change the quorum, so the seeds name what cannot be done. Kafka's is static, and refuses
+// whatever gets past the checks of the request itself.
+var (
+	addRaftVoterCases = api{seeds: requests{"a voter": &kmsg.AddRaftVoterRequest{
+		ClusterID: new(ClusterID), TimeoutMillis: 30_000, VoterID: 2, VoterDirectoryID: idOf("a directory"), AckWhenCommitted: true,
+		Listeners: []kmsg.AddRaftVoterRequestListener{{Name: "CONTROLLER", Host: "127.0.0.1", Port: 19002}},
+	}}}
+	removeRaftVoterCases = api{seeds: requests{"no voter": &kmsg.RemoveRaftVoterRequest{
+		ClusterID: new(ClusterID), VoterID: 7, VoterDirectoryID: idOf("a directory"),
+	}}}
+	unregisterControllerCases = api{seeds: requests{"an unknown controller": &kmsg.UnregisterControllerRequest{ControllerID: 7}}}
+)

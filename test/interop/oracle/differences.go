@@ -45,14 +45,30 @@ var sections = []section{
 			})},
 		{"Unregistering a broker that runs", "It stops, and says why. If it is also a controller, the request is refused",
 			"It runs on, unused", nil},
-		{"Features", "`metadata.version` and `eligible.leader.replicas.version` are at fixed levels, and " +
+		{"Features", "`metadata.version`, `kraft.version` and `eligible.leader.replicas.version` are at fixed levels, and " +
 			"`balsa.metadata.version` governs the log. So `kafka-features upgrade` works with `--feature`, and fails with " +
 			"`--release-version`", "There are more, and their levels can be changed", either(
-			values(`Features\[(group|kraft|share|streams|transaction)\.version\]`, `.*`, `\(absent\)`),
+			values(`Features\[(group|share|streams|transaction)\.version\]`, `.*`, `\(absent\)`),
+			values(`Features\[kraft\.version\]`, `0|\(absent\)`, `1|"?kraft\.version"?`),
 			values(`Features\[balsa\.metadata\.version\]`, `\(absent\)`, `.*`),
 			values(`^SupportedFeatures\[metadata\.version\]\.MinVersion$`, "7", "33"),
 			values(`^SupportedFeatures\[eligible\.leader\.replicas\.version\]`, `0|\(absent\)`, `.*`),
 			both(named("a feature that could be switched off"), values(`^ErrorCode$`, "0", "95")))},
+	}},
+	{"Changing the voters", []difference{
+		{"A quorum from `controller.quorum.voters`", "Can be changed like any other", "Is static: `UNSUPPORTED_VERSION`", either(
+			both(matching(`^AddRaftVoter .*: a voter`), codes("35", "126")),
+			both(matching(`^AddRaftVoter .*VoterID=(0|2147483647)$`), codes("35", "7")),
+			both(matching(`^RemoveRaftVoter `), codes("35", "127")))},
+		{"A controller that waits to be added", "Is not listed, and catches up as part of its addition", "Is an observer, and must have caught up", nil},
+		{"A removed controller", "Is unregistered, and stops", "Stays registered until `--unregister`, and runs on as an observer", nil},
+		{"A removal that would leave no working majority, or of a controller that is also a running broker", "`INVALID_REQUEST`",
+			"Is not checked for", nil},
+		{"Unregistering a controller that votes", "`INVALID_REQUEST`", "Is done, unless it is the active one",
+			both(matching(`^UnregisterController .*ControllerID=[123]$`), codes("0", "42"))},
+		{"A controller whose disk was wiped", "Gets its vote back by itself", "Must be removed and added", nil},
+		{"`AckWhenCommitted=false`", "The reply waits for the commit all the same", "It does not", nil},
+		{"A voter's listener that has no name", "`INVALID_REQUEST`", "The active controller stops", nil},
 	}},
 	{"Requests", []difference{
 		{"The APIs", "[A subset](kafka.md#apis), each at all of Kafka's versions", "All", func(m mismatch) bool {
@@ -156,4 +172,10 @@ func leavesFactorOpen(m mismatch) bool {
 func kafkaNeverAnswers(step Step) bool {
 	request, ok := step.Request.(*kmsg.AlterConfigsRequest)
 	return ok && len(request.Resources) == 2 && request.Resources[0].ResourceName == request.Resources[1].ResourceName
+}
+
+// kafkaDiesOf reports whether a step is an AddRaftVoter with a listener that has no name.
+func kafkaDiesOf(step Step) bool {
+	request, ok := step.Request.(*kmsg.AddRaftVoterRequest)
+	return ok && len(request.Listeners) > 0 && request.Listeners[0].Name == ""
 }

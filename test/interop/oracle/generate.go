@@ -139,6 +139,8 @@ func valuesFor(path string, v reflect.Value) []labelled {
 		return each(math.MinInt8, -1, 0, 1, 2, 3, 4, 8, 16, 32, math.MaxInt8)
 	case reflect.Int16:
 		return each(math.MinInt16, -2, -1, 0, 1, 2, 3, 4, math.MaxInt16)
+	case reflect.Uint16:
+		return each(0, 1, math.MaxUint16)
 	case reflect.Int32:
 		if strings.HasSuffix(path, "Millis") { // with a short one, either server might be in time
 			return each(math.MinInt32, -1, 0, math.MaxInt32)

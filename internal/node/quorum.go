@@ -1,0 +1,88 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
+
+	"github.com/balsa/balsa/broker/protocol"
+	"github.com/balsa/balsa/internal/transport"
+	"github.com/balsa/balsa/proto/apipb"
+	"github.com/balsa/balsa/proto/metadatapb"
+	"github.com/balsa/balsa/proto/nodepb"
+)
+
+const (
+	defaultChangeTimeout = 30 * time.Second
+	maxChangeTimeout     = time.Hour
+)
+
+// quorumService implements [apipb.QuorumServiceServer] by forwarding.
+type quorumService struct {
+	apipb.UnimplementedQuorumServiceServer
+	node *Node
+}
+
+func (s quorumService) AddController(ctx context.Context, r *apipb.AddControllerRequest) (*apipb.ChangeQuorumResponse, error) {
+	return s.change(ctx, r.TimeoutMs, &nodepb.ChangeQuorumRequest{Add: &nodepb.Member{NodeId: r.Id, Address: r.Address}})
+}
+
+func (s quorumService) RemoveController(ctx context.Context, r *apipb.RemoveControllerRequest) (*apipb.ChangeQuorumResponse, error) {
+	return s.change(ctx, r.TimeoutMs, &nodepb.ChangeQuorumRequest{Remove: &nodepb.Member{NodeId: r.Id}})
+}
+
+func (s quorumService) ReplaceController(ctx context.Context, r *apipb.ReplaceControllerRequest) (*apipb.ChangeQuorumResponse, error) {
+	return s.change(ctx, r.TimeoutMs, &nodepb.ChangeQuorumRequest{
+		Remove: &nodepb.Member{NodeId: r.OldId}, Add: &nodepb.Member{NodeId: r.NewId, Address: r.NewAddress},
+	})
+}
+
+func (s quorumService) SetControllerAddress(ctx context.Context, r *apipb.SetControllerAddressRequest) (*apipb.ChangeQuorumResponse, error) {
+	return s.change(ctx, r.TimeoutMs, &nodepb.ChangeQuorumRequest{Move: &nodepb.Member{NodeId: r.Id, Address: r.Address}})
+}
+
+func (s quorumService) TransferLeadership(ctx context.Context, r *apipb.TransferLeadershipRequest) (*apipb.ChangeQuorumResponse, error) {
+	if r.GetId() < 0 {
+		return nil, status.Errorf(codes.InvalidArgument, "the id is %d, and must be at least 0", r.GetId())
+	}
+	return s.change(ctx, r.TimeoutMs, &nodepb.ChangeQuorumRequest{TransferTo: cmp.Or(r.Id, new(transport.AnyID))})
+}
+
+func (s quorumService) change(ctx context.Context, timeoutMillis int64, change *nodepb.ChangeQuorumRequest) (*apipb.ChangeQuorumResponse, error) {
+	n := s.node
+	if timeoutMillis < 0 || timeoutMillis > maxChangeTimeout.Milliseconds() {
+		return nil, status.Errorf(codes.InvalidArgument, "timeout_ms is %d, and must be from 0 to %d", timeoutMillis, maxChangeTimeout.Milliseconds())
+	}
+	if !n.transport.Cluster().Founded() {
+		return nil, status.Errorf(codes.Unavailable, "node %d has no cluster yet: it is %s", n.config.ID, n.phase.Get())
+	}
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(time.Duration(timeoutMillis)*time.Millisecond, defaultChangeTimeout))
+	defer cancel()
+	caller := &metadatapb.Caller{Principal: protocol.Anonymous}
+	if client, ok := peer.FromContext(ctx); ok {
+		caller.Address = client.Addr.String()
+	}
+	response, err := n.forwarder.Forward(ctx, caller, &nodepb.SubmitRequest{Kind: &nodepb.SubmitRequest_ChangeQuorum{ChangeQuorum: change}})
+	if refusal, ok := errors.AsType[*nodepb.Error](err); ok {
+		return nil, status.Error(cmp.Or(grpcCodes[int16(refusal.Code)], codes.FailedPrecondition), refusal.Message)
+	} else if err != nil {
+		return nil, status.Error(codes.Unavailable, err.Error())
+	}
+	quorum := &apipb.ChangeQuorumResponse{LeaderId: response.LeaderId, LeaderEpoch: response.LeaderEpoch}
+	for _, m := range response.GetChangeQuorum().GetMembers() {
+		quorum.Members = append(quorum.Members, &apipb.QuorumMember{Id: m.NodeId, Address: m.Address, DirectoryId: m.DirectoryId, Voter: m.Voter})
+	}
+	return quorum, nil
+}
+
+var grpcCodes = map[int16]codes.Code{
+	kerr.RequestTimedOut.Code: codes.DeadlineExceeded,
+	kerr.VoterNotFound.Code:   codes.NotFound,
+	kerr.DuplicateVoter.Code:  codes.AlreadyExists,
+}
