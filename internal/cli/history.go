@@ -20,7 +20,9 @@ func (f *imageFlags) whyCommand() *cobra.Command {
 		Short: "Tell what happened to the thing at a path, and why",
 		Long: `Tell what happened to the thing at a path and to everything under it, oldest first, with the cause of
 each change. The thing may have been deleted since. A topic's history takes in its settings, and one
-setting is at /configs/topic/NAME/KEY or /configs/broker/ID/KEY.`,
+setting is at /configs/topic/NAME/KEY or /configs/broker/ID/KEY.
+
+Apache Kafka stores no causes. For its directories, each change is shown with what else its batch holds.`,
 		Example: `  balsa image why /topics/orders/0
   balsa image why /cluster/brokers/4 --since -1h
   balsa image why /configs/topic/orders/retention.ms`,
@@ -124,7 +126,7 @@ same node's at another point, or another node's. That is taken at the same --at,
 	flags := command.Flags()
 	flags.Var(&from.at, "from", "compare with the image at this `POINT`")
 	flags.StringVar(&from.bootstrap, "from-bootstrap", "", "compare with the node at this `HOST:PORT`")
-	flags.StringVar(&from.dir, "from-dir", "", "compare with this data `DIRECTORY`")
+	flags.StringVar(&from.dir, "from-dir", "", "compare with this data `DIRECTORY`, balsa's or Kafka's")
 	return command
 }
 
@@ -144,6 +146,9 @@ func (f *imageFlags) journal(command *cobra.Command) (journal *inspect.Journal, 
 	return journal, nil
 }
 
+// warn prints a warning for each line of an error.
 func warn(command *cobra.Command, err error) {
-	_, _ = fmt.Fprintln(command.ErrOrStderr(), "balsa: warning:", err)
+	for line := range strings.SplitSeq(err.Error(), "\n") {
+		_, _ = fmt.Fprintln(command.ErrOrStderr(), "balsa: warning:", line)
+	}
 }

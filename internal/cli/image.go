@@ -57,6 +57,9 @@ func imageCommand() *cobra.Command {
 		Long: `Show the metadata as one node has it: the image that a running node has published (--bootstrap), or
 the one in a data directory (--dir), whose node may be running or stopped. Secrets are never shown.
 
+--dir also takes the __cluster_metadata-0 folder of Apache Kafka 3.9 to 4.4, or the log directory that
+holds it. It is only read. Its last changes may be ones that Kafka's quorum has not committed.
+
 The image is a tree:
 
   /provenance                where in the log it stands, and its fingerprint
@@ -72,7 +75,8 @@ Each node also keeps a history. A POINT in it is an offset, a time in UTC such a
   balsa image cat /topics/orders/0
   balsa image cat /topics/orders/0 --at -10m
   balsa image why /topics/orders/0
-  balsa image dump --dir data/1 --json`,
+  balsa image dump --dir data/1 --json
+  balsa image why /topics/orders --dir /var/lib/kafka/data`,
 		PersistentPreRunE: func(command *cobra.Command, _ []string) error {
 			switch flags := command.Flags(); {
 			case flags.Changed("dir") && flags.Changed("bootstrap"):
@@ -94,7 +98,7 @@ Each node also keeps a history. A POINT in it is an offset, a time in UTC such a
 		f.findCommand(), f.whyCommand(), f.logCommand(), f.diffCommand(), f.watchCommand(), f.verifyCommand(), f.shellCommand(),
 	)
 	f.addTo(command)
-	command.PersistentFlags().StringVar(&f.dir, "dir", "", "read this data `DIRECTORY`, and not a running node")
+	command.PersistentFlags().StringVar(&f.dir, "dir", "", "read this data `DIRECTORY`, balsa's or Apache Kafka's, and not a running node")
 	command.PersistentFlags().Var(&f.at, "at", "show things as they were at this `POINT`")
 	return command
 }
@@ -158,6 +162,9 @@ func (f *imageFlags) findCommand() *cobra.Command {
 			view, err := f.view(command)
 			if err != nil {
 				return err
+			}
+			if guess := view.Guesses(args[0]); guess != nil {
+				warn(command, guess)
 			}
 			return view.Find(command.OutOrStdout(), args[0], f.json)
 		},

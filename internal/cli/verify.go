@@ -21,6 +21,9 @@ func (f *imageFlags) verifyCommand() *cobra.Command {
 Check the invariants after every operation, and compare the nodes' fingerprints at every offset that
 they share. For a node that departs from the others, name the first offset and what differs there.
 
+Apache Kafka states no fingerprints. For its directories, check the checksums and the invariants, and
+compare the images that their logs give.
+
 The status is 1 if anything is wrong, or if a node other than a fenced broker could not be read.`,
 		Example: `  balsa image verify
   balsa image verify --with-dir data/4 --json
@@ -62,6 +65,7 @@ func (f *imageFlags) subjects(command *cobra.Command, dirs []string) (subjects [
 		if err != nil {
 			return nil, nil, err
 		}
+		journal.Warn = func(err error) { warn(command, err) }
 		subjects, onDisk[journal.NodeID] = append(subjects, inspect.Subject{Source: dir, Journal: journal}), true
 	}
 	if f.dir != "" {
@@ -110,13 +114,15 @@ func (f *imageFlags) reach(ctx context.Context, member inspect.Member) (inspect.
 }
 
 func printVerdict(w io.Writer, verdict inspect.Verdict) error {
-	heading := "FINGERPRINT"
-	if verdict.Offset != nil {
-		heading = fmt.Sprint("FINGERPRINT AT ", *verdict.Offset)
+	heading := []any{"NODE", "SOURCE", "FIRST OFFSET", "LAST OFFSET", "FINGERPRINT"}
+	if verdict.Kafka {
+		heading = heading[:4]
+	} else if verdict.Offset != nil {
+		heading[4] = fmt.Sprint("FINGERPRINT AT ", *verdict.Offset)
 	}
-	t := table.New(w, "NODE", "SOURCE", "FIRST OFFSET", "LAST OFFSET", heading)
+	t := table.New(w, heading...)
 	for _, n := range verdict.Nodes {
-		t.Row(n.ID, n.Source, n.First, n.Last, n.Fingerprint)
+		t.Row([]any{n.ID, n.Source, n.First, n.Last, n.Fingerprint}[:len(heading)]...)
 	}
 	t.Row()
 	for _, fault := range verdict.Faults {
@@ -128,6 +134,9 @@ func printVerdict(w io.Writer, verdict inspect.Verdict) error {
 	}
 	if len(verdict.Faults) == 0 {
 		t.Row(fmt.Sprintf("No fault in %s.", count(len(verdict.Nodes), "node")))
+	}
+	if verdict.Kafka {
+		t.Row("Kafka states no fingerprints, so none were checked.")
 	}
 	return t.Flush()
 }

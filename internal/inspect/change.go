@@ -44,7 +44,9 @@ func changesIn(s scope, d *delta.MetadataDelta, after *image.MetadataImage) (all
 			all = append(all, c)
 		}
 	}
-	addEach(add, "/features", d.Features(), feature)
+	addEach(add, "/features", slices.DeleteFunc(d.Features(), func(c delta.Change[image.Feature]) bool {
+		return ownFeature(after, cmp.Or(c.New, c.Old).Name)
+	}), feature)
 	if was, is := d.Base().Cluster().Identity().ID, after.Cluster().Identity().ID; was != is {
 		c := change{path: "/cluster", new: []field{{"id", is}}}
 		if was != "" {

@@ -11,13 +11,15 @@ import (
 	"github.com/balsa/balsa/image"
 )
 
+const underMinISR = "under-min-isr"
+
 // conditions holds what Find looks for in a partition that has some min ISR.
 var conditions = map[string]func(p image.Partition, minISR func() int) bool{
 	"offline":          func(p image.Partition, _ func() int) bool { return p.Leader == image.NoLeader },
 	"under-replicated": func(p image.Partition, _ func() int) bool { return p.ISR.Len() < p.Replicas.Len()-p.Adding.Len() },
-	"under-min-isr":    func(p image.Partition, minISR func() int) bool { return p.ISR.Len() < minISR() },
+	underMinISR:        func(p image.Partition, minISR func() int) bool { return p.ISR.Len() < minISR() },
 	"non-preferred": func(p image.Partition, _ func() int) bool {
-		return p.Leader != image.NoLeader && p.Leader != p.Replicas.At(0)
+		return p.Leader != image.NoLeader && p.Replicas.Len() > 0 && p.Leader != p.Replicas.At(0)
 	},
 }
 
@@ -44,7 +46,10 @@ func (v View) Partitions(condition string) iter.Seq2[string, Entry] {
 	return func(yield func(string, Entry) bool) {
 		for t := range v.Image.Topics().All() {
 			for index, p := range t.Partitions() {
-				if !holds(p, func() int { return v.Image.MinISR(t.Name(), p) }) {
+				if !holds(p, func() int {
+					least, _ := minISR(v.Image, t.Name(), p)
+					return least
+				}) {
 					continue
 				}
 				entry := partition(v.Image, t.Name(), index, p)

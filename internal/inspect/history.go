@@ -9,6 +9,7 @@ import (
 
 	"github.com/balsa/balsa/delta"
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/kraft"
 	"github.com/balsa/balsa/loader"
 	"github.com/balsa/balsa/proto/metadatapb"
 	"github.com/balsa/balsa/raftlog"
@@ -38,7 +39,7 @@ var errEnough = errors.New("the rest of the history is not needed")
 // it reached.
 func (j *Journal) walk(ctx context.Context, since Point, visit func(step) error) (*image.MetadataImage, error) {
 	w := &walker{ctx: ctx, journal: j, image: image.Empty(), visit: visit}
-	switch err := j.read(ctx, since, w); {
+	switch err := j.read(ctx, since, w, j.warn); {
 	case errors.Is(err, errEnough):
 		return w.image, nil
 	case errors.Is(err, raftlog.ErrDamaged) && w.began:
@@ -108,8 +109,12 @@ func (j *Journal) At(ctx context.Context, point Point) (View, error) {
 		case !point.before(s.after.Provenance()):
 			found = s.after
 		case s.operation == nil && found != nil && point.compare(found.Provenance().Position.Offset, found.Provenance().Time) > 0:
-			gap = fmt.Errorf("node %d does not have %s: it caught up by snapshot from %s to %s; another node may",
-				j.NodeID, point, provenanceText(found.Provenance()), provenanceText(s.after.Provenance()))
+			how := "it caught up by snapshot"
+			if j.kafka != nil {
+				how = "only a snapshot leads"
+			}
+			gap = fmt.Errorf("node %d does not have %s: %s from %s to %s; another node may",
+				j.NodeID, point, how, provenanceText(found.Provenance()), provenanceText(s.after.Provenance()))
 			fallthrough
 		default:
 			return errEnough
@@ -128,7 +133,7 @@ func (j *Journal) At(ctx context.Context, point Point) (View, error) {
 // notKept says what there is, in place of a point that there is not.
 func (j *Journal) notKept(ctx context.Context, point Point) error {
 	var first *image.MetadataImage
-	last, err := j.walk(ctx, Point{}, func(s step) error {
+	last, err := j.quiet().walk(ctx, Point{}, func(s step) error {
 		if first == nil && s.endsBatch {
 			first = s.after
 		}
@@ -160,11 +165,13 @@ func (j *Journal) within(ctx context.Context, span Span, visit func(step) error)
 	return err
 }
 
-// cause says in one line why a step was taken.
+// cause says in one line why a step was taken. Of one of Kafka's, it says what it holds.
 func (s step) cause() string {
 	switch caller := s.operation.GetCause().GetCaller(); {
 	case s.first():
 		return "the kept history begins here"
+	case s.operation == nil && kraft.Made(s.after):
+		return fmt.Sprintf("the history goes on from a snapshot, and lacks what happened since offset %d", s.before().Provenance().Position.Offset)
 	case s.operation == nil:
 		return fmt.Sprintf("the node caught up by snapshot, and lacks what happened since offset %d", s.before().Provenance().Position.Offset)
 	case caller != nil:
@@ -181,6 +188,10 @@ func (s step) writeOrigin(j *jsonWriter) {
 		kind, summary = strings.ToLower(strings.TrimPrefix(cause.GetKind().String(), "CAUSE_KIND_")), cause.GetSummary()
 	}
 	j.members(field{"offset", s.after.Provenance().Position.Offset}, field{"time", timeText(s.after.Provenance().Time)})
+	if s.fromKafka() {
+		j.members(field{"cause", nil}, field{"batch", summary})
+		return
+	}
 	j.key("cause")
 	j.open('{')
 	j.members(field{"kind", kind}, field{"summary", summary})

@@ -25,7 +25,7 @@ func TestAnyHistoryCanBeToldAndRevisited(t *testing.T) {
 			_, batch := log.Append(records...)
 			batches, images = append(batches, batch), append(images, log.Image())
 		}
-		journal := &Journal{Warn: func(err error) { t.Error(err) }, read: func(_ context.Context, _ Point, feed raftlog.Feed) error {
+		journal := &Journal{Warn: func(err error) { t.Error(err) }, read: func(_ context.Context, _ Point, feed raftlog.Feed, _ func(error)) error {
 			for i, batch := range batches {
 				if err := feed.Commit(images[i].Provenance().Position, proto.CloneOf(batch)); err != nil {
 					return err

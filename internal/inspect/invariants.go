@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/kraft"
 )
 
 // brokenInvariants yields the path of each thing that a step left as no controller may, and what is wrong
@@ -44,23 +45,18 @@ func (s step) brokenInvariants() iter.Seq2[string, string] {
 
 // partitionFault says what is wrong with a partition, or returns "".
 func partitionFault(img *image.MetadataImage, p image.Partition) string {
-	distinctReplicas := func(ids []int32) bool {
-		for i, id := range ids {
-			if !p.Replicas.Contains(id) || slices.Contains(ids[:i], id) {
-				return false
-			}
-		}
-		return true
-	}
 	_, registered := img.Cluster().Broker(p.Leader)
 	switch {
 	case p.Replicas.Len() == 0:
 		return "it has no replicas"
-	case !distinctReplicas(p.Replicas.Slice()):
+	case !distinctReplicas(p, p.Replicas.Slice()):
 		return "a broker is among its replicas twice"
-	case !distinctReplicas(slices.Concat(p.ISR.Slice(), p.ELR.Slice(), p.LastKnown.Slice())):
+	case kraft.Made(img) && (!distinctReplicas(p, p.ISR.Slice()) || p.ELR.Filter(p.ISR.Contains).Len() > 0):
+		return "its in-sync set holds a broker twice, or one that is eligible or is no replica"
+	// In Kafka the last known leader is eligible too, and a reassignment does not trim either set.
+	case !kraft.Made(img) && !distinctReplicas(p, slices.Concat(p.ISR.Slice(), p.ELR.Slice(), p.LastKnown.Slice())):
 		return "its in-sync, eligible and last known sets overlap, or hold a broker that is no replica"
-	case !distinctReplicas(slices.Concat(p.Adding.Slice(), p.Removing.Slice())):
+	case !distinctReplicas(p, slices.Concat(p.Adding.Slice(), p.Removing.Slice())):
 		return "its adding and removing sets overlap, or hold a broker that is no replica"
 	case p.Leader == image.NoLeader:
 		return ""
@@ -70,4 +66,13 @@ func partitionFault(img *image.MetadataImage, p image.Partition) string {
 		return fmt.Sprintf("its leader %d is not a registered broker", p.Leader)
 	}
 	return ""
+}
+
+func distinctReplicas(p image.Partition, ids []int32) bool {
+	for i, id := range ids {
+		if !p.Replicas.Contains(id) || slices.Contains(ids[:i], id) {
+			return false
+		}
+	}
+	return true
 }

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/balsa/balsa/internal/datadir"
+	"github.com/balsa/balsa/internal/kraft"
 	"github.com/balsa/balsa/internal/logpart"
 	"github.com/balsa/balsa/proto/apipb"
 	"github.com/balsa/balsa/proto/metadatapb"
@@ -25,16 +26,23 @@ type Journal struct {
 	Warn func(error)
 
 	// read feeds the history from a point or before it.
-	read func(ctx context.Context, since Point, feed raftlog.Feed) error
+	read func(ctx context.Context, since Point, feed raftlog.Feed, warn func(error)) error
+	// kafka is set if the history is Apache Kafka's.
+	kafka *kraft.Folder
 }
 
-// JournalInDir opens the history in a node's data directory, whether or not the node is running.
+// JournalInDir opens the history in a node's data directory, or in Kafka's, whether or not the node is running.
 func JournalInDir(dir string) (*Journal, error) {
+	if folder, err := kraft.Open(dir); err == nil {
+		return kafkaJournal(folder), nil
+	} else if !errors.Is(err, kraft.ErrNotKafka) {
+		return nil, err
+	}
 	identity, err := datadir.ReadIdentity(dir)
 	if err != nil {
 		return nil, err
 	}
-	return &Journal{NodeID: identity.NodeID, read: func(_ context.Context, since Point, feed raftlog.Feed) error {
+	return &Journal{NodeID: identity.NodeID, read: func(_ context.Context, since Point, feed raftlog.Feed, _ func(error)) error {
 		return raftlog.ReplayHistory(datadir.MetadataFolder(dir), since.followsSnapshot, feed)
 	}}, nil
 }
@@ -46,7 +54,7 @@ func JournalOnNode(ctx context.Context, address string, patience time.Duration) 
 	if err != nil {
 		return nil, err
 	}
-	return &Journal{NodeID: id, read: func(ctx context.Context, since Point, feed raftlog.Feed) error {
+	return &Journal{NodeID: id, read: func(ctx context.Context, since Point, feed raftlog.Feed, _ func(error)) error {
 		return readRemote(ctx, address, patience, since, feed)
 	}}, nil
 }
@@ -104,4 +112,11 @@ func (j *Journal) warn(err error) {
 	if j.Warn != nil {
 		j.Warn(err)
 	}
+}
+
+// quiet returns the journal for a second reading, which would only repeat the warnings of the first.
+func (j *Journal) quiet() *Journal {
+	again := *j
+	again.Warn = nil
+	return &again
 }

@@ -50,6 +50,9 @@ func (j *Journal) Log(ctx context.Context, w io.Writer, span Span, filter Record
 	}
 	unfiltered, out := filter.Topic == "" && filter.Broker == nil && filter.Types == nil, newListing(w, asJSON)
 	return out.finish(j.within(ctx, span, func(s step) error {
+		if s.idle() {
+			return nil
+		}
 		lines, shown := []string{s.heading() + "  " + table.Text(s.cause())}, []map[string]any{}
 		for _, record := range s.operation.GetRecords() {
 			kind := record.ProtoReflect().WhichOneof(recordKinds())
@@ -62,6 +65,9 @@ func (j *Journal) Log(ctx context.Context, w io.Writer, span Span, filter Record
 			fields := plainMessage(record.ProtoReflect().Get(kind).Message())
 			if config := record.GetConfig(); len(config.GetSecretId()) > 0 && config.Value != nil {
 				fields["value"] = redacted
+			}
+			if s.fromKafka() { // where it is made up for this reading
+				delete(fields, "secret_id")
 			}
 			if topic != "" {
 				fields["topic"] = topic

@@ -17,6 +17,7 @@ import (
 
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/datadir"
+	"github.com/balsa/balsa/internal/kraft"
 	"github.com/balsa/balsa/internal/transport"
 	"github.com/balsa/balsa/loader"
 	"github.com/balsa/balsa/proto/apipb"
@@ -28,12 +29,17 @@ import (
 type View struct {
 	NodeID int32
 	Image  *image.MetadataImage
-	// Warning, if not nil, says why the image is not all that it should be.
+	// Warning, if not nil, says why the image is not all that it should be. It may be several errors, joined.
 	Warning error
 }
 
-// FromDir reads the image in a node's data directory, whether or not the node is running.
+// FromDir reads the image in a node's data directory, or in Kafka's, whether or not the node is running.
 func FromDir(dir string) (View, error) {
+	if folder, err := kraft.Open(dir); err == nil {
+		return fromKafka(folder)
+	} else if !errors.Is(err, kraft.ErrNotKafka) {
+		return View{}, err
+	}
 	identity, err := datadir.ReadIdentity(dir)
 	if err != nil {
 		return View{}, err

@@ -26,8 +26,8 @@ func (v View) Root() Entry {
 	img := v.Image
 	root := folder(
 		named{"provenance", provenance(v)},
-		named{"features", each(img.Features().All(), feature)},
-		named{"cluster", cluster(img.Cluster())},
+		named{"features", features(img)},
+		named{"cluster", cluster(img)},
 		named{"topics", each(img.Topics().All(), func(t *image.TopicImage) (string, Entry) { return topic(img, t) })},
 		named{"configs", configs(img.Configs())},
 		named{"quotas", grouped(img.ClientQuotas().All(), quotaEntity, quotas)},
@@ -42,24 +42,30 @@ func (v View) Root() Entry {
 
 func provenance(v View) Entry {
 	p := v.Image.Provenance()
-	return leaf(
-		field{"node", v.NodeID},
-		field{"generation", p.Position.Generation},
-		field{"offset", p.Position.Offset},
-		field{"time", timeText(p.Time)},
-		field{"controller", p.Controller.ID},
-		field{"controller_epoch", p.Controller.Epoch},
-		field{"fingerprint", v.Image.Fingerprint().String()},
-	)
+	return leaf(withoutOwn(v.Image, []field{
+		{"node", v.NodeID},
+		{"generation", p.Position.Generation},
+		{"offset", p.Position.Offset},
+		{"time", timeText(p.Time)},
+		{"controller", p.Controller.ID},
+		{"controller_epoch", p.Controller.Epoch},
+		{"fingerprint", v.Image.Fingerprint().String()},
+	})...)
 }
 
 func timeText(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000Z") }
 
+func features(img *image.MetadataImage) Entry {
+	shown := slices.DeleteFunc(slices.Collect(img.Features().All()), func(f image.Feature) bool { return ownFeature(img, f.Name) })
+	return each(slices.Values(shown), feature)
+}
+
 func feature(f image.Feature) (string, Entry) { return f.Name, leaf(field{"level", f.Level}) }
 
-func cluster(c *image.ClusterImage) Entry {
+func cluster(img *image.MetadataImage) Entry {
+	c := img.Cluster()
 	entry := folder(named{"brokers", each(c.Brokers(), broker)}, named{"controllers", each(c.Controllers(), controller)})
-	entry.fields = []field{{"id", c.Identity().ID}, {"last_broker_epoch", c.Identity().LastBrokerEpoch}}
+	entry.fields = withoutOwn(img, []field{{"id", c.Identity().ID}, {"last_broker_epoch", c.Identity().LastBrokerEpoch}})
 	return entry
 }
 
@@ -114,6 +120,10 @@ func topic(img *image.MetadataImage, t *image.TopicImage) (string, Entry) {
 }
 
 func partition(img *image.MetadataImage, topic string, index int32, p image.Partition) Entry {
+	var least any = unknown{}
+	if n, known := minISR(img, topic, p); known {
+		least = n
+	}
 	return leaf(
 		field{"partition", index},
 		field{"leader", p.Leader},
@@ -123,7 +133,7 @@ func partition(img *image.MetadataImage, topic string, index int32, p image.Part
 		field{"last_known", p.LastKnown.Slice()},
 		field{"leader_epoch", p.LeaderEpoch},
 		field{"partition_epoch", p.PartitionEpoch},
-		field{"min_isr", img.MinISR(topic, p)},
+		field{"min_isr", least},
 		field{"recovering", p.Recovering},
 		field{"adding", p.Adding.Slice()},
 		field{"removing", p.Removing.Slice()},

@@ -10,6 +10,7 @@ import (
 
 	"github.com/balsa/balsa/delta"
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/kraft"
 	"github.com/balsa/balsa/raftlog"
 )
 
@@ -31,6 +32,8 @@ type Verdict struct {
 	Offset *int64        `json:"offset"`
 	Nodes  []NodeVerdict `json:"nodes"`
 	Faults []Fault       `json:"faults"`
+	// Kafka is set if the nodes are Apache Kafka's, which state no fingerprints to check.
+	Kafka bool `json:"kafka,omitempty"`
 }
 
 // NodeVerdict is one node's part in a [Verdict].
@@ -40,7 +43,7 @@ type NodeVerdict struct {
 	// First and Last are the ends of the history that was checked.
 	First int64 `json:"first_offset"`
 	Last  int64 `json:"last_offset"`
-	// Fingerprint is the one at the verdict's offset.
+	// Fingerprint is the one at the verdict's offset. Kafka has none.
 	Fingerprint string `json:"fingerprint,omitempty"`
 }
 
@@ -77,7 +80,9 @@ func (t *trail) find(at raftlog.Position) (index int, found bool) {
 }
 
 func (t *trail) blame(offset int64, path, problem string) {
-	t.faults = append(t.faults, Fault{t.Journal.NodeID, offset, path, problem})
+	if fault := (Fault{t.Journal.NodeID, offset, path, problem}); !slices.Contains(t.faults, fault) {
+		t.faults = append(t.faults, fault)
+	}
 }
 
 // Verify replays each node's history, to its end or to a point. It checks the invariants after every
@@ -85,6 +90,9 @@ func (t *trail) blame(offset int64, path, problem string) {
 // fingerprint wherever they have the same offset. Nodes are read one by one, so that memory does not
 // have to hold all their images.
 func Verify(ctx context.Context, subjects []Subject, until *Point) (Verdict, error) {
+	if err := checkComparable(subjects); err != nil {
+		return Verdict{}, err
+	}
 	var trails, readable []*trail
 	for _, subject := range subjects {
 		t := &trail{Subject: subject}
@@ -95,14 +103,14 @@ func Verify(ctx context.Context, subjects []Subject, until *Point) (Verdict, err
 	}
 	compareTrails(ctx, readable)
 
-	verdict := Verdict{Nodes: []NodeVerdict{}, Faults: []Fault{}}
+	verdict := Verdict{Nodes: []NodeVerdict{}, Faults: []Fault{}, Kafka: len(subjects) > 0 && subjects[0].Journal.kafka != nil}
 	common, shared := latestShared(readable)
 	if shared {
 		verdict.Offset = &common.Offset
 	}
 	for _, t := range readable {
 		node := NodeVerdict{ID: t.Journal.NodeID, Source: t.Source, First: t.marks[0].at.Offset, Last: t.marks[len(t.marks)-1].at.Offset}
-		if i, found := t.find(common); found {
+		if i, found := t.find(common); found && t.Journal.kafka == nil {
 			node.Fingerprint = fmt.Sprintf("%016x", t.marks[i].sum)
 		}
 		if !shared && !t.overlapsAnother(readable) {
@@ -126,9 +134,13 @@ func (t *trail) follow(ctx context.Context, until *Point) {
 		}
 		published = view.Image
 	}
-	diverged, broken := false, map[string]bool{}
+	diverged, broken, left := false, map[string]bool{}, 0
 	journal := *t.Journal
 	journal.Warn = func(err error) {
+		if _, harmless := errors.AsType[kraft.Notice](err); harmless {
+			t.Journal.warn(fmt.Errorf("node %d: %w", journal.NodeID, err))
+			return
+		}
 		if errors.Is(err, raftlog.ErrDiverged) { // at the last mark
 			diverged, t.trusted = true, len(t.marks)-1
 		}
@@ -140,10 +152,17 @@ func (t *trail) follow(ctx context.Context, until *Point) {
 			return errEnough
 		}
 		for path, fault := range s.brokenInvariants() {
-			if len(broken) < maxFaults && !broken[path] {
-				broken[path] = true
-				t.blame(provenance.Position.Offset, path, fault)
+			if len(broken) == maxFaults || broken[path] {
+				continue
 			}
+			if s.keptByKafka(path) {
+				if left++; left <= maxFaults {
+					journal.Warn(kraft.Notice("its snapshot has " + path + ", which Kafka kept when the topic was deleted"))
+				}
+				continue
+			}
+			broken[path] = true
+			t.blame(provenance.Position.Offset, path, fault)
 		}
 		if !s.endsBatch {
 			return nil
@@ -161,6 +180,9 @@ func (t *trail) follow(ctx context.Context, until *Point) {
 		}
 		return nil
 	})
+	if err == nil && journal.kafka != nil {
+		err = journal.kafka.CheckSnapshots(journal.Warn)
+	}
 	switch {
 	case err != nil:
 		t.blame(0, "", "its history could not be replayed: "+err.Error())
@@ -232,11 +254,15 @@ func reference(trails []*trail, at raftlog.Position) (right *trail, sum uint64) 
 
 func (t *trail) blameDeparture(ctx context.Context, right *trail, offset int64) {
 	direction := fmt.Sprintf("from node %d to node %d", right.Journal.NodeID, t.Journal.NodeID)
-	theirs, err := right.Journal.At(ctx, Point{offset: offset})
-	own, ownErr := t.Journal.At(ctx, Point{offset: offset})
+	theirs, err := right.Journal.quiet().At(ctx, Point{offset: offset})
+	own, ownErr := t.Journal.quiet().At(ctx, Point{offset: offset})
 	if err = cmp.Or(err, ownErr); err != nil {
 		t.blame(offset, "", fmt.Sprintf("the fingerprint changes, %s; the images could not be read again: %v", direction, err))
 		return
+	}
+	if a, b := theirs.Image.Provenance().Controller.Epoch, own.Image.Provenance().Controller.Epoch; a != b && t.Journal.kafka != nil {
+		t.blame(offset, "", fmt.Sprintf("the epoch changes from %d to %d, %s: one of the two was never committed, "+
+			"and Kafka drops it when that node next follows a leader", a, b, direction))
 	}
 	t.blameDifferences(theirs.Image, own.Image, direction)
 }

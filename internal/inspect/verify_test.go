@@ -31,7 +31,7 @@ func subjectOf(t *testing.T, id int32, records ...*metadatapb.Record) (Subject, 
 		at, batch := log.Append(record)
 		positions, batches, images = append(positions, at), append(batches, batch), append(images, log.Image())
 	}
-	return Subject{Journal: &Journal{NodeID: id, read: func(_ context.Context, _ Point, feed raftlog.Feed) error {
+	return Subject{Journal: &Journal{NodeID: id, read: func(_ context.Context, _ Point, feed raftlog.Feed, _ func(error)) error {
 		for i, batch := range batches {
 			if err := feed.Commit(positions[i], proto.CloneOf(batch)); err != nil {
 				return err

@@ -32,7 +32,11 @@ func (s step) tell(within scope, add func(line string, members func(*jsonWriter)
 		if c.path != string(within) {
 			line = c.path + " " + line
 		}
-		add(fmt.Sprintf("%s  %s: %s", s.heading(), line, table.Text(s.cause())), func(j *jsonWriter) {
+		format := "%s  %s: %s"
+		if s.fromKafka() { // what it was committed with need not be its cause
+			format = "%s  %s  [batch: %s]"
+		}
+		add(fmt.Sprintf(format, s.heading(), line, table.Text(s.cause())), func(j *jsonWriter) {
 			s.writeOrigin(j)
 			c.writeJSON(j)
 		})

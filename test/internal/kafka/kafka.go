@@ -2,16 +2,29 @@
 package kafka
 
 import (
+	"bytes"
+	"cmp"
 	"crypto/sha256"
 	_ "embed"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
 )
 
+// pinned is the release that pom.xml lists.
+const pinned = "4.4.0"
+
 //go:embed pom.xml
-var pom []byte
+var pinnedPOM []byte
+
+// Version is the release of Kafka that is run. The variable BALSA_TEST_KAFKA names another than the pinned
+// one, for a test that can do with it.
+func Version() string { return cmp.Or(os.Getenv("BALSA_TEST_KAFKA"), pinned) }
+
+func pom() []byte { return bytes.ReplaceAll(pinnedPOM, []byte(pinned), []byte(Version())) }
 
 // jars is where Fetch keeps the jars. A change to their list gives a new place.
 func jars() string {
@@ -19,7 +32,7 @@ func jars() string {
 	if err != nil {
 		cache = os.TempDir()
 	}
-	sum := sha256.Sum256(pom)
+	sum := sha256.Sum256(pom())
 	return filepath.Join(cache, "balsa-test", fmt.Sprintf("kafka-%x", sum[:6]))
 }
 
@@ -36,7 +49,7 @@ func Fetch() error {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(work) }() // at worst it stays in the cache
-	if err := os.WriteFile(filepath.Join(work, "pom.xml"), pom, 0o600); err != nil {
+	if err := os.WriteFile(filepath.Join(work, "pom.xml"), pom(), 0o600); err != nil {
 		return err
 	}
 	maven := exec.Command("mvn", "-q", "-B", "dependency:copy-dependencies", "-DoutputDirectory=jars")
@@ -44,7 +57,10 @@ func Fetch() error {
 	if output, err := maven.CombinedOutput(); err != nil {
 		return fmt.Errorf("getting Kafka's jars with Maven: %w\n%s", err, output)
 	}
-	return os.Rename(filepath.Join(work, "jars"), jars())
+	if err := os.Rename(filepath.Join(work, "jars"), jars()); !errors.Is(err, fs.ErrExist) { // or another run was quicker
+		return err
+	}
+	return nil
 }
 
 // Java returns a command that runs one of Kafka's main classes, or a source file that uses its jars.
