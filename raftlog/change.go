@@ -196,7 +196,7 @@ func (c *change) remove(ctx context.Context) error {
 				"start or remove those first", id, majority, len(staying), subject(absent)))
 	}
 	if slices.ContainsFunc(leaving, func(s raft.Server) bool { return s.ID == c.id }) {
-		if _, err := c.handToBest(ctx, staying); err != nil {
+		if err := c.handToBest(ctx, staying); err != nil {
 			return err
 		}
 		return refuse(kerr.NotController, "controller %d has handed over the leadership, so that it can be removed", id)
@@ -251,15 +251,11 @@ func (c *change) transferLeadership(ctx context.Context) error {
 	case id == c.member.nodeID(), id == transport.AnyID && c.resumed() && c.epoch > c.request.UnsettledEpoch:
 		return nil
 	case id == transport.AnyID:
-		_, err := c.handToBest(ctx, c.servers())
-		return err
+		return c.handToBest(ctx, c.servers())
 	}
 	heir, votes := voterOf(c.servers(), id)
 	if !votes {
 		return refuse(kerr.VoterNotFound, "controller %d is not a voter; the voters are %v", id, c.member.Voters())
-	}
-	if len(c.absent(ctx, []raft.Server{heir}, 1)) > 0 {
-		return c.unlessDeposed(ctx, refuse(kerr.InvalidRequest, "controller %d is down or behind, so it cannot lead", id))
 	}
 	successor, err := c.handTo(ctx, heir)
 	if err == nil && successor.ID != id {
@@ -268,15 +264,19 @@ func (c *change) transferLeadership(ctx context.Context) error {
 	return err
 }
 
-func (c *change) handToBest(ctx context.Context, among []raft.Server) (Leader, error) {
+func (c *change) handToBest(ctx context.Context, among []raft.Server) error {
 	heir, found := c.bestHeir(ctx, among)
 	if !found {
-		return Leader{}, c.unlessDeposed(ctx, refuse(kerr.InvalidRequest, "no other voter is up to take the leadership"))
+		return c.unlessDeposed(ctx, refuse(kerr.InvalidRequest, "no other voter is up to take the leadership"))
 	}
-	return c.handTo(ctx, heir)
+	_, err := c.handTo(ctx, heir)
+	return err
 }
 
 func (c *change) handTo(ctx context.Context, heir raft.Server) (Leader, error) {
+	if len(c.absent(ctx, []raft.Server{heir}, 1)) > 0 { // found out before any write is held back for it
+		return Leader{}, c.unlessDeposed(ctx, refuse(kerr.InvalidRequest, "controller %d is down or behind, so it cannot lead", nodeOf(heir)))
+	}
 	m := c.member
 	m.config.Logger.Info("handing over the leadership", "to", nodeOf(heir))
 	if err := c.transfer(ctx, c.epoch, heir); err != nil {

@@ -2,14 +2,17 @@ package raftlog
 
 import (
 	"context"
+	"math/rand/v2"
 	"net"
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/hashicorp/raft"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -18,6 +21,7 @@ import (
 	"github.com/balsa/balsa/internal/transport"
 	"github.com/balsa/balsa/proto/metadatapb"
 	"github.com/balsa/balsa/proto/nodepb"
+	"github.com/balsa/balsa/raftlog/internal/guard"
 )
 
 func (c *cluster) reserve(id int32) string {
@@ -141,6 +145,9 @@ func TestANewcomerWaitsAndFoundsNothing(t *testing.T) {
 	newcomer.start()
 	assert.Empty(t, newcomer.machine.get().words)
 	c.wantVoters(1)
+	c.await("it to run again", func() bool { return newcomer.view().Running })
+	stray := guard.Server(transport.Peer{Directory: newcomer.Member.config.Transport.Directory(), Address: newcomer.address})
+	assert.ErrorContains(t, first.status.Get().instance.calls.Nominate(stray), raft.ErrNotVoter.Error())
 	c.add(newcomer)
 	c.converge(c.members...)
 }
@@ -396,4 +403,42 @@ func TestTheRememberedControllers(t *testing.T) {
 	assert.Equal(t, config.Controllers, recalled(config))
 	require.NoError(t, os.WriteFile(path, []byte(`{"version":2,"members":7}`), 0o600))
 	assert.ErrorContains(t, newRoster(config).load(), "has format version 2")
+}
+
+func TestAVoterThatMissedAnAdditionVotesForTheNewcomer(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 3)
+	first, second, stale := c.members[0], c.members[1], c.members[2]
+	stale.stop()
+	c.replace(second, c.newcomer(4))
+	c.write(1)
+	first.stop()
+	stale.start() // it and the newcomer are a majority, and only the newcomer has the log to lead with
+	c.write(1)
+	c.converge(c.others(first)...)
+}
+
+func TestReplacingWhileLeadersFail(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 3, compacting)
+	for id := int32(4); id < 10; id++ {
+		old, n := c.members[0], c.newcomer(id).start()
+		c.await("the newcomer to run", func() bool { return n.view().Running })
+		leader, term := c.lead()
+		request := &nodepb.ChangeQuorumRequest{Remove: old.named(), Add: n.named()}
+		var asking sync.WaitGroup
+		asking.Go(func() { _ = leader.ChangeQuorum(t.Context(), request) }) // however far it gets
+		time.Sleep(rand.N(4 * replaceInterval))
+		leader.stop()
+		asking.Wait()
+		leader.start()
+
+		c.members, request.UnsettledEpoch = append(c.members, n), term.Epoch()
+		require.Nil(t, c.change(request))
+		c.members = c.others(old)
+		old.stop()
+		c.write(3)
+	}
+	c.wantVoters(7, 8, 9)
+	c.converge(c.members...)
 }

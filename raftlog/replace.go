@@ -88,8 +88,8 @@ func (i *instance) nextStep(epoch int64, committed uint64) func() raft.IndexFutu
 // AwaitVote waits until this member counts: it is a voter, and no member that answers thinks otherwise.
 // A newcomer gets its vote when it has caught up.
 //
-// Its own view is not enough. The library refuses a vote to a candidate that it does not know as a voter,
-// so if the leader were lost while only these two knew of the promotion, no other could be elected.
+// Its own view is not enough: if the leader were lost while only these two knew of the promotion, the
+// others would go on counting without it.
 func (m *Member) AwaitVote(ctx context.Context) error {
 	for {
 		if i := m.status.Get().instance; i != nil && i.votes() {

@@ -271,10 +271,10 @@ func (r *roster) keep(ctx context.Context, refresh func() []*nodepb.Member) {
 // A controller that is listed alone would found a new cluster.
 func (r *roster) warnOfStaleSettings(members []*nodepb.Member) {
 	configured := r.config.Controllers
-	alone := len(configured) == 1 && configured[0].ID == r.config.Transport.NodeID() && len(members) > 1
-	if alone || !slices.ContainsFunc(members, func(m *nodepb.Member) bool {
-		return slices.ContainsFunc(configured, func(p transport.Peer) bool { return p.ID == m.NodeId || p.Address == m.Address })
-	}) {
+	listed := slices.DeleteFunc(slices.Clone(members), func(m *nodepb.Member) bool {
+		return !slices.ContainsFunc(configured, func(p transport.Peer) bool { return p.ID == m.NodeId || p.Address == m.Address })
+	})
+	if len(listed) == 0 || len(configured) == 1 && len(members) > 1 && listed[0].NodeId == r.config.Transport.NodeID() {
 		r.config.Logger.Warn("the configured controllers are out of date; correct them, or this node will not find the quorum "+
 			"if it loses its directory", "configured", quorumText(r.configured()), "quorum", quorumText(members))
 	}

@@ -165,6 +165,11 @@ func checkQuorum(status quorumStatus, down map[int32]bool) (findings []finding) 
 			"the quorum lacks %d of its %d voters (%s), and can lose %d more", len(missing), voters, table.Text(missing),
 			max(voters-len(missing)-(voters/2+1), 0)))
 	}
+	if voters%2 == 0 {
+		findings = append(findings, finding{severityNote, "quorum",
+			fmt.Sprintf("the quorum has %d voters, which survive no more failures than %d would", voters, voters-1),
+			`add or remove one, with "balsa quorum"`})
+	}
 	return findings
 }
 

@@ -122,7 +122,7 @@ func quorumTransferCommand(f *remoteFlags) *cobra.Command {
 		Use:   "transfer [ID]",
 		Short: "Make another controller the leader",
 		Long: `Hand the leadership to a voter, or without an id to the one with the best log. Changes to the cluster
-wait meanwhile, and do not fail.`,
+wait meanwhile.`,
 		Example: `  balsa quorum transfer
   balsa quorum transfer 2`,
 		Args: arguments(0, 1),

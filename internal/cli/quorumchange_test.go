@@ -42,6 +42,8 @@ func TestChangingTheQuorum(t *testing.T) {
 	seventh, stop := startController(t, c, 7, dir)
 	assert.Regexp(t, `^Added controller 7.\n\nNODE +ROLE +ADDRESS +DIRECTORY\n(\d +(leader|follower) +\S+ +\S{22}\n){4}$`, succeed(t, "quorum add", seventh, broker))
 	fail(t, "controller 7 is a voter already", "quorum add", seventh, controller)
+	stdout, _, _ := run(t, "doctor", broker) // the newcomer may not be ready yet
+	assert.Contains(t, stdout, "note: the quorum has 4 voters")
 
 	stop()
 	seventh, _ = startController(t, c, 7, dir)

@@ -59,8 +59,10 @@ func (s quorumService) change(ctx context.Context, timeoutMillis int64, change *
 	if timeoutMillis < 0 || timeoutMillis > maxChangeTimeout.Milliseconds() {
 		return nil, status.Errorf(codes.InvalidArgument, "timeout_ms is %d, and must be from 0 to %d", timeoutMillis, maxChangeTimeout.Milliseconds())
 	}
-	if !n.transport.Cluster().Founded() {
-		return nil, status.Errorf(codes.Unavailable, "node %d has no cluster yet: it is %s", n.config.ID, n.phase.Get())
+	select {
+	case <-n.ready:
+	default:
+		return nil, status.Errorf(codes.Unavailable, "node %d is not ready: it is %s", n.config.ID, n.phase.Get())
 	}
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(time.Duration(timeoutMillis)*time.Millisecond, defaultChangeTimeout))
 	defer cancel()

@@ -104,13 +104,15 @@ func TestAControllerWaitsUntilItIsAddedAndStopsWhenItIsRemoved(t *testing.T) {
 		e = startExtra(t, short)
 		assert.Equal(t, shown, awaitWaiting())
 		assert.False(t, registered(c.Node(1).Image(), 9))
-		_, err := quorum.AddController(t.Context(), &apipb.AddControllerRequest{Id: 9, Address: short.Controller})
+		own := quorumClient(t, short.Controller)
+		_, err := own.TransferLeadership(t.Context(), &apipb.TransferLeadershipRequest{})
+		assert.ErrorContains(t, err, "node 9 is not ready")
+		_, err = quorum.AddController(t.Context(), &apipb.AddControllerRequest{Id: 9, Address: short.Controller})
 		require.NoError(t, err)
 		e.await("ready", e.Ready())
 		assert.NoFileExists(t, filepath.Join(short.Dir, "meta.properties"))
 
 		// It leads, and is itself asked for its removal.
-		own := quorumClient(t, short.Controller)
 		after, err := own.TransferLeadership(t.Context(), &apipb.TransferLeadershipRequest{Id: new(int32(9))})
 		require.NoError(t, err)
 		assert.Equal(t, int32(9), after.LeaderId)
@@ -173,7 +175,9 @@ func TestAWipedFounderWithOldSettingsLeadsNobodyAstray(t *testing.T) {
 	require.NoError(t, os.RemoveAll(c.Node(1).Dir()))
 	require.NoError(t, c.Node(1).Start()) // listed alone, it founds a cluster of its own
 
-	require.NoError(t, admin(t, c.Node(2)).CreateTopic(t.Context(), "later", 1, 1))
+	a := admin(t, c.Node(2))
+	a.Timeout = time.Minute
+	require.NoError(t, a.CreateTopic(t.Context(), "later", 1, 1))
 	assert.Equal(t, 2, c.Node(2).Image().Topics().Len())
 	assert.Zero(t, c.Node(1).Image().Topics().Len())
 }

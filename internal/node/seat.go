@@ -52,15 +52,18 @@ func (r *controllerRole) takeSeat(ctx context.Context) (raftlog.Position, error)
 		} else if !errors.Is(err, errNoSeat) {
 			return at, err
 		}
-		if !waiting {
-			if err := n.dirs.ShowVoter(n.transport.Directory()); err != nil {
-				return at, err
-			}
-			n.phase.Set("waiting to be added to the quorum")
+		pause := seatCheckInterval
+		if waiting {
 			n.logger.Warn(`waiting to be added to the quorum: run "balsa quorum add", or correct node.id`,
 				"controller", fmt.Sprintf("%d@%s", n.config.ID, n.config.Endpoints(true)[0].Address()), "directory_id", n.transport.Directory())
+		} else { // one that takes the place of its wiped self is added within moments, and need not say so
+			n.phase.Set("waiting to be added to the quorum")
+			pause, err = time.Second, n.dirs.ShowVoter(n.transport.Directory())
+			if err != nil {
+				return at, err
+			}
 		}
-		if err := notify.Sleep(ctx, seatCheckInterval, called); err != nil {
+		if err := notify.Sleep(ctx, pause, called); err != nil {
 			return at, err
 		}
 	}

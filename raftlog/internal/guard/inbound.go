@@ -2,6 +2,7 @@ package guard
 
 import (
 	"context"
+	"slices"
 
 	"github.com/hashicorp/raft"
 )
@@ -25,6 +26,15 @@ func (t *Transport) Pump(ctx context.Context, r *raft.Raft) {
 				continue
 			case *raft.AppendEntriesRequest:
 				skipCompacted(request, t.snapshot())
+			case *raft.RequestPreVoteRequest:
+				vouchFor(&request.RPCHeader, r)
+			case *raft.RequestVoteRequest:
+				vouchFor(&request.RPCHeader, r)
+			case *raft.TimeoutNowRequest:
+				if !t.votes(r) { // the call is late, and the library would stand all the same
+					call.Respond(&raft.TimeoutNowResponse{}, raft.ErrNotVoter)
+					continue
+				}
 			}
 			t.deliver(ctx.Done(), call)
 		}
@@ -65,6 +75,25 @@ func skipCompacted(request *raft.AppendEntriesRequest, snapshot *raft.SnapshotMe
 		request.Entries = request.Entries[1:]
 	}
 	request.PrevLogEntry, request.PrevLogTerm = 0, 0
+}
+
+// vouchFor lets a candidate pass for one that this member knows as a voter. The library refuses any other,
+// so a member that was away while the quorum changed could not help to elect the only leader that can
+// tell it so. Raft needs no such check: the candidate's own configuration says whose votes count, and one
+// that does not know of its removal lacks the log to win. The vote is still recorded under the candidate's address.
+func vouchFor(candidate *raft.RPCHeader, r *raft.Raft) {
+	for _, server := range r.GetConfiguration().Configuration().Servers {
+		if server.Suffrage == raft.Voter {
+			candidate.ID = []byte(server.ID)
+			return
+		}
+	}
+}
+
+func (t *Transport) votes(r *raft.Raft) bool {
+	return slices.ContainsFunc(r.GetConfiguration().Configuration().Servers, func(s raft.Server) bool {
+		return s.ID == t.self.ID && s.Suffrage == raft.Voter
+	})
 }
 
 // heartbeat answers at once if the heartbeat would change nothing, so that a follower whose disk
