@@ -10,7 +10,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/balsa/balsa/internal/notify"
-	"github.com/balsa/balsa/internal/transport"
 	"github.com/balsa/balsa/proto/metadatapb"
 	"github.com/balsa/balsa/proto/nodepb"
 	"github.com/balsa/balsa/raftlog/internal/guard"
@@ -243,53 +242,6 @@ func (c *change) move(ctx context.Context) error {
 		c.spread(ctx)
 		return nil
 	})
-}
-
-func (c *change) transferLeadership(ctx context.Context) error {
-	id := c.request.GetTransferTo()
-	switch {
-	case id == c.member.nodeID(), id == transport.AnyID && c.resumed() && c.epoch > c.request.UnsettledEpoch:
-		return nil
-	case id == transport.AnyID:
-		return c.handToBest(ctx, c.servers())
-	}
-	heir, votes := voterOf(c.servers(), id)
-	if !votes {
-		return refuse(kerr.VoterNotFound, "controller %d is not a voter; the voters are %v", id, c.member.Voters())
-	}
-	successor, err := c.handTo(ctx, heir)
-	if err == nil && successor.ID != id {
-		return refuse(kerr.NotController, "controller %d won the election instead of controller %d", successor.ID, id)
-	}
-	return err
-}
-
-func (c *change) handToBest(ctx context.Context, among []raft.Server) error {
-	heir, found := c.bestHeir(ctx, among)
-	if !found {
-		return c.unlessDeposed(ctx, refuse(kerr.InvalidRequest, "no other voter is up to take the leadership"))
-	}
-	_, err := c.handTo(ctx, heir)
-	return err
-}
-
-func (c *change) handTo(ctx context.Context, heir raft.Server) (Leader, error) {
-	if len(c.absent(ctx, []raft.Server{heir}, 1)) > 0 { // found out before any write is held back for it
-		return Leader{}, c.unlessDeposed(ctx, refuse(kerr.InvalidRequest, "controller %d is down or behind, so it cannot lead", nodeOf(heir)))
-	}
-	m := c.member
-	m.config.Logger.Info("handing over the leadership", "to", nodeOf(heir))
-	if err := c.transfer(ctx, c.epoch, heir); err != nil {
-		return Leader{}, refuse(kerr.RequestTimedOut, "controller %d still leads, having tried to hand over to controller %d: %v",
-			m.nodeID(), nodeOf(heir), err)
-	}
-	successor := m.awaitSuccessor(ctx, c.epoch, 2*m.config.ElectionTimeout)
-	if successor.ID == NoLeader {
-		return successor, refuse(kerr.RequestTimedOut, "controller %d has stepped down, and no successor is known yet", m.nodeID())
-	} else if successor.ID == m.nodeID() {
-		return successor, refuse(kerr.NotController, "controller %d was elected again", m.nodeID())
-	}
-	return successor, nil
 }
 
 // unlessDeposed returns a refusal that rests on who answered, if there was time and a leader to hear them.

@@ -18,7 +18,7 @@ type Config struct {
 	Dir string
 	// Transport knows the node's id, and the cluster that its directories belong to.
 	Transport *transport.Transport
-	// Controllers is the quorum as it was configured.
+	// Controllers is the quorum as it was configured. Once that is founded, it only says where to ask first.
 	Controllers  []transport.Peer
 	StateMachine StateMachine
 

@@ -25,8 +25,11 @@ one present member. It then waits to be added.`
 	resumeHelp = `If the time runs out, the same command goes on where this one stopped.`
 )
 
+// quorumReply is the response to any change of the quorum.
+type quorumReply interface{ GetQuorum() *apipb.Quorum }
+
 // quorumCall is one request to change the quorum.
-type quorumCall func(context.Context, apipb.QuorumServiceClient) (*apipb.ChangeQuorumResponse, error)
+type quorumCall func(context.Context, apipb.QuorumServiceClient) (quorumReply, error)
 
 func quorumAddCommand(f *remoteFlags) *cobra.Command {
 	return &cobra.Command{
@@ -44,7 +47,7 @@ func quorumAddCommand(f *remoteFlags) *cobra.Command {
 				return usageError(command, err)
 			}
 			return f.changeQuorum(command, fmt.Sprintf("Added controller %d.", id),
-				func(ctx context.Context, c apipb.QuorumServiceClient) (*apipb.ChangeQuorumResponse, error) {
+				func(ctx context.Context, c apipb.QuorumServiceClient) (quorumReply, error) {
 					return c.AddController(ctx, &apipb.AddControllerRequest{TimeoutMs: f.timeoutMillis(), Id: id, Address: address})
 				})
 		},
@@ -65,7 +68,7 @@ This is refused if the voters that are left would have no majority that is up an
 				return usageError(command, err)
 			}
 			return f.changeQuorum(command, fmt.Sprintf("Removed controller %d.", id),
-				func(ctx context.Context, c apipb.QuorumServiceClient) (*apipb.ChangeQuorumResponse, error) {
+				func(ctx context.Context, c apipb.QuorumServiceClient) (quorumReply, error) {
 					return c.RemoveController(ctx, &apipb.RemoveControllerRequest{TimeoutMs: f.timeoutMillis(), Id: id})
 				})
 		},
@@ -89,7 +92,7 @@ have its id.
 				return usageError(command, err)
 			}
 			return f.changeQuorum(command, fmt.Sprintf("Replaced controller %d with %d@%s.", old, id, address),
-				func(ctx context.Context, c apipb.QuorumServiceClient) (*apipb.ChangeQuorumResponse, error) {
+				func(ctx context.Context, c apipb.QuorumServiceClient) (quorumReply, error) {
 					return c.ReplaceController(ctx, &apipb.ReplaceControllerRequest{TimeoutMs: f.timeoutMillis(), OldId: old, NewId: id, NewAddress: address})
 				})
 		},
@@ -110,7 +113,7 @@ without a restart.`,
 				return usageError(command, err)
 			}
 			return f.changeQuorum(command, fmt.Sprintf("Controller %d is now at %s.", id, address),
-				func(ctx context.Context, c apipb.QuorumServiceClient) (*apipb.ChangeQuorumResponse, error) {
+				func(ctx context.Context, c apipb.QuorumServiceClient) (quorumReply, error) {
 					return c.SetControllerAddress(ctx, &apipb.SetControllerAddressRequest{TimeoutMs: f.timeoutMillis(), Id: id, Address: address})
 				})
 		},
@@ -135,7 +138,7 @@ wait meanwhile.`,
 				}
 				request.Id, done = &id, fmt.Sprintf("Controller %d leads.", id)
 			}
-			return f.changeQuorum(command, done, func(ctx context.Context, c apipb.QuorumServiceClient) (*apipb.ChangeQuorumResponse, error) {
+			return f.changeQuorum(command, done, func(ctx context.Context, c apipb.QuorumServiceClient) (quorumReply, error) {
 				return c.TransferLeadership(ctx, request)
 			})
 		},
@@ -182,7 +185,7 @@ func (f *remoteFlags) changeQuorum(command *cobra.Command, done string, call quo
 	response, err := call(ctx, apipb.NewQuorumServiceClient(conn))
 	switch failure := status.Convert(err); {
 	case err == nil:
-		return f.printQuorum(command, done, response)
+		return f.printQuorum(command, done, response.GetQuorum())
 	case ctx.Err() != nil || failure.Code() == codes.Unavailable:
 		return fmt.Errorf("the change may have been made, or may yet be: the node did not reply: %s", failure.Message())
 	default:
@@ -204,9 +207,9 @@ type quorumMember struct {
 	Directory metadatapb.UUID `json:"directory_id"`
 }
 
-func (f *remoteFlags) printQuorum(command *cobra.Command, done string, response *apipb.ChangeQuorumResponse) error {
-	quorum := changedQuorum{Leader: response.LeaderId, LeaderEpoch: response.LeaderEpoch}
-	for _, m := range response.Members {
+func (f *remoteFlags) printQuorum(command *cobra.Command, done string, response *apipb.Quorum) error {
+	quorum := changedQuorum{Leader: response.GetLeaderId(), LeaderEpoch: response.GetLeaderEpoch()}
+	for _, m := range response.GetMembers() {
 		quorum.Members = append(quorum.Members, quorumMember{m.Id, quorumRole(m.Voter, m.Id == quorum.Leader), m.Address, metadatapb.UUIDFrom(m.DirectoryId)})
 	}
 	if f.json {

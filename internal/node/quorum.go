@@ -29,32 +29,37 @@ type quorumService struct {
 	node *Node
 }
 
-func (s quorumService) AddController(ctx context.Context, r *apipb.AddControllerRequest) (*apipb.ChangeQuorumResponse, error) {
-	return s.change(ctx, r.TimeoutMs, &nodepb.ChangeQuorumRequest{Add: &nodepb.Member{NodeId: r.Id, Address: r.Address}})
+func (s quorumService) AddController(ctx context.Context, r *apipb.AddControllerRequest) (*apipb.AddControllerResponse, error) {
+	quorum, err := s.change(ctx, r.TimeoutMs, &nodepb.ChangeQuorumRequest{Add: &nodepb.Member{NodeId: r.Id, Address: r.Address}})
+	return &apipb.AddControllerResponse{Quorum: quorum}, err
 }
 
-func (s quorumService) RemoveController(ctx context.Context, r *apipb.RemoveControllerRequest) (*apipb.ChangeQuorumResponse, error) {
-	return s.change(ctx, r.TimeoutMs, &nodepb.ChangeQuorumRequest{Remove: &nodepb.Member{NodeId: r.Id}})
+func (s quorumService) RemoveController(ctx context.Context, r *apipb.RemoveControllerRequest) (*apipb.RemoveControllerResponse, error) {
+	quorum, err := s.change(ctx, r.TimeoutMs, &nodepb.ChangeQuorumRequest{Remove: &nodepb.Member{NodeId: r.Id}})
+	return &apipb.RemoveControllerResponse{Quorum: quorum}, err
 }
 
-func (s quorumService) ReplaceController(ctx context.Context, r *apipb.ReplaceControllerRequest) (*apipb.ChangeQuorumResponse, error) {
-	return s.change(ctx, r.TimeoutMs, &nodepb.ChangeQuorumRequest{
+func (s quorumService) ReplaceController(ctx context.Context, r *apipb.ReplaceControllerRequest) (*apipb.ReplaceControllerResponse, error) {
+	quorum, err := s.change(ctx, r.TimeoutMs, &nodepb.ChangeQuorumRequest{
 		Remove: &nodepb.Member{NodeId: r.OldId}, Add: &nodepb.Member{NodeId: r.NewId, Address: r.NewAddress},
 	})
+	return &apipb.ReplaceControllerResponse{Quorum: quorum}, err
 }
 
-func (s quorumService) SetControllerAddress(ctx context.Context, r *apipb.SetControllerAddressRequest) (*apipb.ChangeQuorumResponse, error) {
-	return s.change(ctx, r.TimeoutMs, &nodepb.ChangeQuorumRequest{Move: &nodepb.Member{NodeId: r.Id, Address: r.Address}})
+func (s quorumService) SetControllerAddress(ctx context.Context, r *apipb.SetControllerAddressRequest) (*apipb.SetControllerAddressResponse, error) {
+	quorum, err := s.change(ctx, r.TimeoutMs, &nodepb.ChangeQuorumRequest{Move: &nodepb.Member{NodeId: r.Id, Address: r.Address}})
+	return &apipb.SetControllerAddressResponse{Quorum: quorum}, err
 }
 
-func (s quorumService) TransferLeadership(ctx context.Context, r *apipb.TransferLeadershipRequest) (*apipb.ChangeQuorumResponse, error) {
+func (s quorumService) TransferLeadership(ctx context.Context, r *apipb.TransferLeadershipRequest) (*apipb.TransferLeadershipResponse, error) {
 	if r.GetId() < 0 {
 		return nil, status.Errorf(codes.InvalidArgument, "the id is %d, and must be at least 0", r.GetId())
 	}
-	return s.change(ctx, r.TimeoutMs, &nodepb.ChangeQuorumRequest{TransferTo: cmp.Or(r.Id, new(transport.AnyID))})
+	quorum, err := s.change(ctx, r.TimeoutMs, &nodepb.ChangeQuorumRequest{TransferTo: cmp.Or(r.Id, new(transport.AnyID))})
+	return &apipb.TransferLeadershipResponse{Quorum: quorum}, err
 }
 
-func (s quorumService) change(ctx context.Context, timeoutMillis int64, change *nodepb.ChangeQuorumRequest) (*apipb.ChangeQuorumResponse, error) {
+func (s quorumService) change(ctx context.Context, timeoutMillis int64, change *nodepb.ChangeQuorumRequest) (*apipb.Quorum, error) {
 	n := s.node
 	if timeoutMillis < 0 || timeoutMillis > maxChangeTimeout.Milliseconds() {
 		return nil, status.Errorf(codes.InvalidArgument, "timeout_ms is %d, and must be from 0 to %d", timeoutMillis, maxChangeTimeout.Milliseconds())
@@ -76,7 +81,7 @@ func (s quorumService) change(ctx context.Context, timeoutMillis int64, change *
 	} else if err != nil {
 		return nil, status.Error(codes.Unavailable, err.Error())
 	}
-	quorum := &apipb.ChangeQuorumResponse{LeaderId: response.LeaderId, LeaderEpoch: response.LeaderEpoch}
+	quorum := &apipb.Quorum{LeaderId: response.LeaderId, LeaderEpoch: response.LeaderEpoch}
 	for _, m := range response.GetChangeQuorum().GetMembers() {
 		quorum.Members = append(quorum.Members, &apipb.QuorumMember{Id: m.NodeId, Address: m.Address, DirectoryId: m.DirectoryId, Voter: m.Voter})
 	}

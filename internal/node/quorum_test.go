@@ -113,12 +113,12 @@ func TestAControllerWaitsUntilItIsAddedAndStopsWhenItIsRemoved(t *testing.T) {
 		assert.NoFileExists(t, filepath.Join(short.Dir, "meta.properties"))
 
 		// It leads, and is itself asked for its removal.
-		after, err := own.TransferLeadership(t.Context(), &apipb.TransferLeadershipRequest{Id: new(int32(9))})
+		led, err := own.TransferLeadership(t.Context(), &apipb.TransferLeadershipRequest{Id: new(int32(9))})
 		require.NoError(t, err)
-		assert.Equal(t, int32(9), after.LeaderId)
-		after, err = own.RemoveController(t.Context(), &apipb.RemoveControllerRequest{Id: 9})
+		assert.Equal(t, int32(9), led.Quorum.LeaderId)
+		left, err := own.RemoveController(t.Context(), &apipb.RemoveControllerRequest{Id: 9})
 		require.NoError(t, err)
-		assert.Len(t, after.Members, 1)
+		assert.Len(t, left.Quorum.Members, 1)
 		e.awaitExit()
 		require.NoError(t, c.Await(func(img *image.MetadataImage) bool { return !registered(img, 9) }))
 	}
@@ -186,8 +186,8 @@ func TestTheQuorumServicesErrors(t *testing.T) {
 	t.Parallel()
 	c := balsatest.New(t, balsatest.Config{Controllers: 2, Brokers: 1})
 	quorum := quorumClient(t, c.Node(3).Address())
-	want := func(code codes.Code) func(*apipb.ChangeQuorumResponse, error) {
-		return func(_ *apipb.ChangeQuorumResponse, err error) { assert.Equal(t, code, status.Code(err), "%v", err) }
+	want := func(code codes.Code) func(any, error) {
+		return func(_ any, err error) { assert.Equal(t, code, status.Code(err), "%v", err) }
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()

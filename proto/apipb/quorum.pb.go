@@ -82,6 +82,50 @@ func (x *AddControllerRequest) GetAddress() string {
 	return ""
 }
 
+type AddControllerResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Quorum        *Quorum                `protobuf:"bytes,1,opt,name=quorum,proto3" json:"quorum,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AddControllerResponse) Reset() {
+	*x = AddControllerResponse{}
+	mi := &file_balsa_api_v1_quorum_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AddControllerResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AddControllerResponse) ProtoMessage() {}
+
+func (x *AddControllerResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_balsa_api_v1_quorum_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AddControllerResponse.ProtoReflect.Descriptor instead.
+func (*AddControllerResponse) Descriptor() ([]byte, []int) {
+	return file_balsa_api_v1_quorum_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *AddControllerResponse) GetQuorum() *Quorum {
+	if x != nil {
+		return x.Quorum
+	}
+	return nil
+}
+
 type RemoveControllerRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	TimeoutMs     int64                  `protobuf:"varint,1,opt,name=timeout_ms,json=timeoutMs,proto3" json:"timeout_ms,omitempty"`
@@ -92,7 +136,7 @@ type RemoveControllerRequest struct {
 
 func (x *RemoveControllerRequest) Reset() {
 	*x = RemoveControllerRequest{}
-	mi := &file_balsa_api_v1_quorum_proto_msgTypes[1]
+	mi := &file_balsa_api_v1_quorum_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -104,7 +148,7 @@ func (x *RemoveControllerRequest) String() string {
 func (*RemoveControllerRequest) ProtoMessage() {}
 
 func (x *RemoveControllerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_api_v1_quorum_proto_msgTypes[1]
+	mi := &file_balsa_api_v1_quorum_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -117,7 +161,7 @@ func (x *RemoveControllerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveControllerRequest.ProtoReflect.Descriptor instead.
 func (*RemoveControllerRequest) Descriptor() ([]byte, []int) {
-	return file_balsa_api_v1_quorum_proto_rawDescGZIP(), []int{1}
+	return file_balsa_api_v1_quorum_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *RemoveControllerRequest) GetTimeoutMs() int64 {
@@ -134,6 +178,50 @@ func (x *RemoveControllerRequest) GetId() int32 {
 	return 0
 }
 
+type RemoveControllerResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Quorum        *Quorum                `protobuf:"bytes,1,opt,name=quorum,proto3" json:"quorum,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemoveControllerResponse) Reset() {
+	*x = RemoveControllerResponse{}
+	mi := &file_balsa_api_v1_quorum_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemoveControllerResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemoveControllerResponse) ProtoMessage() {}
+
+func (x *RemoveControllerResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_balsa_api_v1_quorum_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemoveControllerResponse.ProtoReflect.Descriptor instead.
+func (*RemoveControllerResponse) Descriptor() ([]byte, []int) {
+	return file_balsa_api_v1_quorum_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *RemoveControllerResponse) GetQuorum() *Quorum {
+	if x != nil {
+		return x.Quorum
+	}
+	return nil
+}
+
 type ReplaceControllerRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	TimeoutMs int64                  `protobuf:"varint,1,opt,name=timeout_ms,json=timeoutMs,proto3" json:"timeout_ms,omitempty"`
@@ -147,7 +235,7 @@ type ReplaceControllerRequest struct {
 
 func (x *ReplaceControllerRequest) Reset() {
 	*x = ReplaceControllerRequest{}
-	mi := &file_balsa_api_v1_quorum_proto_msgTypes[2]
+	mi := &file_balsa_api_v1_quorum_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -159,7 +247,7 @@ func (x *ReplaceControllerRequest) String() string {
 func (*ReplaceControllerRequest) ProtoMessage() {}
 
 func (x *ReplaceControllerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_api_v1_quorum_proto_msgTypes[2]
+	mi := &file_balsa_api_v1_quorum_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -172,7 +260,7 @@ func (x *ReplaceControllerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplaceControllerRequest.ProtoReflect.Descriptor instead.
 func (*ReplaceControllerRequest) Descriptor() ([]byte, []int) {
-	return file_balsa_api_v1_quorum_proto_rawDescGZIP(), []int{2}
+	return file_balsa_api_v1_quorum_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ReplaceControllerRequest) GetTimeoutMs() int64 {
@@ -203,6 +291,50 @@ func (x *ReplaceControllerRequest) GetNewAddress() string {
 	return ""
 }
 
+type ReplaceControllerResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Quorum        *Quorum                `protobuf:"bytes,1,opt,name=quorum,proto3" json:"quorum,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReplaceControllerResponse) Reset() {
+	*x = ReplaceControllerResponse{}
+	mi := &file_balsa_api_v1_quorum_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReplaceControllerResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReplaceControllerResponse) ProtoMessage() {}
+
+func (x *ReplaceControllerResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_balsa_api_v1_quorum_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReplaceControllerResponse.ProtoReflect.Descriptor instead.
+func (*ReplaceControllerResponse) Descriptor() ([]byte, []int) {
+	return file_balsa_api_v1_quorum_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *ReplaceControllerResponse) GetQuorum() *Quorum {
+	if x != nil {
+		return x.Quorum
+	}
+	return nil
+}
+
 type SetControllerAddressRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	TimeoutMs     int64                  `protobuf:"varint,1,opt,name=timeout_ms,json=timeoutMs,proto3" json:"timeout_ms,omitempty"`
@@ -214,7 +346,7 @@ type SetControllerAddressRequest struct {
 
 func (x *SetControllerAddressRequest) Reset() {
 	*x = SetControllerAddressRequest{}
-	mi := &file_balsa_api_v1_quorum_proto_msgTypes[3]
+	mi := &file_balsa_api_v1_quorum_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -226,7 +358,7 @@ func (x *SetControllerAddressRequest) String() string {
 func (*SetControllerAddressRequest) ProtoMessage() {}
 
 func (x *SetControllerAddressRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_api_v1_quorum_proto_msgTypes[3]
+	mi := &file_balsa_api_v1_quorum_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -239,7 +371,7 @@ func (x *SetControllerAddressRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetControllerAddressRequest.ProtoReflect.Descriptor instead.
 func (*SetControllerAddressRequest) Descriptor() ([]byte, []int) {
-	return file_balsa_api_v1_quorum_proto_rawDescGZIP(), []int{3}
+	return file_balsa_api_v1_quorum_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *SetControllerAddressRequest) GetTimeoutMs() int64 {
@@ -263,6 +395,50 @@ func (x *SetControllerAddressRequest) GetAddress() string {
 	return ""
 }
 
+type SetControllerAddressResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Quorum        *Quorum                `protobuf:"bytes,1,opt,name=quorum,proto3" json:"quorum,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetControllerAddressResponse) Reset() {
+	*x = SetControllerAddressResponse{}
+	mi := &file_balsa_api_v1_quorum_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetControllerAddressResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetControllerAddressResponse) ProtoMessage() {}
+
+func (x *SetControllerAddressResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_balsa_api_v1_quorum_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetControllerAddressResponse.ProtoReflect.Descriptor instead.
+func (*SetControllerAddressResponse) Descriptor() ([]byte, []int) {
+	return file_balsa_api_v1_quorum_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *SetControllerAddressResponse) GetQuorum() *Quorum {
+	if x != nil {
+		return x.Quorum
+	}
+	return nil
+}
+
 type TransferLeadershipRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	TimeoutMs int64                  `protobuf:"varint,1,opt,name=timeout_ms,json=timeoutMs,proto3" json:"timeout_ms,omitempty"`
@@ -274,7 +450,7 @@ type TransferLeadershipRequest struct {
 
 func (x *TransferLeadershipRequest) Reset() {
 	*x = TransferLeadershipRequest{}
-	mi := &file_balsa_api_v1_quorum_proto_msgTypes[4]
+	mi := &file_balsa_api_v1_quorum_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -286,7 +462,7 @@ func (x *TransferLeadershipRequest) String() string {
 func (*TransferLeadershipRequest) ProtoMessage() {}
 
 func (x *TransferLeadershipRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_api_v1_quorum_proto_msgTypes[4]
+	mi := &file_balsa_api_v1_quorum_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -299,7 +475,7 @@ func (x *TransferLeadershipRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TransferLeadershipRequest.ProtoReflect.Descriptor instead.
 func (*TransferLeadershipRequest) Descriptor() ([]byte, []int) {
-	return file_balsa_api_v1_quorum_proto_rawDescGZIP(), []int{4}
+	return file_balsa_api_v1_quorum_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *TransferLeadershipRequest) GetTimeoutMs() int64 {
@@ -316,32 +492,28 @@ func (x *TransferLeadershipRequest) GetId() int32 {
 	return 0
 }
 
-// ChangeQuorumResponse is the quorum after a change.
-type ChangeQuorumResponse struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// -1 during an election.
-	LeaderId      int32           `protobuf:"varint,1,opt,name=leader_id,json=leaderId,proto3" json:"leader_id,omitempty"`
-	LeaderEpoch   int64           `protobuf:"varint,2,opt,name=leader_epoch,json=leaderEpoch,proto3" json:"leader_epoch,omitempty"`
-	Members       []*QuorumMember `protobuf:"bytes,3,rep,name=members,proto3" json:"members,omitempty"`
+type TransferLeadershipResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Quorum        *Quorum                `protobuf:"bytes,1,opt,name=quorum,proto3" json:"quorum,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *ChangeQuorumResponse) Reset() {
-	*x = ChangeQuorumResponse{}
-	mi := &file_balsa_api_v1_quorum_proto_msgTypes[5]
+func (x *TransferLeadershipResponse) Reset() {
+	*x = TransferLeadershipResponse{}
+	mi := &file_balsa_api_v1_quorum_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *ChangeQuorumResponse) String() string {
+func (x *TransferLeadershipResponse) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*ChangeQuorumResponse) ProtoMessage() {}
+func (*TransferLeadershipResponse) ProtoMessage() {}
 
-func (x *ChangeQuorumResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_api_v1_quorum_proto_msgTypes[5]
+func (x *TransferLeadershipResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_balsa_api_v1_quorum_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -352,26 +524,74 @@ func (x *ChangeQuorumResponse) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use ChangeQuorumResponse.ProtoReflect.Descriptor instead.
-func (*ChangeQuorumResponse) Descriptor() ([]byte, []int) {
-	return file_balsa_api_v1_quorum_proto_rawDescGZIP(), []int{5}
+// Deprecated: Use TransferLeadershipResponse.ProtoReflect.Descriptor instead.
+func (*TransferLeadershipResponse) Descriptor() ([]byte, []int) {
+	return file_balsa_api_v1_quorum_proto_rawDescGZIP(), []int{9}
 }
 
-func (x *ChangeQuorumResponse) GetLeaderId() int32 {
+func (x *TransferLeadershipResponse) GetQuorum() *Quorum {
+	if x != nil {
+		return x.Quorum
+	}
+	return nil
+}
+
+// Quorum is what a change leaves.
+type Quorum struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// -1 during an election.
+	LeaderId      int32           `protobuf:"varint,1,opt,name=leader_id,json=leaderId,proto3" json:"leader_id,omitempty"`
+	LeaderEpoch   int64           `protobuf:"varint,2,opt,name=leader_epoch,json=leaderEpoch,proto3" json:"leader_epoch,omitempty"`
+	Members       []*QuorumMember `protobuf:"bytes,3,rep,name=members,proto3" json:"members,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Quorum) Reset() {
+	*x = Quorum{}
+	mi := &file_balsa_api_v1_quorum_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Quorum) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Quorum) ProtoMessage() {}
+
+func (x *Quorum) ProtoReflect() protoreflect.Message {
+	mi := &file_balsa_api_v1_quorum_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Quorum.ProtoReflect.Descriptor instead.
+func (*Quorum) Descriptor() ([]byte, []int) {
+	return file_balsa_api_v1_quorum_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Quorum) GetLeaderId() int32 {
 	if x != nil {
 		return x.LeaderId
 	}
 	return 0
 }
 
-func (x *ChangeQuorumResponse) GetLeaderEpoch() int64 {
+func (x *Quorum) GetLeaderEpoch() int64 {
 	if x != nil {
 		return x.LeaderEpoch
 	}
 	return 0
 }
 
-func (x *ChangeQuorumResponse) GetMembers() []*QuorumMember {
+func (x *Quorum) GetMembers() []*QuorumMember {
 	if x != nil {
 		return x.Members
 	}
@@ -391,7 +611,7 @@ type QuorumMember struct {
 
 func (x *QuorumMember) Reset() {
 	*x = QuorumMember{}
-	mi := &file_balsa_api_v1_quorum_proto_msgTypes[6]
+	mi := &file_balsa_api_v1_quorum_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -403,7 +623,7 @@ func (x *QuorumMember) String() string {
 func (*QuorumMember) ProtoMessage() {}
 
 func (x *QuorumMember) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_api_v1_quorum_proto_msgTypes[6]
+	mi := &file_balsa_api_v1_quorum_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -416,7 +636,7 @@ func (x *QuorumMember) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QuorumMember.ProtoReflect.Descriptor instead.
 func (*QuorumMember) Descriptor() ([]byte, []int) {
-	return file_balsa_api_v1_quorum_proto_rawDescGZIP(), []int{6}
+	return file_balsa_api_v1_quorum_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *QuorumMember) GetId() int32 {
@@ -456,29 +676,39 @@ const file_balsa_api_v1_quorum_proto_rawDesc = "" +
 	"\n" +
 	"timeout_ms\x18\x01 \x01(\x03R\ttimeoutMs\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x05R\x02id\x12\x18\n" +
-	"\aaddress\x18\x03 \x01(\tR\aaddress\"H\n" +
+	"\aaddress\x18\x03 \x01(\tR\aaddress\"E\n" +
+	"\x15AddControllerResponse\x12,\n" +
+	"\x06quorum\x18\x01 \x01(\v2\x14.balsa.api.v1.QuorumR\x06quorum\"H\n" +
 	"\x17RemoveControllerRequest\x12\x1d\n" +
 	"\n" +
 	"timeout_ms\x18\x01 \x01(\x03R\ttimeoutMs\x12\x0e\n" +
-	"\x02id\x18\x02 \x01(\x05R\x02id\"\x88\x01\n" +
+	"\x02id\x18\x02 \x01(\x05R\x02id\"H\n" +
+	"\x18RemoveControllerResponse\x12,\n" +
+	"\x06quorum\x18\x01 \x01(\v2\x14.balsa.api.v1.QuorumR\x06quorum\"\x88\x01\n" +
 	"\x18ReplaceControllerRequest\x12\x1d\n" +
 	"\n" +
 	"timeout_ms\x18\x01 \x01(\x03R\ttimeoutMs\x12\x15\n" +
 	"\x06old_id\x18\x02 \x01(\x05R\x05oldId\x12\x15\n" +
 	"\x06new_id\x18\x03 \x01(\x05R\x05newId\x12\x1f\n" +
 	"\vnew_address\x18\x04 \x01(\tR\n" +
-	"newAddress\"f\n" +
+	"newAddress\"I\n" +
+	"\x19ReplaceControllerResponse\x12,\n" +
+	"\x06quorum\x18\x01 \x01(\v2\x14.balsa.api.v1.QuorumR\x06quorum\"f\n" +
 	"\x1bSetControllerAddressRequest\x12\x1d\n" +
 	"\n" +
 	"timeout_ms\x18\x01 \x01(\x03R\ttimeoutMs\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x05R\x02id\x12\x18\n" +
-	"\aaddress\x18\x03 \x01(\tR\aaddress\"V\n" +
+	"\aaddress\x18\x03 \x01(\tR\aaddress\"L\n" +
+	"\x1cSetControllerAddressResponse\x12,\n" +
+	"\x06quorum\x18\x01 \x01(\v2\x14.balsa.api.v1.QuorumR\x06quorum\"V\n" +
 	"\x19TransferLeadershipRequest\x12\x1d\n" +
 	"\n" +
 	"timeout_ms\x18\x01 \x01(\x03R\ttimeoutMs\x12\x13\n" +
 	"\x02id\x18\x02 \x01(\x05H\x00R\x02id\x88\x01\x01B\x05\n" +
-	"\x03_id\"\x8c\x01\n" +
-	"\x14ChangeQuorumResponse\x12\x1b\n" +
+	"\x03_id\"J\n" +
+	"\x1aTransferLeadershipResponse\x12,\n" +
+	"\x06quorum\x18\x01 \x01(\v2\x14.balsa.api.v1.QuorumR\x06quorum\"~\n" +
+	"\x06Quorum\x12\x1b\n" +
 	"\tleader_id\x18\x01 \x01(\x05R\bleaderId\x12!\n" +
 	"\fleader_epoch\x18\x02 \x01(\x03R\vleaderEpoch\x124\n" +
 	"\amembers\x18\x03 \x03(\v2\x1a.balsa.api.v1.QuorumMemberR\amembers\"q\n" +
@@ -486,13 +716,13 @@ const file_balsa_api_v1_quorum_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\x05R\x02id\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12!\n" +
 	"\fdirectory_id\x18\x03 \x01(\fR\vdirectoryId\x12\x14\n" +
-	"\x05voter\x18\x04 \x01(\bR\x05voter2\xf2\x03\n" +
-	"\rQuorumService\x12W\n" +
-	"\rAddController\x12\".balsa.api.v1.AddControllerRequest\x1a\".balsa.api.v1.ChangeQuorumResponse\x12]\n" +
-	"\x10RemoveController\x12%.balsa.api.v1.RemoveControllerRequest\x1a\".balsa.api.v1.ChangeQuorumResponse\x12_\n" +
-	"\x11ReplaceController\x12&.balsa.api.v1.ReplaceControllerRequest\x1a\".balsa.api.v1.ChangeQuorumResponse\x12e\n" +
-	"\x14SetControllerAddress\x12).balsa.api.v1.SetControllerAddressRequest\x1a\".balsa.api.v1.ChangeQuorumResponse\x12a\n" +
-	"\x12TransferLeadership\x12'.balsa.api.v1.TransferLeadershipRequest\x1a\".balsa.api.v1.ChangeQuorumResponseB,Z*github.com/balsa/balsa/proto/apipbb\x06proto3"
+	"\x05voter\x18\x04 \x01(\bR\x05voter2\x8a\x04\n" +
+	"\rQuorumService\x12X\n" +
+	"\rAddController\x12\".balsa.api.v1.AddControllerRequest\x1a#.balsa.api.v1.AddControllerResponse\x12a\n" +
+	"\x10RemoveController\x12%.balsa.api.v1.RemoveControllerRequest\x1a&.balsa.api.v1.RemoveControllerResponse\x12d\n" +
+	"\x11ReplaceController\x12&.balsa.api.v1.ReplaceControllerRequest\x1a'.balsa.api.v1.ReplaceControllerResponse\x12m\n" +
+	"\x14SetControllerAddress\x12).balsa.api.v1.SetControllerAddressRequest\x1a*.balsa.api.v1.SetControllerAddressResponse\x12g\n" +
+	"\x12TransferLeadership\x12'.balsa.api.v1.TransferLeadershipRequest\x1a(.balsa.api.v1.TransferLeadershipResponseB,Z*github.com/balsa/balsa/proto/apipbb\x06proto3"
 
 var (
 	file_balsa_api_v1_quorum_proto_rawDescOnce sync.Once
@@ -506,33 +736,43 @@ func file_balsa_api_v1_quorum_proto_rawDescGZIP() []byte {
 	return file_balsa_api_v1_quorum_proto_rawDescData
 }
 
-var file_balsa_api_v1_quorum_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_balsa_api_v1_quorum_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_balsa_api_v1_quorum_proto_goTypes = []any{
-	(*AddControllerRequest)(nil),        // 0: balsa.api.v1.AddControllerRequest
-	(*RemoveControllerRequest)(nil),     // 1: balsa.api.v1.RemoveControllerRequest
-	(*ReplaceControllerRequest)(nil),    // 2: balsa.api.v1.ReplaceControllerRequest
-	(*SetControllerAddressRequest)(nil), // 3: balsa.api.v1.SetControllerAddressRequest
-	(*TransferLeadershipRequest)(nil),   // 4: balsa.api.v1.TransferLeadershipRequest
-	(*ChangeQuorumResponse)(nil),        // 5: balsa.api.v1.ChangeQuorumResponse
-	(*QuorumMember)(nil),                // 6: balsa.api.v1.QuorumMember
+	(*AddControllerRequest)(nil),         // 0: balsa.api.v1.AddControllerRequest
+	(*AddControllerResponse)(nil),        // 1: balsa.api.v1.AddControllerResponse
+	(*RemoveControllerRequest)(nil),      // 2: balsa.api.v1.RemoveControllerRequest
+	(*RemoveControllerResponse)(nil),     // 3: balsa.api.v1.RemoveControllerResponse
+	(*ReplaceControllerRequest)(nil),     // 4: balsa.api.v1.ReplaceControllerRequest
+	(*ReplaceControllerResponse)(nil),    // 5: balsa.api.v1.ReplaceControllerResponse
+	(*SetControllerAddressRequest)(nil),  // 6: balsa.api.v1.SetControllerAddressRequest
+	(*SetControllerAddressResponse)(nil), // 7: balsa.api.v1.SetControllerAddressResponse
+	(*TransferLeadershipRequest)(nil),    // 8: balsa.api.v1.TransferLeadershipRequest
+	(*TransferLeadershipResponse)(nil),   // 9: balsa.api.v1.TransferLeadershipResponse
+	(*Quorum)(nil),                       // 10: balsa.api.v1.Quorum
+	(*QuorumMember)(nil),                 // 11: balsa.api.v1.QuorumMember
 }
 var file_balsa_api_v1_quorum_proto_depIdxs = []int32{
-	6, // 0: balsa.api.v1.ChangeQuorumResponse.members:type_name -> balsa.api.v1.QuorumMember
-	0, // 1: balsa.api.v1.QuorumService.AddController:input_type -> balsa.api.v1.AddControllerRequest
-	1, // 2: balsa.api.v1.QuorumService.RemoveController:input_type -> balsa.api.v1.RemoveControllerRequest
-	2, // 3: balsa.api.v1.QuorumService.ReplaceController:input_type -> balsa.api.v1.ReplaceControllerRequest
-	3, // 4: balsa.api.v1.QuorumService.SetControllerAddress:input_type -> balsa.api.v1.SetControllerAddressRequest
-	4, // 5: balsa.api.v1.QuorumService.TransferLeadership:input_type -> balsa.api.v1.TransferLeadershipRequest
-	5, // 6: balsa.api.v1.QuorumService.AddController:output_type -> balsa.api.v1.ChangeQuorumResponse
-	5, // 7: balsa.api.v1.QuorumService.RemoveController:output_type -> balsa.api.v1.ChangeQuorumResponse
-	5, // 8: balsa.api.v1.QuorumService.ReplaceController:output_type -> balsa.api.v1.ChangeQuorumResponse
-	5, // 9: balsa.api.v1.QuorumService.SetControllerAddress:output_type -> balsa.api.v1.ChangeQuorumResponse
-	5, // 10: balsa.api.v1.QuorumService.TransferLeadership:output_type -> balsa.api.v1.ChangeQuorumResponse
-	6, // [6:11] is the sub-list for method output_type
-	1, // [1:6] is the sub-list for method input_type
-	1, // [1:1] is the sub-list for extension type_name
-	1, // [1:1] is the sub-list for extension extendee
-	0, // [0:1] is the sub-list for field type_name
+	10, // 0: balsa.api.v1.AddControllerResponse.quorum:type_name -> balsa.api.v1.Quorum
+	10, // 1: balsa.api.v1.RemoveControllerResponse.quorum:type_name -> balsa.api.v1.Quorum
+	10, // 2: balsa.api.v1.ReplaceControllerResponse.quorum:type_name -> balsa.api.v1.Quorum
+	10, // 3: balsa.api.v1.SetControllerAddressResponse.quorum:type_name -> balsa.api.v1.Quorum
+	10, // 4: balsa.api.v1.TransferLeadershipResponse.quorum:type_name -> balsa.api.v1.Quorum
+	11, // 5: balsa.api.v1.Quorum.members:type_name -> balsa.api.v1.QuorumMember
+	0,  // 6: balsa.api.v1.QuorumService.AddController:input_type -> balsa.api.v1.AddControllerRequest
+	2,  // 7: balsa.api.v1.QuorumService.RemoveController:input_type -> balsa.api.v1.RemoveControllerRequest
+	4,  // 8: balsa.api.v1.QuorumService.ReplaceController:input_type -> balsa.api.v1.ReplaceControllerRequest
+	6,  // 9: balsa.api.v1.QuorumService.SetControllerAddress:input_type -> balsa.api.v1.SetControllerAddressRequest
+	8,  // 10: balsa.api.v1.QuorumService.TransferLeadership:input_type -> balsa.api.v1.TransferLeadershipRequest
+	1,  // 11: balsa.api.v1.QuorumService.AddController:output_type -> balsa.api.v1.AddControllerResponse
+	3,  // 12: balsa.api.v1.QuorumService.RemoveController:output_type -> balsa.api.v1.RemoveControllerResponse
+	5,  // 13: balsa.api.v1.QuorumService.ReplaceController:output_type -> balsa.api.v1.ReplaceControllerResponse
+	7,  // 14: balsa.api.v1.QuorumService.SetControllerAddress:output_type -> balsa.api.v1.SetControllerAddressResponse
+	9,  // 15: balsa.api.v1.QuorumService.TransferLeadership:output_type -> balsa.api.v1.TransferLeadershipResponse
+	11, // [11:16] is the sub-list for method output_type
+	6,  // [6:11] is the sub-list for method input_type
+	6,  // [6:6] is the sub-list for extension type_name
+	6,  // [6:6] is the sub-list for extension extendee
+	0,  // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_balsa_api_v1_quorum_proto_init() }
@@ -540,14 +780,14 @@ func file_balsa_api_v1_quorum_proto_init() {
 	if File_balsa_api_v1_quorum_proto != nil {
 		return
 	}
-	file_balsa_api_v1_quorum_proto_msgTypes[4].OneofWrappers = []any{}
+	file_balsa_api_v1_quorum_proto_msgTypes[8].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_balsa_api_v1_quorum_proto_rawDesc), len(file_balsa_api_v1_quorum_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

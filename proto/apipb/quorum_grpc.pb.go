@@ -30,8 +30,8 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// QuorumService changes the controllers' quorum. Every listener of every node offers it, and passes
-// the request on to the leader.
+// QuorumService changes the controllers' quorum. Every listener of every node offers it, and, once
+// the node is ready, passes the request on to the leader.
 //
 // In each request, timeout_ms bounds the work: 0 is 30 s, and the most is an hour. After
 // DEADLINE_EXCEEDED or UNAVAILABLE the change may have been made in part, and the same request goes on
@@ -39,15 +39,15 @@ const (
 // FAILED_PRECONDITION gives any other reason for a refusal.
 type QuorumServiceClient interface {
 	// AddController returns when a controller that waits to be added has caught up, and votes.
-	AddController(ctx context.Context, in *AddControllerRequest, opts ...grpc.CallOption) (*ChangeQuorumResponse, error)
+	AddController(ctx context.Context, in *AddControllerRequest, opts ...grpc.CallOption) (*AddControllerResponse, error)
 	// RemoveController takes a controller out of the quorum, and unregisters it.
-	RemoveController(ctx context.Context, in *RemoveControllerRequest, opts ...grpc.CallOption) (*ChangeQuorumResponse, error)
+	RemoveController(ctx context.Context, in *RemoveControllerRequest, opts ...grpc.CallOption) (*RemoveControllerResponse, error)
 	// ReplaceController adds one controller, and then removes another.
-	ReplaceController(ctx context.Context, in *ReplaceControllerRequest, opts ...grpc.CallOption) (*ChangeQuorumResponse, error)
+	ReplaceController(ctx context.Context, in *ReplaceControllerRequest, opts ...grpc.CallOption) (*ReplaceControllerResponse, error)
 	// SetControllerAddress records where a member has moved to. It must answer there.
-	SetControllerAddress(ctx context.Context, in *SetControllerAddressRequest, opts ...grpc.CallOption) (*ChangeQuorumResponse, error)
+	SetControllerAddress(ctx context.Context, in *SetControllerAddressRequest, opts ...grpc.CallOption) (*SetControllerAddressResponse, error)
 	// TransferLeadership makes another voter the leader.
-	TransferLeadership(ctx context.Context, in *TransferLeadershipRequest, opts ...grpc.CallOption) (*ChangeQuorumResponse, error)
+	TransferLeadership(ctx context.Context, in *TransferLeadershipRequest, opts ...grpc.CallOption) (*TransferLeadershipResponse, error)
 }
 
 type quorumServiceClient struct {
@@ -58,9 +58,9 @@ func NewQuorumServiceClient(cc grpc.ClientConnInterface) QuorumServiceClient {
 	return &quorumServiceClient{cc}
 }
 
-func (c *quorumServiceClient) AddController(ctx context.Context, in *AddControllerRequest, opts ...grpc.CallOption) (*ChangeQuorumResponse, error) {
+func (c *quorumServiceClient) AddController(ctx context.Context, in *AddControllerRequest, opts ...grpc.CallOption) (*AddControllerResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(ChangeQuorumResponse)
+	out := new(AddControllerResponse)
 	err := c.cc.Invoke(ctx, QuorumService_AddController_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
@@ -68,9 +68,9 @@ func (c *quorumServiceClient) AddController(ctx context.Context, in *AddControll
 	return out, nil
 }
 
-func (c *quorumServiceClient) RemoveController(ctx context.Context, in *RemoveControllerRequest, opts ...grpc.CallOption) (*ChangeQuorumResponse, error) {
+func (c *quorumServiceClient) RemoveController(ctx context.Context, in *RemoveControllerRequest, opts ...grpc.CallOption) (*RemoveControllerResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(ChangeQuorumResponse)
+	out := new(RemoveControllerResponse)
 	err := c.cc.Invoke(ctx, QuorumService_RemoveController_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
@@ -78,9 +78,9 @@ func (c *quorumServiceClient) RemoveController(ctx context.Context, in *RemoveCo
 	return out, nil
 }
 
-func (c *quorumServiceClient) ReplaceController(ctx context.Context, in *ReplaceControllerRequest, opts ...grpc.CallOption) (*ChangeQuorumResponse, error) {
+func (c *quorumServiceClient) ReplaceController(ctx context.Context, in *ReplaceControllerRequest, opts ...grpc.CallOption) (*ReplaceControllerResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(ChangeQuorumResponse)
+	out := new(ReplaceControllerResponse)
 	err := c.cc.Invoke(ctx, QuorumService_ReplaceController_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
@@ -88,9 +88,9 @@ func (c *quorumServiceClient) ReplaceController(ctx context.Context, in *Replace
 	return out, nil
 }
 
-func (c *quorumServiceClient) SetControllerAddress(ctx context.Context, in *SetControllerAddressRequest, opts ...grpc.CallOption) (*ChangeQuorumResponse, error) {
+func (c *quorumServiceClient) SetControllerAddress(ctx context.Context, in *SetControllerAddressRequest, opts ...grpc.CallOption) (*SetControllerAddressResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(ChangeQuorumResponse)
+	out := new(SetControllerAddressResponse)
 	err := c.cc.Invoke(ctx, QuorumService_SetControllerAddress_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
@@ -98,9 +98,9 @@ func (c *quorumServiceClient) SetControllerAddress(ctx context.Context, in *SetC
 	return out, nil
 }
 
-func (c *quorumServiceClient) TransferLeadership(ctx context.Context, in *TransferLeadershipRequest, opts ...grpc.CallOption) (*ChangeQuorumResponse, error) {
+func (c *quorumServiceClient) TransferLeadership(ctx context.Context, in *TransferLeadershipRequest, opts ...grpc.CallOption) (*TransferLeadershipResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(ChangeQuorumResponse)
+	out := new(TransferLeadershipResponse)
 	err := c.cc.Invoke(ctx, QuorumService_TransferLeadership_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
@@ -112,8 +112,8 @@ func (c *quorumServiceClient) TransferLeadership(ctx context.Context, in *Transf
 // All implementations must embed UnimplementedQuorumServiceServer
 // for forward compatibility.
 //
-// QuorumService changes the controllers' quorum. Every listener of every node offers it, and passes
-// the request on to the leader.
+// QuorumService changes the controllers' quorum. Every listener of every node offers it, and, once
+// the node is ready, passes the request on to the leader.
 //
 // In each request, timeout_ms bounds the work: 0 is 30 s, and the most is an hour. After
 // DEADLINE_EXCEEDED or UNAVAILABLE the change may have been made in part, and the same request goes on
@@ -121,15 +121,15 @@ func (c *quorumServiceClient) TransferLeadership(ctx context.Context, in *Transf
 // FAILED_PRECONDITION gives any other reason for a refusal.
 type QuorumServiceServer interface {
 	// AddController returns when a controller that waits to be added has caught up, and votes.
-	AddController(context.Context, *AddControllerRequest) (*ChangeQuorumResponse, error)
+	AddController(context.Context, *AddControllerRequest) (*AddControllerResponse, error)
 	// RemoveController takes a controller out of the quorum, and unregisters it.
-	RemoveController(context.Context, *RemoveControllerRequest) (*ChangeQuorumResponse, error)
+	RemoveController(context.Context, *RemoveControllerRequest) (*RemoveControllerResponse, error)
 	// ReplaceController adds one controller, and then removes another.
-	ReplaceController(context.Context, *ReplaceControllerRequest) (*ChangeQuorumResponse, error)
+	ReplaceController(context.Context, *ReplaceControllerRequest) (*ReplaceControllerResponse, error)
 	// SetControllerAddress records where a member has moved to. It must answer there.
-	SetControllerAddress(context.Context, *SetControllerAddressRequest) (*ChangeQuorumResponse, error)
+	SetControllerAddress(context.Context, *SetControllerAddressRequest) (*SetControllerAddressResponse, error)
 	// TransferLeadership makes another voter the leader.
-	TransferLeadership(context.Context, *TransferLeadershipRequest) (*ChangeQuorumResponse, error)
+	TransferLeadership(context.Context, *TransferLeadershipRequest) (*TransferLeadershipResponse, error)
 	mustEmbedUnimplementedQuorumServiceServer()
 }
 
@@ -140,19 +140,19 @@ type QuorumServiceServer interface {
 // pointer dereference when methods are called.
 type UnimplementedQuorumServiceServer struct{}
 
-func (UnimplementedQuorumServiceServer) AddController(context.Context, *AddControllerRequest) (*ChangeQuorumResponse, error) {
+func (UnimplementedQuorumServiceServer) AddController(context.Context, *AddControllerRequest) (*AddControllerResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method AddController not implemented")
 }
-func (UnimplementedQuorumServiceServer) RemoveController(context.Context, *RemoveControllerRequest) (*ChangeQuorumResponse, error) {
+func (UnimplementedQuorumServiceServer) RemoveController(context.Context, *RemoveControllerRequest) (*RemoveControllerResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RemoveController not implemented")
 }
-func (UnimplementedQuorumServiceServer) ReplaceController(context.Context, *ReplaceControllerRequest) (*ChangeQuorumResponse, error) {
+func (UnimplementedQuorumServiceServer) ReplaceController(context.Context, *ReplaceControllerRequest) (*ReplaceControllerResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ReplaceController not implemented")
 }
-func (UnimplementedQuorumServiceServer) SetControllerAddress(context.Context, *SetControllerAddressRequest) (*ChangeQuorumResponse, error) {
+func (UnimplementedQuorumServiceServer) SetControllerAddress(context.Context, *SetControllerAddressRequest) (*SetControllerAddressResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method SetControllerAddress not implemented")
 }
-func (UnimplementedQuorumServiceServer) TransferLeadership(context.Context, *TransferLeadershipRequest) (*ChangeQuorumResponse, error) {
+func (UnimplementedQuorumServiceServer) TransferLeadership(context.Context, *TransferLeadershipRequest) (*TransferLeadershipResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method TransferLeadership not implemented")
 }
 func (UnimplementedQuorumServiceServer) mustEmbedUnimplementedQuorumServiceServer() {}
