@@ -38,7 +38,7 @@ func (c *change) meet(ctx context.Context, wanted *nodepb.Member) (raft.Server, 
 		directory := metadatapb.UUIDFrom(wanted.DirectoryId)
 		switch {
 		case a.err != nil:
-			if why == nil || ctx.Err() == nil {
+			if deadline, _ := ctx.Deadline(); why == nil || time.Now().Before(deadline) { // a try that was cut short says less
 				why = a.err
 			}
 		case a.cluster().Founded() && a.cluster() != m.identity.Cluster:
