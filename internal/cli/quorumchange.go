@@ -175,7 +175,8 @@ func (f *remoteFlags) changeQuorum(command *cobra.Command, done string, call quo
 	if err != nil {
 		return err
 	}
-	conn, err := grpc.NewClient("passthrough:///"+address, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
+	conn, err := grpc.NewClient("passthrough:///"+address,
+		grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy(), grpc.WithUserAgent("balsa"))
 	if err != nil {
 		return err
 	}

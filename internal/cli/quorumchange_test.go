@@ -57,7 +57,7 @@ func TestChangingTheQuorum(t *testing.T) {
 	assert.Contains(t, succeed(t, "quorum replace 7", eighth, broker), "Replaced controller 7 with "+eighth)
 	assert.Contains(t, succeed(t, "image why /cluster/controllers/7", broker), "replaced controller 7 with controller 8")
 	assert.Contains(t, succeed(t, "quorum remove 8", broker), "Removed controller 8.")
-	assert.Contains(t, succeed(t, "image why /cluster/controllers/8", broker), "removed controller 8 from the quorum")
+	assert.Regexp(t, `deleted: removed controller 8 from the quorum .*client "balsa"`, succeed(t, "image why /cluster/controllers/8", broker))
 	assert.Contains(t, succeed(t, "doctor", broker), "Checked 4 nodes")
 	succeed(t, "image verify", broker)
 

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
@@ -21,6 +23,7 @@ import (
 const (
 	defaultChangeTimeout = 30 * time.Second
 	maxChangeTimeout     = time.Hour
+	maxClientNameBytes   = 256
 )
 
 // quorumService implements [apipb.QuorumServiceServer] by forwarding.
@@ -71,11 +74,7 @@ func (s quorumService) change(ctx context.Context, timeoutMillis int64, change *
 	}
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(time.Duration(timeoutMillis)*time.Millisecond, defaultChangeTimeout))
 	defer cancel()
-	caller := &metadatapb.Caller{Principal: protocol.Anonymous}
-	if client, ok := peer.FromContext(ctx); ok {
-		caller.Address = client.Addr.String()
-	}
-	response, err := n.forwarder.Forward(ctx, caller, &nodepb.SubmitRequest{Kind: &nodepb.SubmitRequest_ChangeQuorum{ChangeQuorum: change}})
+	response, err := n.forwarder.Forward(ctx, callerOf(ctx), &nodepb.SubmitRequest{Kind: &nodepb.SubmitRequest_ChangeQuorum{ChangeQuorum: change}})
 	if refusal, ok := errors.AsType[*nodepb.Error](err); ok {
 		return nil, status.Error(cmp.Or(grpcCodes[int16(refusal.Code)], codes.FailedPrecondition), refusal.Message)
 	} else if err != nil {
@@ -86,6 +85,16 @@ func (s quorumService) change(ctx context.Context, timeoutMillis int64, change *
 		quorum.Members = append(quorum.Members, &apipb.QuorumMember{Id: m.NodeId, Address: m.Address, DirectoryId: m.DirectoryId, Voter: m.Voter})
 	}
 	return quorum, nil
+}
+
+// callerOf describes a gRPC client, for a cause. It goes by the first word of its user agent.
+func callerOf(ctx context.Context) *metadatapb.Caller {
+	name, _, _ := strings.Cut(strings.Join(metadata.ValueFromIncomingContext(ctx, "user-agent"), " "), " ")
+	caller := &metadatapb.Caller{Principal: protocol.Anonymous, ClientId: strings.ToValidUTF8(name[:min(len(name), maxClientNameBytes)], "?")}
+	if client, ok := peer.FromContext(ctx); ok {
+		caller.Address = client.Addr.String()
+	}
+	return caller
 }
 
 var grpcCodes = map[int16]codes.Code{

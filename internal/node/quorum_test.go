@@ -102,12 +102,14 @@ func TestAControllerWaitsUntilItIsAddedAndStopsWhenItIsRemoved(t *testing.T) {
 
 	for range 2 { // the second time it comes back with the store of a former voter
 		e = startExtra(t, short)
+		own := quorumClient(t, short.Controller)
+		require.EventuallyWithT(t, func(collect *assert.CollectT) {
+			_, err := own.TransferLeadership(t.Context(), &apipb.TransferLeadershipRequest{})
+			assert.ErrorContains(collect, err, "node 9 is not ready: it is waiting to be added")
+		}, time.Minute, 5*time.Millisecond)
 		assert.Equal(t, shown, awaitWaiting())
 		assert.False(t, registered(c.Node(1).Image(), 9))
-		own := quorumClient(t, short.Controller)
-		_, err := own.TransferLeadership(t.Context(), &apipb.TransferLeadershipRequest{})
-		assert.ErrorContains(t, err, "node 9 is not ready")
-		_, err = quorum.AddController(t.Context(), &apipb.AddControllerRequest{Id: 9, Address: short.Controller})
+		_, err := quorum.AddController(t.Context(), &apipb.AddControllerRequest{Id: 9, Address: short.Controller})
 		require.NoError(t, err)
 		e.await("ready", e.Ready())
 		assert.NoFileExists(t, filepath.Join(short.Dir, "meta.properties"))
