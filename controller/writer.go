@@ -35,8 +35,8 @@ type writer struct {
 	decider *decide.Decider
 	// taken has the requests that left the queue and are still to be decided, in order.
 	taken []*request
-	// unfinished is the cause of the reconciling that remains, if any does.
-	unfinished *metadatapb.Cause
+	// unfinished is the last decision that left reconciling to be done, if any remains.
+	unfinished *decide.Outcome
 	// restUntil delays the next round that no request asks for.
 	restUntil time.Time
 }
@@ -139,10 +139,10 @@ func (w *writer) decideEvents(b *batch) {
 			}
 		}
 	}
-	if cause := w.unfinished; cause != nil {
+	if last := w.unfinished; last != nil {
 		w.unfinished = nil
-		if out := w.decider.Reconcile(b.image, cause); len(out.Records) > 0 && errors.Is(w.add(b, out), errBatchFull) {
-			w.unfinished = cause
+		if out := w.decider.Resume(b.image, *last); len(out.Records) > 0 && errors.Is(w.add(b, out), errBatchFull) {
+			w.unfinished = last
 		}
 	}
 }
@@ -193,7 +193,7 @@ func (w *writer) add(b *batch, out decide.Outcome) error {
 	case err == nil:
 		w.decider.Reports.Forget(change)
 		if out.Unfinished {
-			w.unfinished = out.Cause
+			w.unfinished = new(out)
 		}
 	case !errors.Is(err, errBatchFull):
 		w.metrics.rejected.Inc()

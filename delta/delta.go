@@ -51,7 +51,7 @@ func Between(base, next *image.MetadataImage) *MetadataDelta {
 		addKeys(&d.features, img.Features().All(), func(f image.Feature) string { return f.Name })
 		addKeys(&d.brokers, img.Cluster().Brokers(), func(b image.Broker) int32 { return b.ID })
 		addKeys(&d.controllers, img.Cluster().Controllers(), func(c image.Controller) int32 { return c.ID })
-		addKeys(&d.topics, img.Topics().All(), (*image.TopicImage).ID)
+		addKeys(&d.topics, img.Topics().FromID(metadatapb.UUID{}), (*image.TopicImage).ID)
 		addKeys(&d.configs, img.Configs().All(), configKeyOf)
 		addKeys(&d.quotas, img.ClientQuotas().All(), quotaKeyOf)
 		addKeys(&d.acls, img.ACLs().All(), func(a image.ACL) metadatapb.UUID { return a.ID })

@@ -169,6 +169,10 @@ func TestRecordsThatDoNotFitAreRefused(t *testing.T) {
 		{partitions(-1, 0, 1), "partition -1 cannot be set"},
 		{metatest.SetLeader(metatest.ID(2), 1, 0).GetPartitionChanges(), "no topic has id"},
 		{metatest.SetLeader(orders, 1, 1).GetPartitionChanges(), "has no partition 1"},
+		{&metadatapb.PartitionChanges{Topics: []*metadatapb.PatchedTopic{{Id: orders.Bytes(), Partitions: []int32{0}}}}, "columns differ in length"},
+		{&metadatapb.PartitionChanges{Topics: []*metadatapb.PatchedTopic{
+			{Id: orders.Bytes(), Partitions: []int32{0}, PatchIndexes: []uint32{3}},
+		}}, "0 patches, and refers to number 3"},
 		{&metadatapb.ProducerIds{Next: 1000}, "cannot go to 1000"},
 		{&metadatapb.Acl{}, "has no id"},
 		{&metadatapb.RemoveAcl{Id: unknown}, "no rule has id"},

@@ -10,6 +10,9 @@ import (
 	"github.com/balsa/balsa/proto/metadatapb"
 )
 
+// partitionsPerRun bounds the memory that replaying one record takes on the way.
+const partitionsPerRun = 256
+
 // TopicsDelta lists the topics that changed. Act on Deleted first: a name that one topic gave up
 // may be in Changed under a new id.
 type TopicsDelta struct {
@@ -112,34 +115,51 @@ func (d *MetadataDelta) setPartitions(r *metadatapb.Partitions) error {
 			Recovering: s.GetRecovering(),
 		}
 	}
+	run := make([]image.Partition, 0, min(count, partitionsPerRun))
 	for i, set := range r.SetIndexes {
 		if uint64(set) >= uint64(len(sets)) {
 			return fmt.Errorf("it has %d replica sets, and refers to number %d", len(sets), set)
 		}
-		p := image.Partition{
-			ReplicaSets: sets[set], Leader: r.Leaders[i],
-			LeaderEpoch: r.LeaderEpochs[i], PartitionEpoch: r.PartitionEpochs[i],
-		}
-		if err := d.builder.SetPartition(topic.ID(), r.First+int32(i), p); err != nil {
-			return err
+		run = append(run, image.Partition{
+			ReplicaSets: sets[set], Leader: r.Leaders[i], LeaderEpoch: r.LeaderEpochs[i], PartitionEpoch: r.PartitionEpochs[i],
+		})
+		if len(run) == cap(run) || i == count-1 {
+			if err := d.builder.SetPartitions(topic.ID(), r.First+int32(i+1-len(run)), run...); err != nil {
+				return err
+			}
+			run = run[:0]
 		}
 	}
 	return nil
 }
 
 func (d *MetadataDelta) changePartitions(r *metadatapb.PartitionChanges) error {
-	for _, patch := range r.GetPatches() {
-		for _, index := range patch.GetPartitions() {
-			// Looked up each time, because the first change replaces the topic with a copy.
-			topic, err := d.touchTopic(r.GetTopicId())
-			if err != nil {
-				return err
+	patches := make([]patch, len(r.GetPatches()))
+	for i, p := range r.GetPatches() {
+		patches[i] = patchFrom(p)
+	}
+	for _, patched := range r.GetTopics() {
+		topic, err := d.touchTopic(patched.GetId())
+		if err != nil {
+			return err
+		}
+		if len(patched.Partitions) != len(patched.PatchIndexes) {
+			return errors.New("its columns differ in length")
+		}
+		for i, index := range patched.Partitions {
+			if i == 1 { // the first change may have replaced the topic with a copy, which the rest change in place
+				topic = d.builder.Peek().Topics().ByID(topic.ID())
 			}
 			p, found := topic.Partition(index)
 			if !found {
 				return fmt.Errorf("topic %q has no partition %d", topic.Name(), index)
 			}
-			if err := d.builder.SetPartition(topic.ID(), index, patched(p, patch)); err != nil {
+			number := patched.PatchIndexes[i]
+			if uint64(number) >= uint64(len(patches)) {
+				return fmt.Errorf("it has %d patches, and refers to number %d", len(patches), number)
+			}
+			patches[number].applyTo(&p)
+			if err := d.builder.SetPartitions(topic.ID(), index, p); err != nil {
 				return err
 			}
 		}
@@ -147,25 +167,42 @@ func (d *MetadataDelta) changePartitions(r *metadatapb.PartitionChanges) error {
 	return nil
 }
 
-func patched(p image.Partition, patch *metadatapb.PartitionPatch) image.Partition {
-	replace := func(list *image.BrokerList, with *metadatapb.BrokerList) {
-		if with != nil {
-			*list = image.BrokerListOf(with.Ids...)
+// patch is a [metadatapb.PartitionPatch] with its lists converted. A nil field is kept.
+type patch struct {
+	replicas, isr, elr, lastKnown, adding, removing *image.BrokerList
+	leader                                          *int32
+	recovering                                      *bool
+}
+
+func patchFrom(p *metadatapb.PartitionPatch) patch {
+	list := func(from *metadatapb.BrokerList) *image.BrokerList {
+		if from == nil {
+			return nil
 		}
+		return new(image.BrokerListOf(from.Ids...))
 	}
-	replace(&p.Replicas, patch.Replicas)
-	replace(&p.ISR, patch.Isr)
-	replace(&p.ELR, patch.Elr)
-	replace(&p.LastKnown, patch.LastKnown)
-	replace(&p.Adding, patch.Adding)
-	replace(&p.Removing, patch.Removing)
-	if patch.Recovering != nil {
-		p.Recovering = patch.GetRecovering()
+	return patch{
+		list(p.Replicas), list(p.Isr), list(p.Elr), list(p.LastKnown), list(p.Adding), list(p.Removing), p.Leader, p.Recovering,
 	}
-	if patch.Leader != nil {
-		p.Leader = patch.GetLeader()
+}
+
+func (c *patch) applyTo(p *image.Partition) {
+	replace(&p.Replicas, c.replicas)
+	replace(&p.ISR, c.isr)
+	replace(&p.ELR, c.elr)
+	replace(&p.LastKnown, c.lastKnown)
+	replace(&p.Adding, c.adding)
+	replace(&p.Removing, c.removing)
+	replace(&p.Recovering, c.recovering)
+	if c.leader != nil {
+		p.Leader = *c.leader
 		p.LeaderEpoch++
 	}
 	p.PartitionEpoch++
-	return p
+}
+
+func replace[T any](field, with *T) {
+	if with != nil {
+		*field = *with
+	}
 }

@@ -17,6 +17,9 @@ type Entity interface {
 type Builder struct {
 	next MetadataImage
 	edit edit
+	// owned, if not nil, is the topic in next that was changed last, and most likely will be again.
+	owned  *TopicImage
+	recent *recentSets
 }
 
 // NewBuilder starts from base. Several builders may start from one image at the same time.

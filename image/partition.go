@@ -2,7 +2,6 @@ package image
 
 import (
 	"strconv"
-	"unique"
 
 	"github.com/balsa/balsa/proto/metadatapb"
 )
@@ -69,31 +68,13 @@ func (m *MetadataImage) MinISR(topic string, p Partition) int {
 	return 1
 }
 
-// storedPartition is a Partition in 24 bytes. The runtime interns the sets, and frees those that
-// no image uses any more, which a table of our own would have to be rebuilt for.
-type storedPartition struct {
-	sets                                unique.Handle[ReplicaSets]
-	leader, leaderEpoch, partitionEpoch int32
-}
-
-func (p Partition) stored() storedPartition {
-	return storedPartition{unique.Make(p.ReplicaSets), p.Leader, p.LeaderEpoch, p.PartitionEpoch}
-}
-
-func (s storedPartition) value() Partition {
-	return Partition{s.sets.Value(), s.leader, s.leaderEpoch, s.partitionEpoch}
-}
-
-func (p Partition) hash(topic metadatapb.UUID, index int32) uint64 {
-	return newDigest("partition").id(topic).number(int64(index)).
-		number(int64(p.Leader)).number(int64(p.LeaderEpoch)).number(int64(p.PartitionEpoch)).
-		text(p.Replicas.packed).text(p.ISR.packed).text(p.ELR.packed).text(p.LastKnown.packed).
-		text(p.Adding.packed).text(p.Removing.packed).flag(p.Recovering).sum()
-}
-
 // PartitionsRecord packs consecutive partitions of a topic, from index first on, into one record.
 func PartitionsRecord(topic metadatapb.UUID, first int32, partitions []Partition) *metadatapb.Record {
-	record := &metadatapb.Partitions{TopicId: topic.Bytes(), First: first}
+	count := len(partitions)
+	record := &metadatapb.Partitions{
+		TopicId: topic.Bytes(), First: first, SetIndexes: make([]uint32, 0, count),
+		Leaders: make([]int32, 0, count), LeaderEpochs: make([]int32, 0, count), PartitionEpochs: make([]int32, 0, count),
+	}
 	indexes := map[ReplicaSets]uint32{}
 	for _, p := range partitions {
 		index, seen := indexes[p.ReplicaSets]

@@ -74,8 +74,9 @@ func (t *TopicImage) ChangedSince(old *TopicImage) iter.Seq2[int32, Partition] {
 	}
 }
 
-// setPartition replaces a partition or appends the next. The topic must belong to the edit.
-func (t *TopicImage) setPartition(e edit, index int32, p Partition) {
+// setPartition replaces a partition, or appends the next and makes room for some that will follow. The
+// topic must belong to the edit.
+func (t *TopicImage) setPartition(e edit, index int32, p storedPartition, following int) {
 	if int(index/chunkSize) == len(t.chunks) {
 		t.chunks = append(t.chunks, chunk{edit: e})
 	}
@@ -84,15 +85,15 @@ func (t *TopicImage) setPartition(e edit, index int32, p Partition) {
 		*c = chunk{partitions: slices.Clone(c.partitions), edit: e}
 	}
 	if i := int(index % chunkSize); i < len(c.partitions) {
-		t.sum -= c.partitions[i].value().hash(t.id, index)
-		c.partitions[i] = p.stored()
+		t.sum -= c.partitions[i].hash(&t.id, index)
+		c.partitions[i] = p
 	} else {
 		if i == cap(c.partitions) { // append's own growth would overshoot a full chunk by a third
-			c.partitions = append(make([]storedPartition, 0, min(max(2*i, 1), chunkSize)), c.partitions...)
+			c.partitions = append(make([]storedPartition, 0, min(max(2*i, i+1+following), chunkSize)), c.partitions...)
 		}
-		c.partitions = append(c.partitions, p.stored())
+		c.partitions = append(c.partitions, p)
 	}
-	t.sum += p.hash(t.id, index)
+	t.sum += p.hash(&t.id, index)
 }
 
 func (t *TopicImage) writeRecords(yield func(*metadatapb.Record) bool) bool {

@@ -12,6 +12,7 @@ import (
 
 // TopicsImage holds the topics.
 type TopicsImage struct {
+	// byName holds only ids, so that a change of partitions has one tree to copy.
 	byName tree[namedTopic]
 	byID   tree[identifiedTopic]
 	// dotted holds the names that contain a dot, to find collisions without a scan.
@@ -21,8 +22,8 @@ type TopicsImage struct {
 }
 
 type namedTopic struct {
-	name  string
-	topic *TopicImage
+	name string
+	id   metadatapb.UUID
 }
 
 type identifiedTopic struct {
@@ -50,8 +51,11 @@ func (t *TopicsImage) PartitionCount() int { return t.partitions }
 
 // ByName finds a topic, or returns nil.
 func (t *TopicsImage) ByName(name string) *TopicImage {
-	entry, _ := t.byName.get(namedTopic{name: name})
-	return entry.topic
+	entry, found := t.byName.get(namedTopic{name: name})
+	if !found {
+		return nil
+	}
+	return t.ByID(entry.id)
 }
 
 // ByID finds a topic, or returns nil.
@@ -67,6 +71,17 @@ func (t *TopicsImage) All() iter.Seq[*TopicImage] { return t.From("") }
 func (t *TopicsImage) From(name string) iter.Seq[*TopicImage] {
 	return func(yield func(*TopicImage) bool) {
 		for entry := range t.byName.run(namedTopic{name: name}, func(namedTopic) bool { return true }) {
+			if !yield(t.ByID(entry.id)) {
+				return
+			}
+		}
+	}
+}
+
+// FromID yields the topics by id, from this id on. From the zero id, it is the fastest way through all.
+func (t *TopicsImage) FromID(id metadatapb.UUID) iter.Seq[*TopicImage] {
+	return func(yield func(*TopicImage) bool) {
+		for entry := range t.byID.run(identifiedTopic{id: id}, func(identifiedTopic) bool { return true }) {
 			if !yield(entry.topic) {
 				return
 			}
@@ -89,17 +104,12 @@ func (t *TopicsImage) Lookalike(name string) (string, bool) {
 
 func (t *TopicsImage) records() iter.Seq[*metadatapb.Record] {
 	return func(yield func(*metadatapb.Record) bool) {
-		for topic := range t.All() {
+		for topic := range t.FromID(metadatapb.UUID{}) {
 			if !topic.writeRecords(yield) {
 				return
 			}
 		}
 	}
-}
-
-func (t *TopicsImage) index(e edit, topic *TopicImage) {
-	t.byName.writable(e).Set(namedTopic{topic.name, topic})
-	t.byID.writable(e).Set(identifiedTopic{topic.id, topic})
 }
 
 // AddTopic adds a topic that has no partitions. Its id and its name must both be free.
@@ -109,7 +119,8 @@ func (b *Builder) AddTopic(id metadatapb.UUID, name string) error {
 		return fmt.Errorf("topic %q with id %s clashes with topic %q with id %s", name, id, taken.name, taken.id)
 	}
 	topic := &TopicImage{id: id, name: name, sum: newDigest("topic").id(id).text(name).sum(), edit: b.edit}
-	topics.index(b.edit, topic)
+	topics.byName.writable(b.edit).Set(namedTopic{name, id})
+	b.own(topic)
 	if folded := foldDots(name); folded != name {
 		topics.dotted.writable(b.edit).Set(dottedName{folded, name})
 	}
@@ -124,6 +135,7 @@ func (b *Builder) RemoveTopic(id metadatapb.UUID) {
 	if topic == nil {
 		return
 	}
+	b.owned = nil
 	topics.byName.writable(b.edit).Delete(namedTopic{name: topic.name})
 	topics.byID.writable(b.edit).Delete(identifiedTopic{id: id})
 	if folded := foldDots(topic.name); folded != topic.name {
@@ -133,26 +145,37 @@ func (b *Builder) RemoveTopic(id metadatapb.UUID) {
 	topics.sum -= topic.sum
 }
 
-// SetPartition replaces a partition of a topic, or adds the one after its last.
-func (b *Builder) SetPartition(id metadatapb.UUID, index int32, p Partition) error {
-	topics := &b.next.topics
-	topic := topics.ByID(id)
-	if topic == nil {
-		return fmt.Errorf("no topic has id %s", id)
+// own puts a topic that belongs to the edit into the image.
+func (b *Builder) own(topic *TopicImage) {
+	b.next.topics.byID.writable(b.edit).Set(identifiedTopic{topic.id, topic})
+	b.owned = topic
+}
+
+// SetPartitions replaces consecutive partitions of a topic from index first on, and adds those that go
+// past its last. It leaves no gap.
+func (b *Builder) SetPartitions(id metadatapb.UUID, first int32, partitions ...Partition) error {
+	topics, topic := &b.next.topics, b.owned
+	if topic == nil || topic.id != id {
+		if topic = topics.ByID(id); topic == nil {
+			return fmt.Errorf("no topic has id %s", id)
+		}
 	}
 	count := topic.PartitionCount()
-	if index < 0 || index > count {
-		return fmt.Errorf("topic %q has %d partitions, so partition %d cannot be set", topic.name, count, index)
+	if first < 0 || first > count {
+		return fmt.Errorf("topic %q has %d partitions, so partition %d cannot be set", topic.name, count, first)
 	}
-	if topic.edit != b.edit {
+	if b.owned = topic; topic.edit != b.edit {
 		topic = &TopicImage{id: id, name: topic.name, chunks: slices.Clone(topic.chunks), sum: topic.sum, edit: b.edit}
-		topics.index(b.edit, topic)
+		b.own(topic)
 	}
-	if index == count {
-		topics.partitions++
+	if b.recent == nil {
+		b.recent = new(recentSets)
 	}
 	topics.sum -= topic.sum
-	topic.setPartition(b.edit, index, p)
+	for i := range partitions {
+		topic.setPartition(b.edit, first+int32(i), b.recent.store(&partitions[i]), len(partitions)-1-i)
+	}
 	topics.sum += topic.sum
+	topics.partitions += int(topic.PartitionCount() - count)
 	return nil
 }

@@ -129,7 +129,7 @@ func largeImage(b *testing.B, topics, partitions int) *image.MetadataImage {
 }
 
 func forEachShape(b *testing.B, run func(b *testing.B, topics, partitions int)) {
-	for _, shape := range [][2]int{{10, 100}, {10_000, 100}, {1, 1_000_000}, {100_000, 1}} {
+	for _, shape := range [][2]int{{10, 100}, {100_000, 10}, {10, 100_000}, {1, 1_000_000}, {100_000, 1}} {
 		b.Run(fmt.Sprintf("topics=%d/partitions=%d", shape[0], shape[1]), func(b *testing.B) { run(b, shape[0], shape[1]) })
 	}
 }

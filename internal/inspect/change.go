@@ -57,9 +57,11 @@ func changesIn(s scope, d *delta.MetadataDelta, after *image.MetadataImage) (all
 	addEach(add, "/cluster/brokers", d.Cluster().Brokers, broker)
 	addEach(add, "/cluster/controllers", d.Cluster().Controllers, controller)
 	topics := d.Topics()
+	slices.SortFunc(topics.Deleted, func(a, b *image.TopicImage) int { return cmp.Compare(a.Name(), b.Name()) })
 	for _, deleted := range topics.Deleted {
 		addTopic(add, s, d.Base(), after, delta.TopicDelta{Old: deleted})
 	}
+	slices.SortFunc(topics.Changed, func(a, b delta.TopicDelta) int { return cmp.Compare(a.New.Name(), b.New.Name()) })
 	for _, changed := range topics.Changed {
 		addTopic(add, s, d.Base(), after, changed)
 	}

@@ -54,7 +54,7 @@ func (j *Journal) Log(ctx context.Context, w io.Writer, span Span, filter Record
 			return nil
 		}
 		lines, shown := []string{s.heading() + "  " + table.Text(s.cause())}, []map[string]any{}
-		for _, record := range s.operation.GetRecords() {
+		for record := range byTopic(s.operation.GetRecords()) {
 			kind := record.ProtoReflect().WhichOneof(recordKinds())
 			topic := s.topicOf(record)
 			if filter.Topic != "" && topic != filter.Topic || filter.Broker != nil && !s.concerns(record, *filter.Broker) ||
@@ -131,7 +131,7 @@ func plainValue(f protoreflect.FieldDescriptor, value protoreflect.Value) any {
 // topicImage finds the topic that one of a step's records names by its id.
 func (s step) topicImage(record *metadatapb.Record) *image.TopicImage {
 	id := metadatapb.UUIDFrom(slices.Concat(record.GetTopic().GetId(), record.GetRemoveTopic().GetId(),
-		record.GetPartitions().GetTopicId(), record.GetPartitionChanges().GetTopicId()))
+		record.GetPartitions().GetTopicId(), patchedTopic(record).GetId()))
 	return cmp.Or(s.after.Topics().ByID(id), s.before().Topics().ByID(id))
 }
 
@@ -164,11 +164,9 @@ func (s step) concerns(record *metadatapb.Record, id int32) bool {
 		if topic == nil { // it came and went within the operation
 			return false
 		}
-		for _, patch := range r.PartitionChanges.GetPatches() {
-			for _, index := range patch.GetPartitions() {
-				if p, _ := topic.Partition(index); p.Replicas.Contains(id) {
-					return true
-				}
+		for _, index := range patchedTopic(record).GetPartitions() {
+			if p, _ := topic.Partition(index); p.Replicas.Contains(id) {
+				return true
 			}
 		}
 	}

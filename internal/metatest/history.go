@@ -193,20 +193,30 @@ func (g *generator) partitions() proto.Message {
 }
 
 func (g *generator) patches() proto.Message {
-	topic := g.anyTopic()
-	if topic == nil || topic.partitions == 0 {
-		return nil
-	}
-	index := func() int32 { return pick(g, 0, topic.partitions-1, g.Int32N(topic.partitions)) }
 	list := func() *metadatapb.BrokerList { return pick(g, nil, Brokers(some(g, g.node)...)) }
 	patch := func() *metadatapb.PartitionPatch {
 		return &metadatapb.PartitionPatch{
-			Partitions: append(some(g, index), index()), Leader: maybe(g, pick(g, image.NoLeader, g.node(), g.node())),
+			Leader:   maybe(g, pick(g, image.NoLeader, g.node(), g.node())),
 			Replicas: list(), Isr: list(), Elr: list(), LastKnown: list(), Adding: list(), Removing: list(),
 			Recovering: maybe(g, g.flip()),
 		}
 	}
-	return &metadatapb.PartitionChanges{TopicId: topic.id.Bytes(), Patches: append(some(g, patch), patch())}
+	record := &metadatapb.PartitionChanges{Patches: append(some(g, patch), patch())}
+	for _, topic := range append(some(g, g.anyTopic), g.anyTopic()) {
+		if topic == nil || topic.partitions == 0 {
+			continue
+		}
+		index := func() int32 { return pick(g, 0, topic.partitions-1, g.Int32N(topic.partitions)) }
+		patched := &metadatapb.PatchedTopic{Id: topic.id.Bytes(), Partitions: append(some(g, index), index())}
+		for range patched.Partitions {
+			patched.PatchIndexes = append(patched.PatchIndexes, g.Uint32N(uint32(len(record.Patches))))
+		}
+		record.Topics = append(record.Topics, patched)
+	}
+	if record.Topics == nil {
+		return nil
+	}
+	return record
 }
 
 func (g *generator) config() proto.Message {

@@ -68,9 +68,10 @@ func RemoveTopic(id metadatapb.UUID) *metadatapb.Record {
 
 // Patch returns the record that makes one change to partitions of a topic.
 func Patch(topic metadatapb.UUID, patch *metadatapb.PartitionPatch, partitions ...int32) *metadatapb.Record {
-	patch = proto.CloneOf(patch)
-	patch.Partitions = partitions
-	return Record(&metadatapb.PartitionChanges{TopicId: topic.Bytes(), Patches: []*metadatapb.PartitionPatch{patch}})
+	return Record(&metadatapb.PartitionChanges{
+		Patches: []*metadatapb.PartitionPatch{patch},
+		Topics:  []*metadatapb.PatchedTopic{{Id: topic.Bytes(), Partitions: partitions, PatchIndexes: make([]uint32, len(partitions))}},
+	})
 }
 
 // SetLeader returns the record that sets the leader of partitions of a topic, and nothing else.

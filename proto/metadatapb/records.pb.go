@@ -1380,20 +1380,19 @@ func (x *BrokerList) GetIds() []int32 {
 	return nil
 }
 
-// PartitionPatch is one change, made to each of the partitions listed. An absent field is kept.
-// Replay raises the partition epoch by one, and the leader epoch too if `leader` is present.
+// PartitionPatch is one change to a partition. An absent field is kept. Replay raises the partition
+// epoch by one, and the leader epoch too if `leader` is present.
 type PartitionPatch struct {
-	state      protoimpl.MessageState `protogen:"open.v1"`
-	Partitions []int32                `protobuf:"varint,1,rep,packed,name=partitions,proto3" json:"partitions,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
 	// -1 is no leader.
-	Leader        *int32      `protobuf:"zigzag32,2,opt,name=leader,proto3,oneof" json:"leader,omitempty"`
-	Replicas      *BrokerList `protobuf:"bytes,3,opt,name=replicas,proto3" json:"replicas,omitempty"`
-	Isr           *BrokerList `protobuf:"bytes,4,opt,name=isr,proto3" json:"isr,omitempty"`
-	Elr           *BrokerList `protobuf:"bytes,5,opt,name=elr,proto3" json:"elr,omitempty"`
-	LastKnown     *BrokerList `protobuf:"bytes,6,opt,name=last_known,json=lastKnown,proto3" json:"last_known,omitempty"`
-	Adding        *BrokerList `protobuf:"bytes,7,opt,name=adding,proto3" json:"adding,omitempty"`
-	Removing      *BrokerList `protobuf:"bytes,8,opt,name=removing,proto3" json:"removing,omitempty"`
-	Recovering    *bool       `protobuf:"varint,9,opt,name=recovering,proto3,oneof" json:"recovering,omitempty"`
+	Leader        *int32      `protobuf:"zigzag32,1,opt,name=leader,proto3,oneof" json:"leader,omitempty"`
+	Replicas      *BrokerList `protobuf:"bytes,2,opt,name=replicas,proto3" json:"replicas,omitempty"`
+	Isr           *BrokerList `protobuf:"bytes,3,opt,name=isr,proto3" json:"isr,omitempty"`
+	Elr           *BrokerList `protobuf:"bytes,4,opt,name=elr,proto3" json:"elr,omitempty"`
+	LastKnown     *BrokerList `protobuf:"bytes,5,opt,name=last_known,json=lastKnown,proto3" json:"last_known,omitempty"`
+	Adding        *BrokerList `protobuf:"bytes,6,opt,name=adding,proto3" json:"adding,omitempty"`
+	Removing      *BrokerList `protobuf:"bytes,7,opt,name=removing,proto3" json:"removing,omitempty"`
+	Recovering    *bool       `protobuf:"varint,8,opt,name=recovering,proto3,oneof" json:"recovering,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1426,13 +1425,6 @@ func (x *PartitionPatch) ProtoReflect() protoreflect.Message {
 // Deprecated: Use PartitionPatch.ProtoReflect.Descriptor instead.
 func (*PartitionPatch) Descriptor() ([]byte, []int) {
 	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{16}
-}
-
-func (x *PartitionPatch) GetPartitions() []int32 {
-	if x != nil {
-		return x.Partitions
-	}
-	return nil
 }
 
 func (x *PartitionPatch) GetLeader() int32 {
@@ -1491,11 +1483,12 @@ func (x *PartitionPatch) GetRecovering() bool {
 	return false
 }
 
-// PartitionChanges patches partitions of one topic.
+// PartitionChanges patches partitions of any number of topics, in order. A broker's death may change
+// every partition, but in few distinct ways, so each of those is stated once.
 type PartitionChanges struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	TopicId       []byte                 `protobuf:"bytes,1,opt,name=topic_id,json=topicId,proto3" json:"topic_id,omitempty"`
-	Patches       []*PartitionPatch      `protobuf:"bytes,2,rep,name=patches,proto3" json:"patches,omitempty"`
+	Patches       []*PartitionPatch      `protobuf:"bytes,1,rep,name=patches,proto3" json:"patches,omitempty"`
+	Topics        []*PatchedTopic        `protobuf:"bytes,2,rep,name=topics,proto3" json:"topics,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1530,16 +1523,77 @@ func (*PartitionChanges) Descriptor() ([]byte, []int) {
 	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{17}
 }
 
-func (x *PartitionChanges) GetTopicId() []byte {
+func (x *PartitionChanges) GetPatches() []*PartitionPatch {
 	if x != nil {
-		return x.TopicId
+		return x.Patches
 	}
 	return nil
 }
 
-func (x *PartitionChanges) GetPatches() []*PartitionPatch {
+func (x *PartitionChanges) GetTopics() []*PatchedTopic {
 	if x != nil {
-		return x.Patches
+		return x.Topics
+	}
+	return nil
+}
+
+// PatchedTopic says which of a record's patches each partition gets. The last two fields are columns.
+type PatchedTopic struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            []byte                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Partitions    []int32                `protobuf:"varint,2,rep,packed,name=partitions,proto3" json:"partitions,omitempty"`
+	PatchIndexes  []uint32               `protobuf:"varint,3,rep,packed,name=patch_indexes,json=patchIndexes,proto3" json:"patch_indexes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PatchedTopic) Reset() {
+	*x = PatchedTopic{}
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PatchedTopic) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PatchedTopic) ProtoMessage() {}
+
+func (x *PatchedTopic) ProtoReflect() protoreflect.Message {
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PatchedTopic.ProtoReflect.Descriptor instead.
+func (*PatchedTopic) Descriptor() ([]byte, []int) {
+	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *PatchedTopic) GetId() []byte {
+	if x != nil {
+		return x.Id
+	}
+	return nil
+}
+
+func (x *PatchedTopic) GetPartitions() []int32 {
+	if x != nil {
+		return x.Partitions
+	}
+	return nil
+}
+
+func (x *PatchedTopic) GetPatchIndexes() []uint32 {
+	if x != nil {
+		return x.PatchIndexes
 	}
 	return nil
 }
@@ -1561,7 +1615,7 @@ type Config struct {
 
 func (x *Config) Reset() {
 	*x = Config{}
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[18]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1573,7 +1627,7 @@ func (x *Config) String() string {
 func (*Config) ProtoMessage() {}
 
 func (x *Config) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[18]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1586,7 +1640,7 @@ func (x *Config) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Config.ProtoReflect.Descriptor instead.
 func (*Config) Descriptor() ([]byte, []int) {
-	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{18}
+	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Config) GetResourceType() int32 {
@@ -1636,7 +1690,7 @@ type QuotaEntity struct {
 
 func (x *QuotaEntity) Reset() {
 	*x = QuotaEntity{}
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[19]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1648,7 +1702,7 @@ func (x *QuotaEntity) String() string {
 func (*QuotaEntity) ProtoMessage() {}
 
 func (x *QuotaEntity) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[19]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1661,7 +1715,7 @@ func (x *QuotaEntity) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QuotaEntity.ProtoReflect.Descriptor instead.
 func (*QuotaEntity) Descriptor() ([]byte, []int) {
-	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{19}
+	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *QuotaEntity) GetUser() string {
@@ -1697,7 +1751,7 @@ type ClientQuota struct {
 
 func (x *ClientQuota) Reset() {
 	*x = ClientQuota{}
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[20]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1709,7 +1763,7 @@ func (x *ClientQuota) String() string {
 func (*ClientQuota) ProtoMessage() {}
 
 func (x *ClientQuota) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[20]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1722,7 +1776,7 @@ func (x *ClientQuota) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClientQuota.ProtoReflect.Descriptor instead.
 func (*ClientQuota) Descriptor() ([]byte, []int) {
-	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{20}
+	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ClientQuota) GetEntity() *QuotaEntity {
@@ -1756,7 +1810,7 @@ type ProducerIds struct {
 
 func (x *ProducerIds) Reset() {
 	*x = ProducerIds{}
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[21]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1768,7 +1822,7 @@ func (x *ProducerIds) String() string {
 func (*ProducerIds) ProtoMessage() {}
 
 func (x *ProducerIds) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[21]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1781,7 +1835,7 @@ func (x *ProducerIds) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProducerIds.ProtoReflect.Descriptor instead.
 func (*ProducerIds) Descriptor() ([]byte, []int) {
-	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{21}
+	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ProducerIds) GetNext() int64 {
@@ -1808,7 +1862,7 @@ type Acl struct {
 
 func (x *Acl) Reset() {
 	*x = Acl{}
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[22]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1820,7 +1874,7 @@ func (x *Acl) String() string {
 func (*Acl) ProtoMessage() {}
 
 func (x *Acl) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[22]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1833,7 +1887,7 @@ func (x *Acl) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Acl.ProtoReflect.Descriptor instead.
 func (*Acl) Descriptor() ([]byte, []int) {
-	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{22}
+	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Acl) GetId() []byte {
@@ -1902,7 +1956,7 @@ type RemoveAcl struct {
 
 func (x *RemoveAcl) Reset() {
 	*x = RemoveAcl{}
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[23]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1914,7 +1968,7 @@ func (x *RemoveAcl) String() string {
 func (*RemoveAcl) ProtoMessage() {}
 
 func (x *RemoveAcl) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[23]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1927,7 +1981,7 @@ func (x *RemoveAcl) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveAcl.ProtoReflect.Descriptor instead.
 func (*RemoveAcl) Descriptor() ([]byte, []int) {
-	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{23}
+	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *RemoveAcl) GetId() []byte {
@@ -1955,7 +2009,7 @@ type ScramCredential struct {
 
 func (x *ScramCredential) Reset() {
 	*x = ScramCredential{}
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[24]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1967,7 +2021,7 @@ func (x *ScramCredential) String() string {
 func (*ScramCredential) ProtoMessage() {}
 
 func (x *ScramCredential) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[24]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1980,7 +2034,7 @@ func (x *ScramCredential) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScramCredential.ProtoReflect.Descriptor instead.
 func (*ScramCredential) Descriptor() ([]byte, []int) {
-	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{24}
+	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ScramCredential) GetUser() string {
@@ -2043,7 +2097,7 @@ type RemoveScramCredential struct {
 
 func (x *RemoveScramCredential) Reset() {
 	*x = RemoveScramCredential{}
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[25]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2055,7 +2109,7 @@ func (x *RemoveScramCredential) String() string {
 func (*RemoveScramCredential) ProtoMessage() {}
 
 func (x *RemoveScramCredential) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[25]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2068,7 +2122,7 @@ func (x *RemoveScramCredential) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveScramCredential.ProtoReflect.Descriptor instead.
 func (*RemoveScramCredential) Descriptor() ([]byte, []int) {
-	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{25}
+	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *RemoveScramCredential) GetUser() string {
@@ -2101,7 +2155,7 @@ type DelegationToken struct {
 
 func (x *DelegationToken) Reset() {
 	*x = DelegationToken{}
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[26]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2113,7 +2167,7 @@ func (x *DelegationToken) String() string {
 func (*DelegationToken) ProtoMessage() {}
 
 func (x *DelegationToken) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[26]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2126,7 +2180,7 @@ func (x *DelegationToken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DelegationToken.ProtoReflect.Descriptor instead.
 func (*DelegationToken) Descriptor() ([]byte, []int) {
-	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{26}
+	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *DelegationToken) GetId() string {
@@ -2188,7 +2242,7 @@ type RemoveDelegationToken struct {
 
 func (x *RemoveDelegationToken) Reset() {
 	*x = RemoveDelegationToken{}
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[27]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2200,7 +2254,7 @@ func (x *RemoveDelegationToken) String() string {
 func (*RemoveDelegationToken) ProtoMessage() {}
 
 func (x *RemoveDelegationToken) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[27]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2213,7 +2267,7 @@ func (x *RemoveDelegationToken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveDelegationToken.ProtoReflect.Descriptor instead.
 func (*RemoveDelegationToken) Descriptor() ([]byte, []int) {
-	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{27}
+	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *RemoveDelegationToken) GetId() string {
@@ -2331,27 +2385,30 @@ const file_balsa_metadata_v1_records_proto_rawDesc = "" +
 	"\x10partition_epochs\x18\a \x03(\x05R\x0fpartitionEpochs\"\x1e\n" +
 	"\n" +
 	"BrokerList\x12\x10\n" +
-	"\x03ids\x18\x01 \x03(\x05R\x03ids\"\xd9\x03\n" +
-	"\x0ePartitionPatch\x12\x1e\n" +
+	"\x03ids\x18\x01 \x03(\x05R\x03ids\"\xb9\x03\n" +
+	"\x0ePartitionPatch\x12\x1b\n" +
+	"\x06leader\x18\x01 \x01(\x11H\x00R\x06leader\x88\x01\x01\x129\n" +
+	"\breplicas\x18\x02 \x01(\v2\x1d.balsa.metadata.v1.BrokerListR\breplicas\x12/\n" +
+	"\x03isr\x18\x03 \x01(\v2\x1d.balsa.metadata.v1.BrokerListR\x03isr\x12/\n" +
+	"\x03elr\x18\x04 \x01(\v2\x1d.balsa.metadata.v1.BrokerListR\x03elr\x12<\n" +
 	"\n" +
-	"partitions\x18\x01 \x03(\x05R\n" +
-	"partitions\x12\x1b\n" +
-	"\x06leader\x18\x02 \x01(\x11H\x00R\x06leader\x88\x01\x01\x129\n" +
-	"\breplicas\x18\x03 \x01(\v2\x1d.balsa.metadata.v1.BrokerListR\breplicas\x12/\n" +
-	"\x03isr\x18\x04 \x01(\v2\x1d.balsa.metadata.v1.BrokerListR\x03isr\x12/\n" +
-	"\x03elr\x18\x05 \x01(\v2\x1d.balsa.metadata.v1.BrokerListR\x03elr\x12<\n" +
+	"last_known\x18\x05 \x01(\v2\x1d.balsa.metadata.v1.BrokerListR\tlastKnown\x125\n" +
+	"\x06adding\x18\x06 \x01(\v2\x1d.balsa.metadata.v1.BrokerListR\x06adding\x129\n" +
+	"\bremoving\x18\a \x01(\v2\x1d.balsa.metadata.v1.BrokerListR\bremoving\x12#\n" +
 	"\n" +
-	"last_known\x18\x06 \x01(\v2\x1d.balsa.metadata.v1.BrokerListR\tlastKnown\x125\n" +
-	"\x06adding\x18\a \x01(\v2\x1d.balsa.metadata.v1.BrokerListR\x06adding\x129\n" +
-	"\bremoving\x18\b \x01(\v2\x1d.balsa.metadata.v1.BrokerListR\bremoving\x12#\n" +
-	"\n" +
-	"recovering\x18\t \x01(\bH\x01R\n" +
+	"recovering\x18\b \x01(\bH\x01R\n" +
 	"recovering\x88\x01\x01B\t\n" +
 	"\a_leaderB\r\n" +
-	"\v_recovering\"j\n" +
-	"\x10PartitionChanges\x12\x19\n" +
-	"\btopic_id\x18\x01 \x01(\fR\atopicId\x12;\n" +
-	"\apatches\x18\x02 \x03(\v2!.balsa.metadata.v1.PartitionPatchR\apatches\"\xa6\x01\n" +
+	"\v_recovering\"\x88\x01\n" +
+	"\x10PartitionChanges\x12;\n" +
+	"\apatches\x18\x01 \x03(\v2!.balsa.metadata.v1.PartitionPatchR\apatches\x127\n" +
+	"\x06topics\x18\x02 \x03(\v2\x1f.balsa.metadata.v1.PatchedTopicR\x06topics\"c\n" +
+	"\fPatchedTopic\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\fR\x02id\x12\x1e\n" +
+	"\n" +
+	"partitions\x18\x02 \x03(\x05R\n" +
+	"partitions\x12#\n" +
+	"\rpatch_indexes\x18\x03 \x03(\rR\fpatchIndexes\"\xa6\x01\n" +
 	"\x06Config\x12#\n" +
 	"\rresource_type\x18\x01 \x01(\x05R\fresourceType\x12#\n" +
 	"\rresource_name\x18\x02 \x01(\tR\fresourceName\x12\x10\n" +
@@ -2425,7 +2482,7 @@ func file_balsa_metadata_v1_records_proto_rawDescGZIP() []byte {
 	return file_balsa_metadata_v1_records_proto_rawDescData
 }
 
-var file_balsa_metadata_v1_records_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
+var file_balsa_metadata_v1_records_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
 var file_balsa_metadata_v1_records_proto_goTypes = []any{
 	(*Record)(nil),                // 0: balsa.metadata.v1.Record
 	(*FeatureLevel)(nil),          // 1: balsa.metadata.v1.FeatureLevel
@@ -2445,16 +2502,17 @@ var file_balsa_metadata_v1_records_proto_goTypes = []any{
 	(*BrokerList)(nil),            // 15: balsa.metadata.v1.BrokerList
 	(*PartitionPatch)(nil),        // 16: balsa.metadata.v1.PartitionPatch
 	(*PartitionChanges)(nil),      // 17: balsa.metadata.v1.PartitionChanges
-	(*Config)(nil),                // 18: balsa.metadata.v1.Config
-	(*QuotaEntity)(nil),           // 19: balsa.metadata.v1.QuotaEntity
-	(*ClientQuota)(nil),           // 20: balsa.metadata.v1.ClientQuota
-	(*ProducerIds)(nil),           // 21: balsa.metadata.v1.ProducerIds
-	(*Acl)(nil),                   // 22: balsa.metadata.v1.Acl
-	(*RemoveAcl)(nil),             // 23: balsa.metadata.v1.RemoveAcl
-	(*ScramCredential)(nil),       // 24: balsa.metadata.v1.ScramCredential
-	(*RemoveScramCredential)(nil), // 25: balsa.metadata.v1.RemoveScramCredential
-	(*DelegationToken)(nil),       // 26: balsa.metadata.v1.DelegationToken
-	(*RemoveDelegationToken)(nil), // 27: balsa.metadata.v1.RemoveDelegationToken
+	(*PatchedTopic)(nil),          // 18: balsa.metadata.v1.PatchedTopic
+	(*Config)(nil),                // 19: balsa.metadata.v1.Config
+	(*QuotaEntity)(nil),           // 20: balsa.metadata.v1.QuotaEntity
+	(*ClientQuota)(nil),           // 21: balsa.metadata.v1.ClientQuota
+	(*ProducerIds)(nil),           // 22: balsa.metadata.v1.ProducerIds
+	(*Acl)(nil),                   // 23: balsa.metadata.v1.Acl
+	(*RemoveAcl)(nil),             // 24: balsa.metadata.v1.RemoveAcl
+	(*ScramCredential)(nil),       // 25: balsa.metadata.v1.ScramCredential
+	(*RemoveScramCredential)(nil), // 26: balsa.metadata.v1.RemoveScramCredential
+	(*DelegationToken)(nil),       // 27: balsa.metadata.v1.DelegationToken
+	(*RemoveDelegationToken)(nil), // 28: balsa.metadata.v1.RemoveDelegationToken
 }
 var file_balsa_metadata_v1_records_proto_depIdxs = []int32{
 	1,  // 0: balsa.metadata.v1.Record.feature_level:type_name -> balsa.metadata.v1.FeatureLevel
@@ -2468,15 +2526,15 @@ var file_balsa_metadata_v1_records_proto_depIdxs = []int32{
 	12, // 8: balsa.metadata.v1.Record.remove_topic:type_name -> balsa.metadata.v1.RemoveTopic
 	14, // 9: balsa.metadata.v1.Record.partitions:type_name -> balsa.metadata.v1.Partitions
 	17, // 10: balsa.metadata.v1.Record.partition_changes:type_name -> balsa.metadata.v1.PartitionChanges
-	18, // 11: balsa.metadata.v1.Record.config:type_name -> balsa.metadata.v1.Config
-	20, // 12: balsa.metadata.v1.Record.client_quota:type_name -> balsa.metadata.v1.ClientQuota
-	21, // 13: balsa.metadata.v1.Record.producer_ids:type_name -> balsa.metadata.v1.ProducerIds
-	22, // 14: balsa.metadata.v1.Record.acl:type_name -> balsa.metadata.v1.Acl
-	23, // 15: balsa.metadata.v1.Record.remove_acl:type_name -> balsa.metadata.v1.RemoveAcl
-	24, // 16: balsa.metadata.v1.Record.scram_credential:type_name -> balsa.metadata.v1.ScramCredential
-	25, // 17: balsa.metadata.v1.Record.remove_scram_credential:type_name -> balsa.metadata.v1.RemoveScramCredential
-	26, // 18: balsa.metadata.v1.Record.delegation_token:type_name -> balsa.metadata.v1.DelegationToken
-	27, // 19: balsa.metadata.v1.Record.remove_delegation_token:type_name -> balsa.metadata.v1.RemoveDelegationToken
+	19, // 11: balsa.metadata.v1.Record.config:type_name -> balsa.metadata.v1.Config
+	21, // 12: balsa.metadata.v1.Record.client_quota:type_name -> balsa.metadata.v1.ClientQuota
+	22, // 13: balsa.metadata.v1.Record.producer_ids:type_name -> balsa.metadata.v1.ProducerIds
+	23, // 14: balsa.metadata.v1.Record.acl:type_name -> balsa.metadata.v1.Acl
+	24, // 15: balsa.metadata.v1.Record.remove_acl:type_name -> balsa.metadata.v1.RemoveAcl
+	25, // 16: balsa.metadata.v1.Record.scram_credential:type_name -> balsa.metadata.v1.ScramCredential
+	26, // 17: balsa.metadata.v1.Record.remove_scram_credential:type_name -> balsa.metadata.v1.RemoveScramCredential
+	27, // 18: balsa.metadata.v1.Record.delegation_token:type_name -> balsa.metadata.v1.DelegationToken
+	28, // 19: balsa.metadata.v1.Record.remove_delegation_token:type_name -> balsa.metadata.v1.RemoveDelegationToken
 	3,  // 20: balsa.metadata.v1.RegisterBroker.endpoints:type_name -> balsa.metadata.v1.Endpoint
 	4,  // 21: balsa.metadata.v1.RegisterBroker.features:type_name -> balsa.metadata.v1.FeatureRange
 	5,  // 22: balsa.metadata.v1.RegisterBroker.protocols:type_name -> balsa.metadata.v1.Protocol
@@ -2490,12 +2548,13 @@ var file_balsa_metadata_v1_records_proto_depIdxs = []int32{
 	15, // 30: balsa.metadata.v1.PartitionPatch.adding:type_name -> balsa.metadata.v1.BrokerList
 	15, // 31: balsa.metadata.v1.PartitionPatch.removing:type_name -> balsa.metadata.v1.BrokerList
 	16, // 32: balsa.metadata.v1.PartitionChanges.patches:type_name -> balsa.metadata.v1.PartitionPatch
-	19, // 33: balsa.metadata.v1.ClientQuota.entity:type_name -> balsa.metadata.v1.QuotaEntity
-	34, // [34:34] is the sub-list for method output_type
-	34, // [34:34] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	18, // 33: balsa.metadata.v1.PartitionChanges.topics:type_name -> balsa.metadata.v1.PatchedTopic
+	20, // 34: balsa.metadata.v1.ClientQuota.entity:type_name -> balsa.metadata.v1.QuotaEntity
+	35, // [35:35] is the sub-list for method output_type
+	35, // [35:35] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_balsa_metadata_v1_records_proto_init() }
@@ -2527,16 +2586,16 @@ func file_balsa_metadata_v1_records_proto_init() {
 	}
 	file_balsa_metadata_v1_records_proto_msgTypes[7].OneofWrappers = []any{}
 	file_balsa_metadata_v1_records_proto_msgTypes[16].OneofWrappers = []any{}
-	file_balsa_metadata_v1_records_proto_msgTypes[18].OneofWrappers = []any{}
 	file_balsa_metadata_v1_records_proto_msgTypes[19].OneofWrappers = []any{}
 	file_balsa_metadata_v1_records_proto_msgTypes[20].OneofWrappers = []any{}
+	file_balsa_metadata_v1_records_proto_msgTypes[21].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_balsa_metadata_v1_records_proto_rawDesc), len(file_balsa_metadata_v1_records_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   28,
+			NumMessages:   29,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

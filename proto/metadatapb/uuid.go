@@ -2,9 +2,10 @@
 package metadatapb
 
 import (
-	"bytes"
+	"cmp"
 	"crypto/rand"
 	"encoding/base64"
+	"encoding/binary"
 	"fmt"
 )
 
@@ -47,7 +48,13 @@ func (id UUID) IsZero() bool { return id == UUID{} }
 func (id UUID) Reserved() bool { return [15]byte(id[:15]) == [15]byte{} && id[15] < 100 }
 
 // Compare orders ids by their bytes.
-func (id UUID) Compare(other UUID) int { return bytes.Compare(id[:], other[:]) }
+func (id UUID) Compare(other UUID) int {
+	be := binary.BigEndian
+	if ours, theirs := be.Uint64(id[:]), be.Uint64(other[:]); ours != theirs {
+		return cmp.Compare(ours, theirs)
+	}
+	return cmp.Compare(be.Uint64(id[8:]), be.Uint64(other[8:]))
+}
 
 func (id UUID) String() string { return base64.RawURLEncoding.EncodeToString(id[:]) }
 

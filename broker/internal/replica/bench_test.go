@@ -36,9 +36,9 @@ func settled(b *testing.B, id int32, img *image.MetadataImage) *ReplicaManager {
 	for _, follower := range []int32{2, 3} {
 		stream := &inbound{followerID: follower, brokerEpoch: int64(follower)}
 		require.NoError(b, m.admit(stream))
-		for _, p := range m.partitions {
+		for p := range m.partitions.all {
 			if p.leader != nil {
-				require.NoError(b, m.subscribe(stream, []subscription{{id: p.id, end: empty}}))
+				require.NoError(b, m.subscribe(stream, []subscription{{id: p.id(), end: empty}}))
 			}
 		}
 	}

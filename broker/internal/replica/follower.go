@@ -51,8 +51,12 @@ func (f *following) touch(p *partition, step int) {
 		f.changed.Ring()
 	}
 	if stream := f.streams[p.source]; stream != nil && stream.open {
-		stream.unsent.add(p.id)
-		stream.wake.Ring()
+		if len(stream.unsent) == 0 {
+			stream.wake.Ring()
+		}
+		if last := len(stream.unsent) - 1; last < 0 || stream.unsent[last] != p.id() {
+			stream.unsent = append(stream.unsent, p.id())
+		}
 	}
 }
 

@@ -106,7 +106,7 @@ func (m *ReplicaManager) subscribe(stream *inbound, subscriptions []subscription
 		return net.ErrClosed // it was replaced while this frame was being read
 	}
 	for _, s := range subscriptions {
-		p := m.partitions[s.id]
+		p := m.partitions.find(s.id)
 		m.place(stream, p, s)
 		if p != nil && p.leader != nil {
 			m.review(p)
@@ -120,7 +120,7 @@ func (m *ReplicaManager) subscribe(stream *inbound, subscriptions []subscription
 
 // adoptEarly looks again at a subscription that waits for a partition's metadata. It needs mu.
 func (m *ReplicaManager) adoptEarly(stream *inbound, p *partition) {
-	if s, found := stream.early[p.id]; found {
+	if s, found := stream.early[p.id()]; found {
 		m.place(stream, p, s)
 	}
 }

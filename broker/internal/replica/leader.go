@@ -17,13 +17,15 @@ type leading struct {
 	// streams has the newest stream from each follower.
 	streams map[int32]*inbound
 	// underReplicated has the partitions with a replica outside the ISR.
-	underReplicated set[*partition]
+	underReplicated worklist
 	// unsettled has those for which the passing of time may call for action: a member of the ISR
 	// is behind, or a proposal is pending.
-	unsettled set[*partition]
+	unsettled worklist
 }
 
-func newLeading() leading { return leading{streams: map[int32]*inbound{}} }
+func newLeading() leading {
+	return leading{streams: map[int32]*inbound{}, underReplicated: worklist{bit: underReplicatedBit}, unsettled: worklist{bit: unsettledBit}}
+}
 
 // leadership is what a leader knows for the length of one leader epoch.
 type leadership struct {
@@ -63,7 +65,8 @@ func (m *ReplicaManager) lead(p *partition, state image.Partition) {
 	if p.leader == nil || p.leaderEpoch != state.LeaderEpoch {
 		p.leader, p.leaderEpoch = &leadership{startOffset: p.log.end().offset}, state.LeaderEpoch
 	}
-	followers := make([]follower, 0, max(state.Replicas.Len()-1, 0))
+	var room [8]follower
+	followers := room[:0]
 	for id := range state.Replicas.All() {
 		if known := p.leader.follower(id); known != nil {
 			followers = append(followers, *known)
@@ -71,7 +74,7 @@ func (m *ReplicaManager) lead(p *partition, state image.Partition) {
 			followers = append(followers, follower{id: id, endOffset: unknownOffset, caughtUp: m.now()})
 		}
 	}
-	p.leader.followers = followers
+	p.leader.followers = append(p.leader.followers[:0], followers...)
 	for _, f := range followers {
 		if stream := m.leading.streams[f.id]; stream != nil {
 			m.adoptEarly(stream, p)
@@ -112,7 +115,7 @@ func (m *ReplicaManager) noteProgress(p *partition, f *follower, stream *inbound
 // review proposes whatever change a leader's ISR needs. It follows every event that could call for
 // one, so that only lag has to be looked for. It needs mu.
 func (m *ReplicaManager) review(p *partition) {
-	state := m.metadata(p)
+	state := p.metadata()
 	if p.leader.proposal == nil && !m.proposals.paused.has(p) {
 		if isr := m.wantedISR(p, state); isr != state.ISR || state.Recovering {
 			m.propose(p, state, isr)
@@ -168,7 +171,7 @@ func (m *ReplicaManager) mayJoin(p *partition, f *follower) bool {
 // reviewUnderReplicated follows a change of registrations, which may let followers in, even those
 // that the controller has just refused. It needs mu.
 func (m *ReplicaManager) reviewUnderReplicated() {
-	for p := range m.leading.underReplicated {
+	for _, p := range m.leading.underReplicated.members() {
 		if p.leader.proposal == nil {
 			m.proposals.paused.remove(p)
 			m.review(p)
@@ -180,7 +183,7 @@ func (m *ReplicaManager) reviewUnderReplicated() {
 func (m *ReplicaManager) lagLoop(ctx context.Context) {
 	for notify.Sleep(ctx, max(m.config.LagTime/2, time.Millisecond), nil) == nil {
 		m.mu.Lock()
-		for p := range m.leading.unsettled {
+		for _, p := range m.leading.unsettled.members() {
 			m.repeatIfOverdue(p)
 			m.review(p)
 		}

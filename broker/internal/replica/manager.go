@@ -6,7 +6,7 @@
 // changes to the controller. The outcome arrives as all metadata does, in the next image.
 //
 // An idle partition costs a few small values in memory: no goroutine, no timer and no traffic. Its
-// metadata is read from the image and not copied, and whatever needs work is listed in a set, which
+// metadata is read from the image and not copied, and whatever needs work is put on a list, which
 // one goroutine serves for all partitions:
 //
 //	proposeLoop  sends ISR proposals, and repeats those that failed
@@ -74,7 +74,7 @@ type ReplicaManager struct { //nolint:revive // Kafka's name for it
 	// incarnation and brokerEpoch come from this broker's registration in the first image.
 	incarnation metadatapb.UUID
 	brokerEpoch int64
-	partitions  map[partitionID]*partition
+	partitions  partitions
 	leading     leading
 	following   following
 	proposals   proposals
@@ -93,7 +93,7 @@ func NewReplicaManager(config Config) *ReplicaManager {
 		started:     time.Now(),
 		image:       image.Empty(),
 		brokerEpoch: noBrokerEpoch,
-		partitions:  map[partitionID]*partition{},
+		partitions:  partitions{topics: map[metadatapb.UUID]*topic{}},
 		leading:     newLeading(),
 		following:   newFollowing(),
 		proposals:   newProposals(),
@@ -122,21 +122,22 @@ func (m *ReplicaManager) ApplyChanges(img *image.MetadataImage, changes publishe
 	m.noteRegistration()
 
 	for _, replica := range changes.Deleted {
-		p := m.local(replica)
-		m.stepDown(p)
-		m.unfollow(p)
-		m.reports.forget(p)
-		delete(m.partitions, p.id)
+		if p := m.partitions.find(partitionID{replica.Topic.ID(), replica.Index}); p != nil {
+			m.stepDown(p)
+			m.unfollow(p)
+			m.reports.forget(p)
+			m.partitions.remove(p)
+		}
 	}
 	for _, replica := range changes.Leaders {
-		p := m.local(replica)
+		p := m.partitions.update(replica)
 		m.unfollow(p)
 		m.reports.forget(p)
-		m.lead(p, m.metadata(p))
+		m.lead(p, p.metadata())
 	}
 	for _, replica := range changes.Followers {
-		p := m.local(replica)
-		state := m.metadata(p)
+		p := m.partitions.update(replica)
+		state := p.metadata()
 		m.stepDown(p)
 		m.follow(p, state)
 		m.noteElection(p, state)
@@ -160,23 +161,6 @@ func (m *ReplicaManager) noteRegistration() {
 	if registered && (m.brokerEpoch == noBrokerEpoch || self.Incarnation == m.incarnation) {
 		m.incarnation, m.brokerEpoch = self.Incarnation, self.Epoch
 	}
-}
-
-// local finds a replica's partition, or adds it. It needs mu.
-func (m *ReplicaManager) local(replica publisher.Replica) *partition {
-	id := partitionID{replica.Topic.ID(), replica.Index}
-	p := m.partitions[id]
-	if p == nil {
-		p = &partition{id: id, leaderEpoch: noEpoch, source: image.NoLeader}
-		m.partitions[id] = p
-	}
-	return p
-}
-
-// metadata returns a local partition's state in the current image. It needs mu.
-func (m *ReplicaManager) metadata(p *partition) image.Partition {
-	state, _ := m.image.Topics().ByID(p.id.topic).Partition(p.id.index)
-	return state
 }
 
 // now reads a clock that takes a third of the memory of a time.Time.

@@ -20,11 +20,11 @@ func newMetrics(registerer prometheus.Registerer, m *ReplicaManager) *metrics {
 	}
 	gauge("balsa_replica_leaders", "Partitions that this broker leads.", nil, func() int { return m.leading.count })
 	gauge("balsa_replica_followers", "Replicas on this broker that do not lead.", nil,
-		func() int { return len(m.partitions) - m.leading.count })
+		func() int { return m.partitions.count - m.leading.count })
 	gauge("balsa_replica_under_replicated", "Partitions that this broker leads with a replica out of sync.", nil,
-		func() int { return len(m.leading.underReplicated) })
+		func() int { return m.leading.underReplicated.count })
 	gauge("balsa_replica_awaiting_election", "Replicas whose logs an election of the best log needs to know.", nil,
-		func() int { return len(m.reports.awaited) })
+		func() int { return m.reports.awaited.count })
 
 	const streams, streamsHelp = "balsa_replica_streams", "Open replication streams, by this broker's role on them."
 	gauge(streams, streamsHelp, prometheus.Labels{"role": "leader"}, func() int { return len(m.leading.streams) })

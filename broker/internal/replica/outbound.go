@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -29,8 +30,9 @@ type outbound struct {
 
 	// open is set while a leader has accepted a connection. It needs mu, and so does unsent.
 	open bool
-	// unsent has the partitions whose subscription has changed since that connection last heard.
-	unsent set[partitionID]
+	// unsent has the partitions whose subscription has changed since that connection last heard. One may be
+	// in it twice. It grows for at most streamTimeout before it is sent, or the connection is given up.
+	unsent []partitionID
 }
 
 // followLoop connects to a leader again and again, until ctx ends.
@@ -110,9 +112,9 @@ func (m *ReplicaManager) setOpen(stream *outbound, open bool) {
 	if !open {
 		return
 	}
-	for id, p := range m.partitions {
+	for p := range m.partitions.all {
 		if p.source == stream.leaderID {
-			stream.unsent.add(id)
+			stream.unsent = append(stream.unsent, p.id())
 		}
 	}
 }
@@ -146,9 +148,10 @@ func (m *ReplicaManager) speak(ctx context.Context, conn net.Conn, stream *outbo
 
 func (m *ReplicaManager) sendSubscriptions(conn net.Conn, stream *outbound) error {
 	m.mu.Lock()
-	unsent := stream.unsent.take()
+	unsent := stream.unsent
+	stream.unsent = nil
 	m.mu.Unlock()
-	for ids := range unsent.chunks(maxSubscriptions, partitionID.compare) {
+	for ids := range slices.Chunk(unsent, maxSubscriptions) {
 		if err := send(conn, frame{kind: frameSubscribe, subscriptions: m.subscriptions(stream, ids)}); err != nil {
 			return err
 		}
@@ -168,7 +171,7 @@ func (m *ReplicaManager) subscriptions(stream *outbound, ids []partitionID) []su
 	defer m.mu.Unlock()
 	subscriptions := make([]subscription, len(ids))
 	for i, id := range ids {
-		if p := m.partitions[id]; p != nil && p.source == stream.leaderID {
+		if p := m.partitions.find(id); p != nil && p.source == stream.leaderID {
 			subscriptions[i] = subscription{id: id, leaderEpoch: p.leaderEpoch, end: p.log.end()}
 		} else {
 			subscriptions[i] = subscription{id: id, leaderEpoch: noEpoch}

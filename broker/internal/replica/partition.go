@@ -2,11 +2,10 @@ package replica
 
 import (
 	"cmp"
-	"iter"
-	"maps"
-	"slices"
 
+	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/proto/metadatapb"
+	"github.com/balsa/balsa/publisher"
 )
 
 // partitionID names a partition. A topic's name would not do, because it can be used again.
@@ -19,61 +18,93 @@ func (id partitionID) compare(other partitionID) int {
 	return cmp.Or(id.topic.Compare(other.topic), cmp.Compare(id.index, other.index))
 }
 
+// topic has the local replicas of one topic.
+type topic struct {
+	id metadatapb.UUID
+	// image is the topic as it was when a local replica last changed, and so is current for all of them.
+	image *image.TopicImage
+	// partitions is by index, with nil for those that have no replica here. count is how many have one.
+	partitions []*partition
+	count      int
+}
+
 // partition is one local replica. There may be a million, so whatever only some need belongs
-// behind a pointer or in a set.
+// behind a pointer or in a [worklist].
 type partition struct {
-	log emptyLog
-	id  partitionID
+	log   emptyLog
+	topic *topic
+	index int32
 	// leaderEpoch is the epoch at which the replica took up its role.
 	leaderEpoch int32
 	// source is the broker that it follows, or image.NoLeader if it leads or nobody does.
 	source int32
+	// member and listed have a bit for each worklist.
+	member, listed worklistBit
 	// leader is nil unless it leads.
 	leader *leadership
 }
 
-func (p *partition) compare(other *partition) int { return p.id.compare(other.id) }
+func (p *partition) id() partitionID { return partitionID{p.topic.id, p.index} }
 
-// set holds what needs some kind of work. The zero value is empty, and so is a set that was once
-// large: it gives its memory back, which a map does not.
-type set[K comparable] map[K]struct{}
+func (p *partition) compare(other *partition) int { return p.id().compare(other.id()) }
 
-func (s set[K]) has(key K) bool {
-	_, found := s[key]
-	return found
+// metadata returns the partition's state in the manager's image.
+func (p *partition) metadata() image.Partition {
+	state, _ := p.topic.image.Partition(p.index)
+	return state
 }
 
-func (s *set[K]) add(key K) {
-	if *s == nil {
-		*s = set[K]{}
+// partitions has all local replicas. They are kept by topic, because changes come by topic, and a map of a
+// million would miss the processor's cache for each.
+type partitions struct {
+	topics map[metadatapb.UUID]*topic
+	count  int
+}
+
+// find returns nil for a partition that has no replica here.
+func (s *partitions) find(id partitionID) *partition {
+	if t := s.topics[id.topic]; t != nil && int(id.index) < len(t.partitions) {
+		return t.partitions[id.index]
 	}
-	(*s)[key] = struct{}{}
+	return nil
 }
 
-func (s *set[K]) remove(key K) {
-	if delete(*s, key); len(*s) == 0 {
-		*s = nil
+// update finds a replica that has changed, or adds it.
+func (s *partitions) update(replica publisher.Replica) *partition {
+	t := s.topics[replica.Topic.ID()]
+	if t == nil {
+		t = &topic{id: replica.Topic.ID()}
+		s.topics[t.id] = t
+	}
+	t.image = replica.Topic
+	if missing := int(t.image.PartitionCount()) - len(t.partitions); missing > 0 {
+		t.partitions = append(t.partitions, make([]*partition, missing)...)
+	}
+	p := t.partitions[replica.Index]
+	if p == nil {
+		p = &partition{topic: t, index: replica.Index, leaderEpoch: noEpoch, source: image.NoLeader}
+		t.partitions[p.index] = p
+		t.count++
+		s.count++
+	}
+	return p
+}
+
+func (s *partitions) remove(p *partition) {
+	p.topic.partitions[p.index] = nil
+	s.count--
+	if p.topic.count--; p.topic.count == 0 {
+		delete(s.topics, p.topic.id)
 	}
 }
 
-// keep adds a key if it belongs, and removes it if not.
-func (s *set[K]) keep(key K, belongs bool) {
-	if belongs {
-		s.add(key)
-	} else {
-		s.remove(key)
+// all yields the replicas, with those of a topic together.
+func (s *partitions) all(yield func(*partition) bool) {
+	for _, t := range s.topics {
+		for _, p := range t.partitions {
+			if p != nil && !yield(p) {
+				return
+			}
+		}
 	}
-}
-
-// take empties the set, and returns what it held.
-func (s *set[K]) take() set[K] {
-	taken := *s
-	*s = nil
-	return taken
-}
-
-// chunks yields the keys in order, up to size at a time. Sorting keeps a topic's partitions
-// together, and map order out of the metadata log.
-func (s set[K]) chunks(size int, compare func(a, b K) int) iter.Seq[[]K] {
-	return slices.Chunk(slices.SortedFunc(maps.Keys(s), compare), size)
 }

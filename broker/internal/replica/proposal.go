@@ -40,12 +40,14 @@ const (
 // proposals is the work of the proposeLoop.
 type proposals struct {
 	ready  notify.Bell
-	unsent set[*partition]
+	unsent worklist
 	// paused has the partitions that rest after a failure. Others do not wait for them.
-	paused set[*partition]
+	paused worklist
 }
 
-func newProposals() proposals { return proposals{ready: notify.NewBell()} }
+func newProposals() proposals {
+	return proposals{ready: notify.NewBell(), unsent: worklist{bit: unsentBit}, paused: worklist{bit: pausedBit}}
+}
 
 func (q *proposals) enqueue(p *partition) {
 	p.leader.proposal.stage = stageUnsent
@@ -61,8 +63,8 @@ func (q *proposals) forget(p *partition) {
 // propose asks for a new ISR, and for the end of any recovery. It needs mu.
 func (m *ReplicaManager) propose(p *partition, state image.Partition, isr image.BrokerList) {
 	request := &nodepb.IsrProposal{
-		TopicId:        p.id.topic.Bytes(),
-		Partition:      p.id.index,
+		TopicId:        p.topic.id.Bytes(),
+		Partition:      p.index,
 		LeaderEpoch:    state.LeaderEpoch,
 		PartitionEpoch: state.PartitionEpoch,
 		Isr:            isr.Slice(),
@@ -105,7 +107,7 @@ func (m *ReplicaManager) proposeLoop(ctx context.Context) {
 		m.mu.Lock()
 		unsent := m.proposals.unsent.take()
 		m.mu.Unlock()
-		for partitions := range unsent.chunks(maxPerRequest, (*partition).compare) {
+		for partitions := range inRequests(unsent) {
 			if failed := m.sendProposals(ctx, partitions); failed && resume == nil {
 				resume = time.After(retryPause)
 			}
@@ -116,7 +118,7 @@ func (m *ReplicaManager) proposeLoop(ctx context.Context) {
 func (m *ReplicaManager) resumePaused() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for p := range m.proposals.paused.take() {
+	for _, p := range m.proposals.paused.take() {
 		if p.leader.proposal != nil {
 			m.proposals.enqueue(p)
 		} else {
@@ -163,7 +165,7 @@ func (m *ReplicaManager) sendProposals(ctx context.Context, partitions []*partit
 			m.settle(proposal, outcomeOf(codes[i]))
 		}
 	}
-	return len(m.proposals.paused) > 0
+	return m.proposals.paused.count > 0
 }
 
 // outcome is what an answer says about a proposal.

@@ -2,7 +2,6 @@ package replica
 
 import (
 	"context"
-	"maps"
 	"time"
 
 	"github.com/balsa/balsa/image"
@@ -17,12 +16,14 @@ const reportInterval = time.Second
 type reports struct {
 	ready notify.Bell
 	// awaited has the replicas whose logs the controller needs to know before it elects a leader.
-	awaited set[*partition]
+	awaited worklist
 	// due has those of them that are to be reported now.
-	due set[*partition]
+	due worklist
 }
 
-func newReports() reports { return reports{ready: notify.NewBell()} }
+func newReports() reports {
+	return reports{ready: notify.NewBell(), awaited: worklist{bit: awaitedBit}, due: worklist{bit: dueBit}}
+}
 
 func (r *reports) forget(p *partition) {
 	r.awaited.remove(p)
@@ -31,8 +32,10 @@ func (r *reports) forget(p *partition) {
 
 // repeat makes every report due again.
 func (r *reports) repeat() {
-	if len(r.awaited) > 0 {
-		r.due = maps.Clone(r.awaited)
+	for _, p := range r.awaited.members() {
+		r.due.add(p)
+	}
+	if r.due.count > 0 {
 		r.ready.Ring()
 	}
 }
@@ -70,8 +73,8 @@ func (m *ReplicaManager) reportLoop(ctx context.Context) {
 }
 
 // sendReports gives up at the first failure, because the next tick starts afresh.
-func (m *ReplicaManager) sendReports(ctx context.Context, due set[*partition]) {
-	for partitions := range due.chunks(maxPerRequest, (*partition).compare) {
+func (m *ReplicaManager) sendReports(ctx context.Context, due []*partition) {
+	for partitions := range inRequests(due) {
 		request := m.describeLogs(partitions)
 		if len(request.Reports) == 0 {
 			continue
@@ -95,8 +98,8 @@ func (m *ReplicaManager) describeLogs(partitions []*partition) *nodepb.ReportLog
 		if m.reports.awaited.has(p) {
 			end := p.log.end()
 			request.Reports = append(request.Reports, &nodepb.LogReport{
-				TopicId:     p.id.topic.Bytes(),
-				Partition:   p.id.index,
+				TopicId:     p.topic.id.Bytes(),
+				Partition:   p.index,
 				LeaderEpoch: p.leaderEpoch,
 				LastEpoch:   end.epoch,
 				EndOffset:   end.offset,

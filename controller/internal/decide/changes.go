@@ -10,10 +10,11 @@ import (
 	"github.com/balsa/balsa/proto/metadatapb"
 )
 
-// Upper bounds on the tags, lengths and ids around the patches of a topic, and around one patch.
+// Upper bounds on the tags, lengths and ids around a record, a topic's partitions, and one patch.
 const (
-	topicFrameBytes = 30
-	patchFrameBytes = 10
+	recordFrameBytes = 12
+	topicFrameBytes  = 33
+	patchFrameBytes  = 6
 )
 
 // partition is a partition's state together with its name.
@@ -40,21 +41,23 @@ func findPartition(topic *image.TopicImage, index int32) (partition, bool) {
 func (p partition) key() partitionKey { return partitionKey{p.topic.ID(), p.index} }
 func (p partition) String() string    { return fmt.Sprintf("%s/%d", p.topic.Name(), p.index) }
 
-// changes packs changes of partitions: a record for each topic, and in it a patch for each
-// distinct change. A partition may be added only once.
+// changes packs changes of partitions into one record, with a patch for each distinct change. A
+// partition may be added only once.
 type changes struct {
 	records   []*metadatapb.Record
 	elections Elections
-	// bytes is at least the encoded size of the records.
+	// bytes is at least the encoded size of the record.
 	bytes int
 
-	topics  map[*image.TopicImage]*metadatapb.PartitionChanges
-	patches map[patch]*metadatapb.PartitionPatch
+	packed  *metadatapb.PartitionChanges
+	patches map[patch]uint32
+	// topic is the one that was added last, and patched its part of the record.
+	topic   *image.TopicImage
+	patched *metadatapb.PatchedTopic
 }
 
 // patch is a [metadatapb.PartitionPatch] that can be a map key.
 type patch struct {
-	topic               *image.TopicImage
 	leader              update[int32]
 	isr, elr, lastKnown update[image.BrokerList]
 	recovering          update[bool]
@@ -92,48 +95,51 @@ func (c *changes) add(p, next partition, how Election) bool {
 	if next.Partition == p.Partition {
 		return false
 	}
-	packed := c.patchFor(patch{
-		topic:      p.topic,
+	if c.packed == nil {
+		c.packed, c.patches = new(metadatapb.PartitionChanges), map[patch]uint32{}
+		c.records = append(c.records, &metadatapb.Record{Kind: &metadatapb.Record_PartitionChanges{PartitionChanges: c.packed}})
+		c.bytes += recordFrameBytes
+	}
+	if c.topic != p.topic {
+		room := min(p.topic.PartitionCount(), 16)
+		c.topic, c.patched = p.topic, &metadatapb.PatchedTopic{
+			Id: p.topic.ID().Bytes(), Partitions: make([]int32, 0, room), PatchIndexes: make([]uint32, 0, room),
+		}
+		c.packed.Topics = append(c.packed.Topics, c.patched)
+		c.bytes += topicFrameBytes
+	}
+	number := c.numberOf(patch{
 		leader:     updateOf(p.Leader, next.Leader),
 		isr:        updateOf(p.ISR, next.ISR),
 		elr:        updateOf(p.ELR, next.ELR),
 		lastKnown:  updateOf(p.LastKnown, next.LastKnown),
 		recovering: updateOf(p.Recovering, next.Recovering),
 	})
-	packed.Partitions = append(packed.Partitions, p.index)
-	c.bytes += protowire.SizeVarint(uint64(p.index))
+	c.patched.Partitions = append(c.patched.Partitions, p.index)
+	c.patched.PatchIndexes = append(c.patched.PatchIndexes, number)
+	c.bytes += protowire.SizeVarint(uint64(p.index)) + protowire.SizeVarint(uint64(number))
 	if how != noElection {
 		c.elections[how]++
 	}
 	return true
 }
 
-func (c *changes) patchFor(key patch) *metadatapb.PartitionPatch {
-	if packed := c.patches[key]; packed != nil {
-		return packed
+// numberOf finds a patch in the record, or adds it.
+func (c *changes) numberOf(key patch) uint32 {
+	number, known := c.patches[key]
+	if !known {
+		packed := &metadatapb.PartitionPatch{
+			Leader:     key.leader.pointer(),
+			Isr:        listProto(key.isr),
+			Elr:        listProto(key.elr),
+			LastKnown:  listProto(key.lastKnown),
+			Recovering: key.recovering.pointer(),
+		}
+		number = uint32(len(c.packed.Patches))
+		c.patches[key], c.packed.Patches = number, append(c.packed.Patches, packed)
+		c.bytes += patchFrameBytes + proto.Size(packed)
 	}
-	if c.patches == nil {
-		c.patches = map[patch]*metadatapb.PartitionPatch{}
-		c.topics = map[*image.TopicImage]*metadatapb.PartitionChanges{}
-	}
-	topic := c.topics[key.topic]
-	if topic == nil {
-		topic = &metadatapb.PartitionChanges{TopicId: key.topic.ID().Bytes()}
-		c.topics[key.topic] = topic
-		c.records = append(c.records, &metadatapb.Record{Kind: &metadatapb.Record_PartitionChanges{PartitionChanges: topic}})
-		c.bytes += topicFrameBytes
-	}
-	packed := &metadatapb.PartitionPatch{
-		Leader:     key.leader.pointer(),
-		Isr:        listProto(key.isr),
-		Elr:        listProto(key.elr),
-		LastKnown:  listProto(key.lastKnown),
-		Recovering: key.recovering.pointer(),
-	}
-	c.patches[key] = packed
-	topic.Patches = append(topic.Patches, packed)
-	c.bytes += patchFrameBytes + proto.Size(packed)
-	return packed
+	return number
 }
 
 // outcome returns the changes as a decision.

@@ -80,7 +80,7 @@ func (c *cluster) step(out Outcome) Outcome {
 func (c *cluster) apply(out Outcome) Outcome {
 	c.t.Helper()
 	for next := c.step(out); next.Unfinished; {
-		next = c.step(c.Reconcile(c.img, out.Cause))
+		next = c.step(c.Resume(c.img, next))
 	}
 	return out
 }

@@ -84,7 +84,7 @@ func (d *Decider) AlterConfigs(img *image.MetadataImage, submitted *nodepb.Submi
 // topicsUnder yields the topics that the settings of some resources apply to.
 func topicsUnder(img *image.MetadataImage, resources []image.ConfigResource) iter.Seq[*image.TopicImage] {
 	if slices.Contains(resources, image.ClusterResource()) {
-		return img.Topics().All()
+		return allTopics(img)
 	}
 	var topics []*image.TopicImage
 	for _, resource := range resources {

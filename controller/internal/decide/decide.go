@@ -47,8 +47,10 @@ type Outcome struct {
 	Cause *metadatapb.Cause
 	// Reply answers a request. If it is nil, the request succeeded and there is no more to say.
 	Reply *nodepb.SubmitResponse
-	// Unfinished says that [Decider.Reconcile] must follow, under the same cause.
-	Unfinished bool
+	// Unfinished says that [Decider.Resume] must follow. Every decision that may leave a partition
+	// unsettled says so.
+	Unfinished   bool
+	settledBelow metadatapb.UUID
 	// Again says that the records only prepare for the request, which must be decided once more.
 	Again bool
 	// Elections counts the leaders that the records elect.

@@ -36,6 +36,11 @@ type elector struct {
 	epochs map[int32]int64
 	// forced allows unclean elections whatever the settings say.
 	forced bool
+	// minISR is the last answer of [image.MetadataImage.MinISR], and what it depends on.
+	minISR struct {
+		topic           *image.TopicImage
+		replicas, value int
+	}
 }
 
 func (d *Decider) elector(img *image.MetadataImage) *elector {
@@ -53,6 +58,13 @@ func (e *elector) active(id int32) bool {
 	return active
 }
 
+func (e *elector) minISROf(p partition) int {
+	if last, replicas := &e.minISR, p.Replicas.Len()-p.Adding.Len(); last.topic != p.topic || last.replicas != replicas {
+		last.topic, last.replicas, last.value = p.topic, replicas, e.img.MinISR(p.topic.Name(), p.Partition)
+	}
+	return e.minISR.value
+}
+
 // settle is the [rule] that takes inactive brokers out of a partition's ISR, and finds it a leader
 // if that leaves it with none. A healthy partition, which is nearly every one, costs no allocation
 // and no look at the settings.
@@ -61,7 +73,7 @@ func (e *elector) settle(p partition) (partition, Election) {
 	if isr == p.ISR && p.Leader != image.NoLeader {
 		return p, noElection
 	}
-	minISR := e.img.MinISR(p.topic.Name(), p.Partition)
+	minISR := e.minISROf(p)
 	if p = p.withISR(isr, minISR); isr.Contains(p.Leader) {
 		return p, noElection
 	}

@@ -168,11 +168,11 @@ func TestChangesArePacked(t *testing.T) {
 	assert.Equal(t, Elections{InSyncElection: 400}, out.Elections)
 	assert.False(t, out.Unfinished)
 
-	require.Len(t, out.Records, 3)
+	require.Len(t, out.Records, 2)
 	assert.True(t, out.Records[0].GetChangeBroker().GetFenced(), "the flag comes first")
-	for _, record := range out.Records[1:] {
-		assert.Len(t, record.GetPartitionChanges().GetPatches(), 4) // two orders of the ISR, with and without a new leader
-	}
+	packed := out.Records[1].GetPartitionChanges()
+	assert.Len(t, packed.GetPatches(), 4) // two orders of the ISR, with and without a new leader
+	assert.Len(t, packed.GetTopics(), 2)
 }
 
 func BenchmarkReconcileHealthyMillion(b *testing.B) {

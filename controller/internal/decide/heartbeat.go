@@ -137,7 +137,7 @@ func flagsRecord(old, broker image.Broker) *metadatapb.Record {
 }
 
 func leadsAny(img *image.MetadataImage, id int32) bool {
-	for topic := range img.Topics().All() {
+	for topic := range allTopics(img) {
 		for _, p := range topic.Partitions() {
 			if p.Leader == id {
 				return true

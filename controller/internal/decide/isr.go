@@ -19,12 +19,17 @@ func (d *Decider) AlterPartitions(img *image.MetadataImage, sender int32, reques
 	}
 	var (
 		c       changes
+		elector = d.elector(img)
+		topic   *image.TopicImage
 		names   []string
-		changed = map[partitionKey]bool{}
+		changed = make(map[partitionKey]bool, len(request.GetProposals()))
 		codes   = make([]int32, len(request.GetProposals()))
 	)
 	for i, proposal := range request.GetProposals() {
-		p, err := checkProposal(img, sender, proposal)
+		if id := metadatapb.UUIDFrom(proposal.GetTopicId()); topic == nil || topic.ID() != id {
+			topic = img.Topics().ByID(id)
+		}
+		p, err := elector.checkProposal(topic, sender, proposal)
 		switch {
 		case err != nil:
 			codes[i] = int32(err.Code)
@@ -33,11 +38,13 @@ func (d *Decider) AlterPartitions(img *image.MetadataImage, sender int32, reques
 		case c.bytes >= d.stepBytes():
 			codes[i] = int32(kerr.OperationNotAttempted.Code)
 		default:
-			next := p.withISR(image.BrokerListOf(proposal.GetIsr()...), img.MinISR(p.topic.Name(), p.Partition))
+			next := p.withISR(image.BrokerListOf(proposal.GetIsr()...), elector.minISROf(p))
 			next.Recovering = proposal.GetRecovering()
 			if c.add(p, next, noElection) {
 				changed[p.key()] = true
-				names = append(names, p.String())
+				if names = append(names, ""); len(names) <= namesInSummary { // the rest are only counted
+					names[len(names)-1] = p.String()
+				}
 			}
 		}
 	}
@@ -50,8 +57,7 @@ func (d *Decider) AlterPartitions(img *image.MetadataImage, sender int32, reques
 }
 
 // checkProposal makes Kafka's checks in Kafka's order, because a leader acts on the code.
-func checkProposal(img *image.MetadataImage, sender int32, proposal *nodepb.IsrProposal) (partition, *kerr.Error) {
-	topic := img.Topics().ByID(metadatapb.UUIDFrom(proposal.GetTopicId()))
+func (e *elector) checkProposal(topic *image.TopicImage, sender int32, proposal *nodepb.IsrProposal) (partition, *kerr.Error) {
 	p, found := findPartition(topic, proposal.GetPartition())
 	switch {
 	case topic == nil:
@@ -70,9 +76,8 @@ func checkProposal(img *image.MetadataImage, sender int32, proposal *nodepb.IsrP
 		return p, kerr.InvalidRequest
 	}
 	for i, id := range proposal.GetIsr() {
-		broker, registered := img.Cluster().Broker(id)
-		epoch := proposal.GetBrokerEpochs()[i]
-		if !registered || !broker.Active() || epoch != anyEpoch && epoch != broker.Epoch {
+		current, active := e.epochs[id]
+		if epoch := proposal.GetBrokerEpochs()[i]; !active || epoch != anyEpoch && epoch != current {
 			return p, kerr.IneligibleReplica
 		}
 	}

@@ -35,7 +35,7 @@ func (d *Decider) adoptMinISR(
 	}
 	setting := image.Config{Resource: image.ClusterResource(), Key: minISRKey, Value: strconv.Itoa(int(minISR))}.Record()
 	var c changes
-	if c.sweep(img.Topics().All(), d.stepBytes(), minISRChange(img, after(img, setting))) {
+	if c.sweep(allTopics(img), d.stepBytes(), minISRChange(img, after(img, setting))) {
 		c.records = append(c.records, setting) // only once no ELR depends on the old minimum
 	}
 	out = c.outcome(nodeCause(kind, node, "the cluster took %s=%d from node %d", minISRKey, minISR, node))

@@ -36,11 +36,23 @@ func (c *changes) sweep(topics iter.Seq[*image.TopicImage], budget int, apply ru
 // It works from the image alone and up to a budget, so that any controller can continue where
 // another left off. The cause is that of the event that made the work.
 func (d *Decider) Reconcile(img *image.MetadataImage, cause *metadatapb.Cause) Outcome {
+	return d.Resume(img, Outcome{Cause: cause})
+}
+
+// Resume is [Decider.Reconcile] after the latest outcome that was unfinished. It skips the topics that
+// this is known to have settled.
+func (d *Decider) Resume(img *image.MetadataImage, last Outcome) Outcome {
 	var c changes
-	complete := c.sweep(img.Topics().All(), d.stepBytes(), d.elector(img).settle)
-	out := c.outcome(cause)
-	out.Unfinished = !complete
+	complete := c.sweep(img.Topics().FromID(last.settledBelow), d.stepBytes(), d.elector(img).settle)
+	out := c.outcome(last.Cause)
+	if !complete {
+		out.Unfinished, out.settledBelow = true, c.topic.ID()
+	}
 	return out
+}
+
+func allTopics(img *image.MetadataImage) iter.Seq[*image.TopicImage] {
+	return img.Topics().FromID(metadatapb.UUID{})
 }
 
 // TakeOver opens a controller's term, and founds the cluster if the log is empty. Its outcome is

@@ -88,7 +88,7 @@ func (d *Decider) evict(img *image.MetadataImage, id int32, trusted bool, cause 
 	}
 	elector := d.elector(img)
 	doubted := func(member int32) bool { return member == id && !trusted }
-	complete := c.sweep(img.Topics().All(), d.stepBytes(), func(p partition) (partition, Election) {
+	complete := c.sweep(allTopics(img), d.stepBytes(), func(p partition) (partition, Election) {
 		next, how := elector.settle(p)
 		return next.withoutEligible(doubted), how
 	})
