@@ -76,7 +76,7 @@ func (m *MetadataImage) SCRAM() *SCRAMImage { return &m.scram }
 func (m *MetadataImage) DelegationTokens() *DelegationTokensImage { return &m.tokens }
 
 // Records yields records that rebuild the image from nothing, secrets included. Equal images
-// yield equal records in the same order.
+// yield equal records in the same order. Records of partitions share their replica sets.
 func (m *MetadataImage) Records() iter.Seq[*metadatapb.Record] {
 	parts := []iter.Seq[*metadatapb.Record]{
 		m.features.levels.records(), // first, because it says how to read the rest

@@ -1,10 +1,6 @@
 package image
 
-import (
-	"strconv"
-
-	"github.com/balsa/balsa/proto/metadatapb"
-)
+import "strconv"
 
 // NoLeader is the leader of a partition that has none.
 const NoLeader int32 = -1
@@ -68,28 +64,3 @@ func (m *MetadataImage) MinISR(topic string, p Partition) int {
 	return 1
 }
 
-// PartitionsRecord packs consecutive partitions of a topic, from index first on, into one record.
-func PartitionsRecord(topic metadatapb.UUID, first int32, partitions []Partition) *metadatapb.Record {
-	count := len(partitions)
-	record := &metadatapb.Partitions{
-		TopicId: topic.Bytes(), First: first, SetIndexes: make([]uint32, 0, count),
-		Leaders: make([]int32, 0, count), LeaderEpochs: make([]int32, 0, count), PartitionEpochs: make([]int32, 0, count),
-	}
-	indexes := map[ReplicaSets]uint32{}
-	for _, p := range partitions {
-		index, seen := indexes[p.ReplicaSets]
-		if !seen {
-			index = uint32(len(record.Sets))
-			indexes[p.ReplicaSets] = index
-			record.Sets = append(record.Sets, &metadatapb.ReplicaSets{
-				Replicas: p.Replicas.Slice(), Isr: p.ISR.Slice(), Elr: p.ELR.Slice(), LastKnown: p.LastKnown.Slice(),
-				Adding: p.Adding.Slice(), Removing: p.Removing.Slice(), Recovering: p.Recovering,
-			})
-		}
-		record.SetIndexes = append(record.SetIndexes, index)
-		record.Leaders = append(record.Leaders, p.Leader)
-		record.LeaderEpochs = append(record.LeaderEpochs, p.LeaderEpoch)
-		record.PartitionEpochs = append(record.PartitionEpochs, p.PartitionEpoch)
-	}
-	return &metadatapb.Record{Kind: &metadatapb.Record_Partitions{Partitions: record}}
-}

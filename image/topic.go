@@ -7,12 +7,8 @@ import (
 	"github.com/balsa/balsa/proto/metadatapb"
 )
 
-const (
-	// chunkSize is how many partitions are copied when one of them changes.
-	chunkSize = 256
-	// partitionsPerRecord bounds the records of a snapshot.
-	partitionsPerRecord = 4096
-)
+// chunkSize is how many partitions are copied when one of them changes, and go into one record of a snapshot.
+const chunkSize = 256
 
 // TopicImage is one topic with its partitions, which are numbered from 0 without gaps.
 type TopicImage struct {
@@ -96,21 +92,15 @@ func (t *TopicImage) setPartition(e edit, index int32, p storedPartition, follow
 	t.sum += p.hash(&t.id, index)
 }
 
-func (t *TopicImage) writeRecords(yield func(*metadatapb.Record) bool) bool {
+func (t *TopicImage) writeRecords(k packer, yield func(*metadatapb.Record) bool) bool {
 	topic := &metadatapb.Topic{Id: t.id.Bytes(), Name: t.name}
 	if !yield(&metadatapb.Record{Kind: &metadatapb.Record_Topic{Topic: topic}}) {
 		return false
 	}
-	count := t.PartitionCount()
-	run := make([]Partition, 0, min(count, partitionsPerRecord))
-	for index, p := range t.Partitions() {
-		if run = append(run, p); len(run) < partitionsPerRecord && index < count-1 {
-			continue
-		}
-		if !yield(PartitionsRecord(t.id, index+1-int32(len(run)), run)) {
+	for c, chunk := range t.chunks {
+		if !yield(k.record(t.id, int32(c*chunkSize), chunk.partitions)) {
 			return false
 		}
-		run = run[:0]
 	}
 	return true
 }

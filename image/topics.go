@@ -104,8 +104,9 @@ func (t *TopicsImage) Lookalike(name string) (string, bool) {
 
 func (t *TopicsImage) records() iter.Seq[*metadatapb.Record] {
 	return func(yield func(*metadatapb.Record) bool) {
+		k := packer{}
 		for topic := range t.FromID(metadatapb.UUID{}) {
-			if !topic.writeRecords(yield) {
+			if !topic.writeRecords(k, yield) {
 				return
 			}
 		}

@@ -18,8 +18,15 @@ import (
 	"github.com/balsa/balsa/raftlog/internal/journal"
 )
 
-// pruneInterval is how often the journal's age is looked at.
-const pruneInterval = time.Minute
+const (
+	// pruneInterval is how often the journal's age is looked at.
+	pruneInterval = time.Minute
+	// A snapshot waits until the log has grown by less than burstBytes in a lullInterval, but no longer
+	// than maxLullWait.
+	burstBytes   = 256 << 10
+	lullInterval = time.Second
+	maxLullWait  = 10 * time.Second
+)
 
 // ledger keeps a node's journal and its state machine in step. It is the half that members and
 // followers have in common.
@@ -154,6 +161,9 @@ func (l *ledger) compact(ctx context.Context, taken notify.Bell) error {
 		if interval > 0 && time.Since(last) >= interval {
 			threshold = 1
 		}
+		if err := l.awaitLull(ctx); err != nil {
+			return nil //nolint:nilerr // ctx has ended
+		}
 		snapshot, due, err := l.roll(threshold)
 		if err == nil && due {
 			err, last = l.store(snapshot), time.Now()
@@ -163,6 +173,22 @@ func (l *ledger) compact(ctx context.Context, taken notify.Bell) error {
 			err = l.journal.Prune(l.config.RetentionBytes, l.config.RetentionTime)
 		}
 		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// awaitLull holds back a snapshot that is due during a burst of writing. Every node's falls due at the same
+// batch, and that is likeliest amid the failover of many partitions, which needs the processors more.
+func (l *ledger) awaitLull(ctx context.Context) error {
+	for seen, deadline := int64(0), time.Now().Add(maxLullWait); time.Now().Before(deadline); {
+		tail := l.journal.Stats().TailBytes
+		if tail < l.config.SnapshotBytes || tail >= 2*l.config.SnapshotBytes || tail-seen < burstBytes {
+			break
+		}
+		seen = tail
+		if err := notify.Sleep(ctx, lullInterval, nil); err != nil {
 			return err
 		}
 	}

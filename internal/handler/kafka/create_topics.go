@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/balsa/balsa/internal/config"
+	"github.com/balsa/balsa/internal/configdef"
 	"github.com/balsa/balsa/proto/metadatapb"
 	"github.com/balsa/balsa/proto/nodepb"
 )
@@ -35,6 +36,8 @@ func createTopics(
 
 	resolver := c.resolver(c.service.Image())
 	resolver.NodeID = -1 // a topic is on many brokers, so what is set for this one alone does not count
+	var like *kmsg.CreateTopicsResponseTopic
+	var entries []configdef.Entry
 	for i, result := range perItem(len(request.Topics), reply.GetCreateTopics().GetResults(), failure, failedTopic) {
 		topic := kmsg.NewCreateTopicsResponseTopic()
 		topic.Topic, topic.Configs = request.Topics[i].Topic, []kmsg.CreateTopicsResponseTopicConfig{}
@@ -42,29 +45,43 @@ func createTopics(
 		if result.GetError() == nil && request.Version >= 5 {
 			topic.TopicID = metadatapb.UUIDFrom(result.GetId())
 			topic.NumPartitions, topic.ReplicationFactor = result.GetPartitions(), int16(result.GetReplicationFactor())
-			// The topic's own settings come from the request, since one that was only validated is in no image.
-			own := map[string]string{}
-			for _, setting := range create.Topics[i].Configs {
-				own[setting.GetKey()] = setting.GetValue()
+			// Most topics of a large request are alike, and have a list of settings in common.
+			if like == nil || like.ReplicationFactor != topic.ReplicationFactor || len(create.Topics[i].Configs) > 0 {
+				entries, like = resolver.Topic(ownSettings(create.Topics[i]), int(topic.ReplicationFactor)), nil
+				if topic.Configs = createdConfigs(entries, ownSettings(create.Topics[i])); len(create.Topics[i].Configs) == 0 {
+					like = new(topic)
+				}
+			} else {
+				topic.Configs = like.Configs
 			}
-			entries := resolver.Topic(own, int(result.GetReplicationFactor()))
 			if err := c.claim.grow(ctx, entriesBytes(entries)); err != nil {
 				return err
-			}
-			topic.Configs = make([]kmsg.CreateTopicsResponseTopicConfig, len(entries))
-			for j, entry := range entries {
-				if asGiven, set := own[entry.Key]; set {
-					entry.Value = &asGiven
-				}
-				topic.Configs[j] = kmsg.CreateTopicsResponseTopicConfig{
-					Name: entry.Key, Value: entry.Value, Source: int8(entry.Source), IsSensitive: entry.Secret,
-				}
 			}
 		}
 		response.Topics = append(response.Topics, topic)
 	}
 	response.Topics = onceEach(response.Topics, func(t kmsg.CreateTopicsResponseTopic) string { return t.Topic })
 	return nil
+}
+
+// ownSettings come from the request, since a topic that was only validated is in no image.
+func ownSettings(topic *nodepb.NewTopic) map[string]string {
+	own := map[string]string{}
+	for _, setting := range topic.Configs {
+		own[setting.GetKey()] = setting.GetValue()
+	}
+	return own
+}
+
+func createdConfigs(entries []configdef.Entry, own map[string]string) []kmsg.CreateTopicsResponseTopicConfig {
+	configs := make([]kmsg.CreateTopicsResponseTopicConfig, len(entries))
+	for i, entry := range entries {
+		if asGiven, set := own[entry.Key]; set {
+			entry.Value = &asGiven
+		}
+		configs[i] = kmsg.CreateTopicsResponseTopicConfig{Name: entry.Key, Value: entry.Value, Source: int8(entry.Source), IsSensitive: entry.Secret}
+	}
+	return configs
 }
 
 func newTopic(topic kmsg.CreateTopicsRequestTopic, node *config.Node) *nodepb.NewTopic {
