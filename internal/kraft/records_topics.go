@@ -51,8 +51,7 @@ func readPartition(f *fields) effect {
 
 // readPartitionChange gives a patch even if only the directories change, since that raises the partition epoch too.
 func readPartitionChange(f *fields) effect {
-	patch := &metadatapb.PartitionPatch{Partitions: []int32{f.Int32()}}
-	topic := f.id()
+	index, topic, patch := f.Int32(), f.id(), new(metadatapb.PartitionPatch)
 	brokers := func(list **metadatapb.BrokerList) func() {
 		return func() {
 			if ids := f.brokers(); ids != nil {
@@ -78,13 +77,14 @@ func readPartitionChange(f *fields) effect {
 	}
 	f.tags(brokers(&patch.Isr), leader, brokers(&patch.Replicas), brokers(&patch.Removing), brokers(&patch.Adding),
 		recovery, brokers(&patch.Elr), brokers(&patch.LastKnown), directories)
-	return func(d *draft) error { return d.addCounted(patchRecord(topic, patch), noun) }
+	return func(d *draft) error { return d.addCounted(patchRecord(topic, patch, index), noun) }
 }
 
-func patchRecord(topic []byte, patch *metadatapb.PartitionPatch) *metadatapb.Record {
-	return &metadatapb.Record{Kind: &metadatapb.Record_PartitionChanges{
-		PartitionChanges: &metadatapb.PartitionChanges{TopicId: topic, Patches: []*metadatapb.PartitionPatch{patch}},
-	}}
+func patchRecord(topic []byte, patch *metadatapb.PartitionPatch, partitions ...int32) *metadatapb.Record {
+	return &metadatapb.Record{Kind: &metadatapb.Record_PartitionChanges{PartitionChanges: &metadatapb.PartitionChanges{
+		Patches: []*metadatapb.PartitionPatch{patch},
+		Topics:  []*metadatapb.PatchedTopic{{Id: topic, Partitions: partitions, PatchIndexes: make([]uint32, len(partitions))}},
+	}}}
 }
 
 // readClearELR gives a change for each partition that has eligible or last known leaders, in one topic or in all.
@@ -99,15 +99,16 @@ func readClearELR(f *fields) effect {
 				break
 			}
 			patch := &metadatapb.PartitionPatch{Elr: &metadatapb.BrokerList{}, LastKnown: &metadatapb.BrokerList{}}
+			var cleared []int32
 			for index, p := range topic.Partitions() {
 				if p.ELR.Len() > 0 || p.LastKnown.Len() > 0 {
-					patch.Partitions = append(patch.Partitions, index)
+					cleared = append(cleared, index)
 				}
 			}
-			if patch.Partitions == nil {
+			if cleared == nil {
 				continue
 			}
-			if err := d.add(patchRecord(topic.ID().Bytes(), patch)); err != nil {
+			if err := d.add(patchRecord(topic.ID().Bytes(), patch, cleared...)); err != nil {
 				return err
 			}
 		}
