@@ -10,9 +10,6 @@ import (
 	"github.com/balsa/balsa/proto/metadatapb"
 )
 
-// partitionsPerRun bounds the memory that replaying one record takes on the way.
-const partitionsPerRun = 256
-
 // TopicsDelta lists the topics that changed. Act on Deleted first: a name that one topic gave up
 // may be in Changed under a new id.
 type TopicsDelta struct {
@@ -70,21 +67,18 @@ func (d *MetadataDelta) addTopic(r *metadatapb.Topic) error {
 	return d.builder.AddTopic(id, r.GetName())
 }
 
-// touchTopic returns the topic that a record is about to change.
-func (d *MetadataDelta) touchTopic(field []byte) (*image.TopicImage, error) {
+// touchTopic notes that a record is about to change a topic.
+func (d *MetadataDelta) touchTopic(field []byte) metadatapb.UUID {
 	id := metadatapb.UUIDFrom(field)
-	topic := d.builder.Peek().Topics().ByID(id)
-	if topic == nil {
-		return nil, fmt.Errorf("no topic has id %s", id)
-	}
 	d.topics.add(id)
-	return topic, nil
+	return id
 }
 
 func (d *MetadataDelta) removeTopic(r *metadatapb.RemoveTopic) error {
-	topic, err := d.touchTopic(r.GetId())
-	if err != nil {
-		return err
+	id := d.touchTopic(r.GetId())
+	topic := d.builder.Peek().Topics().ByID(id)
+	if topic == nil {
+		return fmt.Errorf("no topic has id %s", id)
 	}
 	for _, config := range slices.Collect(d.builder.Peek().Configs().Of(image.TopicResource(topic.Name()))) {
 		d.configs.add(configKeyOf(config))
@@ -95,10 +89,6 @@ func (d *MetadataDelta) removeTopic(r *metadatapb.RemoveTopic) error {
 }
 
 func (d *MetadataDelta) setPartitions(r *metadatapb.Partitions) error {
-	topic, err := d.touchTopic(r.GetTopicId())
-	if err != nil {
-		return err
-	}
 	count := len(r.SetIndexes)
 	if len(r.Leaders) != count || len(r.LeaderEpochs) != count || len(r.PartitionEpochs) != count {
 		return errors.New("its columns differ in length")
@@ -107,27 +97,30 @@ func (d *MetadataDelta) setPartitions(r *metadatapb.Partitions) error {
 	for i, s := range r.Sets {
 		sets[i] = image.ReplicaSets{
 			Replicas:   image.BrokerListOf(s.GetReplicas()...),
-			ISR:        image.BrokerListOf(s.GetIsr()...),
 			ELR:        image.BrokerListOf(s.GetElr()...),
 			LastKnown:  image.BrokerListOf(s.GetLastKnown()...),
 			Adding:     image.BrokerListOf(s.GetAdding()...),
 			Removing:   image.BrokerListOf(s.GetRemoving()...),
 			Recovering: s.GetRecovering(),
 		}
-	}
-	run := make([]image.Partition, 0, min(count, partitionsPerRun))
-	for i, set := range r.SetIndexes {
-		if uint64(set) >= uint64(len(sets)) {
-			return fmt.Errorf("it has %d replica sets, and refers to number %d", len(sets), set)
+		if sets[i].ISR = sets[i].Replicas; !slices.Equal(s.GetIsr(), s.GetReplicas()) {
+			sets[i].ISR = image.BrokerListOf(s.GetIsr()...)
 		}
-		run = append(run, image.Partition{
-			ReplicaSets: sets[set], Leader: r.Leaders[i], LeaderEpoch: r.LeaderEpochs[i], PartitionEpoch: r.PartitionEpochs[i],
-		})
-		if len(run) == cap(run) || i == count-1 {
-			if err := d.builder.SetPartitions(topic.ID(), r.First+int32(i+1-len(run)), run...); err != nil {
-				return err
-			}
-			run = run[:0]
+	}
+	if err := checkIndexes(r.SetIndexes, len(sets), "replica sets"); err != nil {
+		return err
+	}
+	return d.builder.SetPartitions(d.touchTopic(r.GetTopicId()), r.First, count, func(i int) image.Partition {
+		return image.Partition{
+			ReplicaSets: sets[r.SetIndexes[i]], Leader: r.Leaders[i], LeaderEpoch: r.LeaderEpochs[i], PartitionEpoch: r.PartitionEpochs[i],
+		}
+	})
+}
+
+func checkIndexes(indexes []uint32, count int, of string) error {
+	for _, index := range indexes {
+		if uint64(index) >= uint64(count) {
+			return fmt.Errorf("it has %d %s, and refers to number %d", count, of, index)
 		}
 	}
 	return nil
@@ -139,29 +132,17 @@ func (d *MetadataDelta) changePartitions(r *metadatapb.PartitionChanges) error {
 		patches[i] = patchFrom(p)
 	}
 	for _, patched := range r.GetTopics() {
-		topic, err := d.touchTopic(patched.GetId())
-		if err != nil {
-			return err
-		}
 		if len(patched.Partitions) != len(patched.PatchIndexes) {
 			return errors.New("its columns differ in length")
 		}
-		for i, index := range patched.Partitions {
-			if i == 1 { // the first change may have replaced the topic with a copy, which the rest change in place
-				topic = d.builder.Peek().Topics().ByID(topic.ID())
-			}
-			p, found := topic.Partition(index)
-			if !found {
-				return fmt.Errorf("topic %q has no partition %d", topic.Name(), index)
-			}
-			number := patched.PatchIndexes[i]
-			if uint64(number) >= uint64(len(patches)) {
-				return fmt.Errorf("it has %d patches, and refers to number %d", len(patches), number)
-			}
-			patches[number].applyTo(&p)
-			if err := d.builder.SetPartitions(topic.ID(), index, p); err != nil {
-				return err
-			}
+		err := checkIndexes(patched.PatchIndexes, len(patches), "patches")
+		if err == nil {
+			err = d.builder.ChangePartitions(d.touchTopic(patched.Id), patched.Partitions, func(i int, p *image.Partition) {
+				patches[patched.PatchIndexes[i]].applyTo(p)
+			})
+		}
+		if err != nil {
+			return err
 		}
 	}
 	return nil

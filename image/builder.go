@@ -15,11 +15,11 @@ type Entity interface {
 // Builder derives images from an image, which it leaves as it is. It serves one goroutine. Most
 // programs want package delta, which drives a Builder from records.
 type Builder struct {
-	next MetadataImage
-	edit edit
-	// owned, if not nil, is the topic in next that was changed last, and most likely will be again.
-	owned  *TopicImage
+	next   MetadataImage
+	edit   edit
 	recent *recentSets
+	// changed is lent to the callers of ChangePartitions, which would otherwise allocate one for each topic.
+	changed Partition
 }
 
 // NewBuilder starts from base. Several builders may start from one image at the same time.

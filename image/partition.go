@@ -63,4 +63,3 @@ func (m *MetadataImage) MinISR(topic string, p Partition) int {
 	}
 	return 1
 }
-

@@ -1,6 +1,7 @@
 package image
 
 import (
+	"encoding/binary"
 	"sync"
 
 	"github.com/tidwall/btree"
@@ -23,7 +24,11 @@ type sortedSet[V any] interface {
 type bTree[V any] struct{ *btree.BTreeG[V] }
 
 func newBTree[V ordered[V]]() sortedSet[V] {
-	less := func(a, b V) bool { return a.compare(b) < 0 }
+	return newBTreeBy(func(a, b V) bool { return a.compare(b) < 0 })
+}
+
+// newBTreeBy is for the trees of topics. Their comparisons can be inlined, which those of newBTree cannot.
+func newBTreeBy[V any](less func(a, b V) bool) sortedSet[V] {
 	return bTree[V]{btree.NewBTreeGOptions(less, btree.Options{Degree: 16, NoLocks: true})}
 }
 
@@ -48,5 +53,16 @@ func (Feature) newSet() sortedSet[Feature]                 { return newBTree[Fea
 func (ProducerIDs) newSet() sortedSet[ProducerIDs]         { return newBTree[ProducerIDs]() }
 func (SCRAMCredential) newSet() sortedSet[SCRAMCredential] { return newBTree[SCRAMCredential]() }
 func (dottedName) newSet() sortedSet[dottedName]           { return newBTree[dottedName]() }
-func (identifiedTopic) newSet() sortedSet[identifiedTopic] { return newBTree[identifiedTopic]() }
-func (namedTopic) newSet() sortedSet[namedTopic]           { return newBTree[namedTopic]() }
+
+func (identifiedTopic) newSet() sortedSet[identifiedTopic] {
+	return newBTreeBy(func(a, b identifiedTopic) bool {
+		if x, y := binary.BigEndian.Uint64(a.id[:]), binary.BigEndian.Uint64(b.id[:]); x != y {
+			return x < y
+		}
+		return a.compare(b) < 0
+	})
+}
+
+func (namedTopic) newSet() sortedSet[namedTopic] {
+	return newBTreeBy(func(a, b namedTopic) bool { return a.name < b.name })
+}

@@ -121,7 +121,7 @@ func (b *Builder) AddTopic(id metadatapb.UUID, name string) error {
 	}
 	topic := &TopicImage{id: id, name: name, sum: newDigest("topic").id(id).text(name).sum(), edit: b.edit}
 	topics.byName.writable(b.edit).Set(namedTopic{name, id})
-	b.own(topic)
+	topics.byID.writable(b.edit).Set(identifiedTopic{id, topic})
 	if folded := foldDots(name); folded != name {
 		topics.dotted.writable(b.edit).Set(dottedName{folded, name})
 	}
@@ -136,7 +136,6 @@ func (b *Builder) RemoveTopic(id metadatapb.UUID) {
 	if topic == nil {
 		return
 	}
-	b.owned = nil
 	topics.byName.writable(b.edit).Delete(namedTopic{name: topic.name})
 	topics.byID.writable(b.edit).Delete(identifiedTopic{id: id})
 	if folded := foldDots(topic.name); folded != topic.name {
@@ -146,37 +145,58 @@ func (b *Builder) RemoveTopic(id metadatapb.UUID) {
 	topics.sum -= topic.sum
 }
 
-// own puts a topic that belongs to the edit into the image.
-func (b *Builder) own(topic *TopicImage) {
-	b.next.topics.byID.writable(b.edit).Set(identifiedTopic{topic.id, topic})
-	b.owned = topic
-}
-
-// SetPartitions replaces consecutive partitions of a topic from index first on, and adds those that go
-// past its last. It leaves no gap.
-func (b *Builder) SetPartitions(id metadatapb.UUID, first int32, partitions ...Partition) error {
-	topics, topic := &b.next.topics, b.owned
-	if topic == nil || topic.id != id {
-		if topic = topics.ByID(id); topic == nil {
-			return fmt.Errorf("no topic has id %s", id)
-		}
-	}
-	count := topic.PartitionCount()
-	if first < 0 || first > count {
-		return fmt.Errorf("topic %q has %d partitions, so partition %d cannot be set", topic.name, count, first)
-	}
-	if b.owned = topic; topic.edit != b.edit {
-		topic = &TopicImage{id: id, name: topic.name, chunks: slices.Clone(topic.chunks), sum: topic.sum, edit: b.edit}
-		b.own(topic)
-	}
+// writable returns a topic that may be changed in place. Add its change of sum and count to the image's.
+func (b *Builder) writable(id metadatapb.UUID) (*TopicImage, error) {
 	if b.recent == nil {
 		b.recent = new(recentSets)
 	}
-	topics.sum -= topic.sum
-	for i := range partitions {
-		topic.setPartition(b.edit, first+int32(i), b.recent.store(&partitions[i]), len(partitions)-1-i)
+	topic := b.next.topics.ByID(id)
+	if topic == nil {
+		return nil, fmt.Errorf("no topic has id %s", id)
 	}
-	topics.sum += topic.sum
-	topics.partitions += int(topic.PartitionCount() - count)
+	if topic.edit != b.edit {
+		topic = &TopicImage{id: id, name: topic.name, chunks: slices.Clone(topic.chunks), sum: topic.sum, edit: b.edit}
+		b.next.topics.byID.writable(b.edit).Set(identifiedTopic{id, topic})
+	}
+	return topic, nil
+}
+
+// SetPartitions replaces count partitions of a topic from index first on, and adds those that go past its
+// last, which may leave no gap. It calls state for each, counting from 0.
+func (b *Builder) SetPartitions(id metadatapb.UUID, first int32, count int, state func(i int) Partition) error {
+	topic, err := b.writable(id)
+	if err != nil {
+		return err
+	}
+	topics, had, sum := &b.next.topics, topic.PartitionCount(), topic.sum
+	if count > 0 && (first < 0 || first > had) {
+		return fmt.Errorf("topic %q has %d partitions, so partition %d cannot be set", topic.name, had, first)
+	}
+	for i := range count {
+		p := state(i)
+		topic.setPartition(b.edit, first+int32(i), b.recent.store(&p), count-1-i)
+	}
+	topics.sum += topic.sum - sum
+	topics.partitions += int(topic.PartitionCount() - had)
+	return nil
+}
+
+// ChangePartitions calls change for each of some partitions of a topic in turn, with its place among the
+// indexes, and keeps what that makes of it.
+func (b *Builder) ChangePartitions(id metadatapb.UUID, indexes []int32, change func(i int, p *Partition)) error {
+	topic, err := b.writable(id)
+	if err != nil {
+		return err
+	}
+	count, sum := topic.PartitionCount(), topic.sum
+	if i := slices.IndexFunc(indexes, func(index int32) bool { return index < 0 || index >= count }); i >= 0 {
+		return fmt.Errorf("topic %q has no partition %d", topic.name, indexes[i])
+	}
+	for i, index := range indexes {
+		b.changed, _ = topic.Partition(index)
+		change(i, &b.changed)
+		topic.setPartition(b.edit, index, b.recent.store(&b.changed), 0)
+	}
+	b.next.topics.sum += topic.sum - sum
 	return nil
 }

@@ -123,7 +123,7 @@ func (i *instance) start(machine *fsm) error {
 	config.HeartbeatTimeout = m.config.ElectionTimeout
 	config.ElectionTimeout = m.config.ElectionTimeout
 	config.LeaderLeaseTimeout = m.config.ElectionTimeout // no safety rests on it, and a shorter one ends at every stall
-	config.CommitTimeout = 250 * time.Millisecond        // spreadCommits does its job sooner, and at no cost when idle
+	config.CommitTimeout = time.Second                   // spreadCommits does its job sooner, and at no cost when idle
 	config.MaxAppendEntries = 512
 	config.NoSnapshotRestoreOnStart = true // done above, and only once for all instances
 	config.ShutdownOnRemove = false

@@ -86,22 +86,6 @@ func (i *instance) barrier(ctx context.Context) error {
 	return err
 }
 
-// spreadCommits tells the other members of a commit as soon as the writing pauses. They learn of one
-// only from the next append, so it makes one.
-func (i *instance) spreadCommits(ctx context.Context) {
-	for {
-		select {
-		case <-i.appended:
-		case <-ctx.Done():
-			return
-		}
-		seen := i.appends.Load()
-		if len(i.servers()) > 1 && notify.Sleep(ctx, time.Millisecond, nil) == nil && i.appends.Load() == seen {
-			_ = i.barrier(ctx) // if it fails, the next leader's first entry does the job
-		}
-	}
-}
-
 // compareLogs orders members by how complete their logs are, and then puts the lowest id highest.
 func compareLogs(a, b answer) int {
 	return cmp.Or(

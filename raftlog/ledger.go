@@ -24,7 +24,7 @@ const (
 	// A snapshot waits until the log has grown by less than burstBytes in a lullInterval, but no longer
 	// than maxLullWait.
 	burstBytes   = 256 << 10
-	lullInterval = time.Second
+	lullInterval = 2 * time.Second
 	maxLullWait  = 10 * time.Second
 )
 

@@ -16,9 +16,9 @@ func TestASnapshotWaitsForALullWithinBounds(t *testing.T) {
 		threshold, batches int64
 		want               time.Duration
 	}{
-		"until the burst is over":       {threshold: 20, batches: 3, want: 4 * time.Second},
+		"until the burst is over":       {threshold: 20, batches: 3, want: 4 * lullInterval},
 		"for ten seconds at most":       {threshold: 20, batches: 15, want: maxLullWait},
-		"for as much log again at most": {threshold: 2, batches: 15, want: 2 * time.Second},
+		"for as much log again at most": {threshold: 2, batches: 15, want: 2 * lullInterval},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

@@ -41,7 +41,9 @@ func sample(t *testing.T) *image.MetadataImage {
 	}
 	require.NoError(t, b.AddTopic(id, "orders"))
 	sets := image.ReplicaSets{Replicas: image.BrokerListOf(4, 5), ISR: image.BrokerListOf(4)}
-	require.NoError(t, b.SetPartitions(id, 0, image.Partition{ReplicaSets: sets, Leader: 4, LeaderEpoch: 2, PartitionEpoch: 3}))
+	require.NoError(t, b.SetPartitions(id, 0, 1, func(int) image.Partition {
+		return image.Partition{ReplicaSets: sets, Leader: 4, LeaderEpoch: 2, PartitionEpoch: 3}
+	}))
 	return b.Build(image.MetadataProvenance{Position: raftlog.Position{Generation: 1, Offset: 9}, Time: moment})
 }
 

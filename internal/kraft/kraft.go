@@ -64,6 +64,8 @@ func Open(dir string) (*Folder, error) {
 	switch {
 	case exists(folderName):
 		f.path, resolved = filepath.Join(dir, folderName), filepath.Join(resolved, folderName)
+	case exists("balsa.json"): // a controller that waits to be added has a meta.properties too
+		return nil, ErrNotKafka
 	case exists("meta.properties"):
 		return nil, fmt.Errorf("%s holds Apache Kafka's own data, but no %s; give the node's metadata.log.dir, "+
 			"or the first of its log.dirs", dir, folderName)

@@ -21,6 +21,9 @@ const (
 	// maxPublicRPCBytes bounds one message from a program.
 	maxPublicRPCBytes = 64 << 10
 	maxPublicStreams  = 16
+	// nodeWindowBytes is how much one node may send another before that has read it. It is fixed because gRPC
+	// would size it by answering each message with a ping, which doubles the packets of a quiet cluster.
+	nodeWindowBytes = 4 << 20
 )
 
 // RPCServer is a gRPC server whose connections come from listeners that it shares with others.
@@ -44,7 +47,10 @@ func NewPublicRPCServer() *RPCServer {
 }
 
 // NewNodeRPCServer returns a server for other nodes. Handle the RPC channel with ServeNode.
-func NewNodeRPCServer() *RPCServer { return newRPCServer(grpc.MaxRecvMsgSize(MaxRPCBytes)) }
+func NewNodeRPCServer() *RPCServer {
+	return newRPCServer(grpc.MaxRecvMsgSize(MaxRPCBytes),
+		grpc.StaticStreamWindowSize(nodeWindowBytes), grpc.StaticConnWindowSize(nodeWindowBytes))
+}
 
 // ServeConn serves one connection for as long as it lasts.
 func (s *RPCServer) ServeConn(ctx context.Context, conn net.Conn) { s.queue.Serve(ctx, conn) }
@@ -106,6 +112,7 @@ func (t *Transport) DialRPC(ctx context.Context, peer Peer) (*RPCClient, error) 
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithIdleTimeout(0),
 		grpc.WithDisableRetry(),
+		grpc.WithStaticStreamWindowSize(nodeWindowBytes), grpc.WithStaticConnWindowSize(nodeWindowBytes),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(MaxRPCBytes)),
 		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {
 			select {

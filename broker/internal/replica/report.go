@@ -53,13 +53,13 @@ func (m *ReplicaManager) noteElection(p *partition, state image.Partition) {
 
 // reportLoop sends the reports that are due.
 func (m *ReplicaManager) reportLoop(ctx context.Context) {
-	ticker := time.NewTicker(reportInterval)
-	defer ticker.Stop()
+	var again <-chan time.Time // nil while nothing is awaited
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-ticker.C:
+		case <-again:
+			again = nil
 			m.mu.Lock()
 			m.reports.repeat()
 			m.mu.Unlock()
@@ -67,12 +67,15 @@ func (m *ReplicaManager) reportLoop(ctx context.Context) {
 			m.mu.Lock()
 			due := m.reports.due.take()
 			m.mu.Unlock()
+			if again == nil {
+				again = time.After(reportInterval)
+			}
 			m.sendReports(ctx, due)
 		}
 	}
 }
 
-// sendReports gives up at the first failure, because the next tick starts afresh.
+// sendReports gives up at the first failure, because the next round starts afresh.
 func (m *ReplicaManager) sendReports(ctx context.Context, due []*partition) {
 	for partitions := range inRequests(due) {
 		request := m.describeLogs(partitions)

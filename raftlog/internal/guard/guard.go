@@ -26,6 +26,8 @@ const (
 type Transport struct {
 	// Stranger rings when a member's address answers as another directory of the same node.
 	Stranger notify.Bell
+	// Advanced rings when a member turns out to hold more of the log.
+	Advanced notify.Bell
 
 	self     raft.Server
 	inner    *raft.NetworkTransport
@@ -53,6 +55,7 @@ func New(node *transport.Transport, self transport.Peer, locate func(transport.P
 ) *Transport {
 	t := &Transport{
 		Stranger: notify.NewBell(),
+		Advanced: notify.NewBell(),
 		self:     Server(self),
 		snapshot: snapshot,
 		inbox:    make(chan raft.RPC, inboxSize),

@@ -58,6 +58,9 @@ func (t *Transport) track(id raft.ServerID, term uint64, update func(*Progress))
 func (t *Transport) reached(id raft.ServerID, term, match uint64) {
 	r := t.raft.Load()
 	t.track(id, term, func(p *Progress) {
+		if match > p.Match {
+			t.Advanced.Ring()
+		}
 		p.Match, p.LastContact, p.Stranger = max(p.Match, match), time.Now(), metadatapb.UUID{}
 		if r != nil && p.Match >= r.CommitIndex() {
 			p.LastCaughtUp = p.LastContact
@@ -93,6 +96,15 @@ func (t *Transport) AppendEntries(id raft.ServerID, address raft.ServerAddress,
 			return err
 		}
 	}
+}
+
+// Announce tells a member that an entry which this node made as leader of a term has committed. It is an
+// append of nothing after that entry, so the member believes it only if it holds the same one, and it costs
+// no write to any disk.
+func (t *Transport) Announce(member raft.Server, term, index uint64) error {
+	return t.inner.AppendEntries(member.ID, member.Address, &raft.AppendEntriesRequest{
+		RPCHeader: t.header(), Term: term, PrevLogEntry: index, PrevLogTerm: term, LeaderCommitIndex: index,
+	}, new(raft.AppendEntriesResponse))
 }
 
 func limitBytes(entries []*raft.Log) []*raft.Log {
