@@ -17,6 +17,8 @@ type TopicImage struct {
 	chunks []chunk // all but the last are full
 	sum    uint64  // of the topic's own hash and its partitions'
 	edit   edit
+	// room holds the chunks of a topic that has only one, as most have.
+	room [1]chunk
 }
 
 type chunk struct {
@@ -68,6 +70,13 @@ func (t *TopicImage) ChangedSince(old *TopicImage) iter.Seq2[int32, Partition] {
 			}
 		}
 	}
+}
+
+// copyFor returns a topic that belongs to an edit, and shares its partitions with this one.
+func (t *TopicImage) copyFor(e edit) *TopicImage {
+	c := &TopicImage{id: t.id, name: t.name, sum: t.sum, edit: e}
+	c.chunks = append(c.room[:0], t.chunks...)
+	return c
 }
 
 // setPartition replaces a partition, or appends the next and makes room for some that will follow. The

@@ -119,7 +119,7 @@ func (b *Builder) AddTopic(id metadatapb.UUID, name string) error {
 	if taken := cmp.Or(topics.ByID(id), topics.ByName(name)); taken != nil {
 		return fmt.Errorf("topic %q with id %s clashes with topic %q with id %s", name, id, taken.name, taken.id)
 	}
-	topic := &TopicImage{id: id, name: name, sum: newDigest("topic").id(id).text(name).sum(), edit: b.edit}
+	topic := (&TopicImage{id: id, name: name, sum: newDigest("topic").id(id).text(name).sum()}).copyFor(b.edit)
 	topics.byName.writable(b.edit).Set(namedTopic{name, id})
 	topics.byID.writable(b.edit).Set(identifiedTopic{id, topic})
 	if folded := foldDots(name); folded != name {
@@ -155,7 +155,7 @@ func (b *Builder) writable(id metadatapb.UUID) (*TopicImage, error) {
 		return nil, fmt.Errorf("no topic has id %s", id)
 	}
 	if topic.edit != b.edit {
-		topic = &TopicImage{id: id, name: topic.name, chunks: slices.Clone(topic.chunks), sum: topic.sum, edit: b.edit}
+		topic = topic.copyFor(b.edit)
 		b.next.topics.byID.writable(b.edit).Set(identifiedTopic{id, topic})
 	}
 	return topic, nil

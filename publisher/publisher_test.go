@@ -118,6 +118,32 @@ func TestReplicas(t *testing.T) {
 	assert.Equal(t, []string{"brokers []"}, s.publish(image.Config{Key: "min.insync.replicas"}.Record()))
 }
 
+func TestManyReplicasComeInSeveralCalls(t *testing.T) {
+	const partitions = 5000
+	var calls []publisher.ReplicaChanges
+	p := publisher.NewReplicas(self, managerFunc(func(_ *image.MetadataImage, changes publisher.ReplicaChanges) error {
+		calls = append(calls, changes)
+		return nil
+	}))
+	states := slices.Repeat([]image.Partition{metatest.Partition(1, 2), metatest.Partition(2, 1)}, partitions/2)
+	img := metatest.Image(t, append(metatest.CreateTopic(metatest.ID(1), "orders", states...), image.Broker{ID: 7}.Record())...)
+	require.NoError(t, p.OnMetadataUpdate(delta.Between(image.Empty(), img), img, loader.Manifest{}))
+
+	require.Greater(t, len(calls), 1)
+	listed := map[int32]int{}
+	for i, call := range calls {
+		assert.Equal(t, i == len(calls)-1, len(call.Brokers) > 0)
+		for parity, replicas := range [][]publisher.Replica{call.Leaders, call.Followers} {
+			for _, replica := range replicas {
+				require.EqualValues(t, parity, replica.Index%2)
+				listed[replica.Index]++
+				require.Equal(t, 1, listed[replica.Index])
+			}
+		}
+	}
+	assert.Len(t, listed, partitions)
+}
+
 func TestReplicasPassesErrorsOn(t *testing.T) {
 	failure := errors.New("disk full")
 	p := publisher.NewReplicas(self, managerFunc(func(*image.MetadataImage, publisher.ReplicaChanges) error {

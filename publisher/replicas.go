@@ -12,6 +12,8 @@ import (
 type ReplicaManager interface {
 	// ApplyChanges is called for every image, even one that changes no replica: the settings and
 	// the registrations in it matter too. An error is treated as any publisher's is.
+	//
+	// Very many replicas come in several calls with the same image, and the last has the Brokers.
 	ApplyChanges(img *image.MetadataImage, changes ReplicaChanges) error
 }
 
@@ -49,44 +51,70 @@ type replicas struct {
 func (*replicas) Name() string { return "replicas" }
 
 func (r *replicas) OnMetadataUpdate(d *delta.MetadataDelta, img *image.MetadataImage, _ loader.Manifest) error {
-	var changes ReplicaChanges
+	u := &replicaUpdate{replicas: r, image: img}
 	topics := d.Topics()
 	for _, topic := range topics.Deleted {
-		r.deleteFrom(&changes, topic, 0)
+		u.deleteFrom(topic, 0)
 	}
 	for _, topic := range topics.Changed {
-		r.sortOut(&changes, topic)
+		u.sortOut(topic)
 	}
 	for _, change := range d.Cluster().Brokers {
-		changes.Brokers = append(changes.Brokers, cmp.Or(change.New, change.Old).ID)
+		u.changes.Brokers = append(u.changes.Brokers, cmp.Or(change.New, change.Old).ID)
 	}
-	return r.manager.ApplyChanges(img, changes)
+	u.apply()
+	return u.err
+}
+
+// replicasPerCall keeps what one call touches in the processor's cache, and lets the manager do other work
+// between calls.
+const replicasPerCall = 2048
+
+// replicaUpdate gathers the changes of one delta.
+type replicaUpdate struct {
+	*replicas
+	image   *image.MetadataImage
+	changes ReplicaChanges
+	err     error
+}
+
+func (u *replicaUpdate) apply() {
+	u.err = cmp.Or(u.err, u.manager.ApplyChanges(u.image, u.changes))
+}
+
+// add lists a replica in one of the lists of the changes.
+func (u *replicaUpdate) add(list *[]Replica, topic *image.TopicImage, index int32) {
+	if c := &u.changes; len(c.Deleted)+len(c.Leaders)+len(c.Followers) == replicasPerCall {
+		u.apply()
+		*c = ReplicaChanges{Leaders: make([]Replica, 0, replicasPerCall/2), Followers: make([]Replica, 0, replicasPerCall)}
+	}
+	*list = append(*list, Replica{topic, index})
 }
 
 // deleteFrom lists the broker's replicas of a topic as deleted, from index first on.
-func (r *replicas) deleteFrom(changes *ReplicaChanges, topic *image.TopicImage, first int32) {
+func (u *replicaUpdate) deleteFrom(topic *image.TopicImage, first int32) {
 	for index := first; index < topic.PartitionCount(); index++ {
-		if p, _ := topic.Partition(index); p.Replicas.Contains(r.brokerID) {
-			changes.Deleted = append(changes.Deleted, Replica{topic, index})
+		if p, _ := topic.Partition(index); p.Replicas.Contains(u.brokerID) {
+			u.add(&u.changes.Deleted, topic, index)
 		}
 	}
 }
 
 // sortOut lists the broker's replicas among a topic's changed partitions.
-func (r *replicas) sortOut(changes *ReplicaChanges, topic delta.TopicDelta) {
+func (u *replicaUpdate) sortOut(topic delta.TopicDelta) {
 	for index, p := range topic.Partitions() {
 		switch {
-		case !p.Replicas.Contains(r.brokerID):
-			if before, _ := topic.Before(index); before.Replicas.Contains(r.brokerID) {
-				changes.Deleted = append(changes.Deleted, Replica{topic.Old, index})
+		case !p.Replicas.Contains(u.brokerID):
+			if before, _ := topic.Before(index); before.Replicas.Contains(u.brokerID) {
+				u.add(&u.changes.Deleted, topic.Old, index)
 			}
-		case p.Leader == r.brokerID:
-			changes.Leaders = append(changes.Leaders, Replica{topic.New, index})
+		case p.Leader == u.brokerID:
+			u.add(&u.changes.Leaders, topic.New, index)
 		default:
-			changes.Followers = append(changes.Followers, Replica{topic.New, index})
+			u.add(&u.changes.Followers, topic.New, index)
 		}
 	}
 	if topic.Old != nil {
-		r.deleteFrom(changes, topic.Old, topic.New.PartitionCount()) // a later generation may have fewer
+		u.deleteFrom(topic.Old, topic.New.PartitionCount()) // a later generation may have fewer
 	}
 }

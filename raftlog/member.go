@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -84,6 +85,9 @@ func (m *Member) Run(parent context.Context) (err error) {
 	self := transport.Peer{ID: m.nodeID(), Directory: m.identity.Directory}
 	calls := guard.New(m.config.Transport, self, m.roster.locate, snapshots.Latest, raftLogger(m.config.Logger))
 	defer calls.Stop()
+	if m.config.ElectionTimeout >= time.Second { // a shorter one has no slack to spare
+		calls.HeartbeatInterval = m.config.ElectionTimeout / 4
+	}
 	m.config.Transport.Handle(nodepb.Channel_CHANNEL_RAFT, calls.Serve)
 
 	ctx, fail := context.WithCancelCause(parent)

@@ -187,10 +187,12 @@ func (r *roster) keep(ctx context.Context, refresh func() []*nodepb.Member) {
 				r.config.Logger.Warn("cannot remember the controllers; after a restart this node will know only the configured ones", "error", err)
 			}
 		}
+		pause := notify.UntilBeat(r.config.ElectionTimeout)
 		if time.Since(heard) > r.config.ElectionTimeout {
 			r.census(ctx)
+			pause = r.config.ElectionTimeout / 2
 		}
-		if notify.Sleep(ctx, r.config.ElectionTimeout/2, r.changed) != nil {
+		if notify.Sleep(ctx, pause, r.changed) != nil {
 			return
 		}
 	}

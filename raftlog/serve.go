@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/codes"
 	grpcstatus "google.golang.org/grpc/status"
 
+	"github.com/balsa/balsa/internal/notify"
 	"github.com/balsa/balsa/internal/transport"
 	"github.com/balsa/balsa/proto/nodepb"
 	"github.com/balsa/balsa/raftlog/internal/journal"
@@ -63,8 +64,8 @@ type feed struct {
 
 func (f *feed) run(ctx context.Context) error {
 	m := f.member
-	ticker := time.NewTicker(noticeInterval(m.config))
-	defer ticker.Stop()
+	beat := time.NewTimer(notify.UntilBeat(noticeInterval(m.config)))
+	defer beat.Stop()
 	type news struct {
 		leader  Leader
 		led     int64
@@ -88,8 +89,9 @@ func (f *feed) run(ctx context.Context) error {
 			case <-ledChanged:
 			case <-membersChanged:
 			case <-appliedChanged:
-			case <-ticker.C:
+			case <-beat.C:
 				told = nil
+				beat.Reset(notify.UntilBeat(noticeInterval(m.config)))
 			case <-ctx.Done():
 				err = ctx.Err()
 			}

@@ -34,6 +34,8 @@ type leadership struct {
 	followers   []follower
 	// proposal is nil unless a change of the ISR is pending.
 	proposal *proposal
+	// room holds the followers of a partition with up to three replicas.
+	room [2]follower
 }
 
 // follower is a leader's view of another replica.
@@ -74,7 +76,7 @@ func (m *ReplicaManager) lead(p *partition, state image.Partition) {
 			followers = append(followers, follower{id: id, endOffset: unknownOffset, caughtUp: m.now()})
 		}
 	}
-	p.leader.followers = append(p.leader.followers[:0], followers...)
+	p.leader.followers = append(p.leader.room[:0], followers...)
 	for _, f := range followers {
 		if stream := m.leading.streams[f.id]; stream != nil {
 			m.adoptEarly(stream, p)

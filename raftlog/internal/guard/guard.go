@@ -28,6 +28,9 @@ type Transport struct {
 	Stranger notify.Bell
 	// Advanced rings when a member turns out to hold more of the log.
 	Advanced notify.Bell
+	// HeartbeatInterval, if set before Raft starts, holds heartbeats to members that answer back to this
+	// beat. The library sends each member five to ten in an election timeout, at random moments.
+	HeartbeatInterval time.Duration
 
 	self     raft.Server
 	inner    *raft.NetworkTransport

@@ -82,6 +82,11 @@ func (t *Transport) AppendEntries(id raft.ServerID, address raft.ServerAddress,
 	// The member would commit up to the end of its own log, whose rest this call has not checked.
 	request.LeaderCommitIndex = min(request.LeaderCommitIndex, last)
 
+	if beat := t.HeartbeatInterval; isHeartbeat && time.Since(t.Progress(id, request.Term).LastContact) < beat {
+		if err := notify.Sleep(t.streams.context(), notify.UntilBeat(beat), nil); err != nil {
+			return err
+		}
+	}
 	for {
 		err := resend(func() error { return t.inner.AppendEntries(id, address, request, response) })
 		if err == nil {
