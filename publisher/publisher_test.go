@@ -160,7 +160,7 @@ func TestAManagerThatObeysHoldsExactlyItsReplicas(t *testing.T) {
 	}
 	rapid.Check(t, func(t *rapid.T) {
 		held := map[key]image.Partition{}
-		p := publisher.NewReplicas(self, managerFunc(func(img *image.MetadataImage, changes publisher.ReplicaChanges) error {
+		p := publisher.NewReplicas(self, managerFunc(func(_ *image.MetadataImage, changes publisher.ReplicaChanges) error {
 			for _, r := range changes.Deleted {
 				if _, found := held[key{r.Topic.ID(), r.Index}]; !found {
 					t.Fatalf("%s/%d is not held", r.Topic.Name(), r.Index)
@@ -174,6 +174,10 @@ func TestAManagerThatObeysHoldsExactlyItsReplicas(t *testing.T) {
 				}
 				held[key{r.Topic.ID(), r.Index}] = state
 			}
+			return nil
+		}))
+		publish := func(d *delta.MetadataDelta, img *image.MetadataImage) {
+			require.NoError(t, p.OnMetadataUpdate(d, img, loader.Manifest{}))
 			want := map[key]image.Partition{}
 			for topic := range img.Topics().All() {
 				for index, state := range topic.Partitions() {
@@ -183,8 +187,7 @@ func TestAManagerThatObeysHoldsExactlyItsReplicas(t *testing.T) {
 				}
 			}
 			require.True(t, maps.Equal(want, held), "%d replicas are held, of %d", len(held), len(want))
-			return nil
-		}))
+		}
 
 		images := []*image.MetadataImage{image.Empty()}
 		for i, batch := range metatest.Cut(t, metatest.Histories().Draw(t, "history")) {
@@ -193,11 +196,11 @@ func TestAManagerThatObeysHoldsExactlyItsReplicas(t *testing.T) {
 				_, img = metatest.Replay(t, image.Empty(), slices.Collect(img.Records())...)
 				d = delta.Between(images[i], img)
 			}
-			require.NoError(t, p.OnMetadataUpdate(d, img, loader.Manifest{}))
+			publish(d, img)
 			images = append(images, img)
 		}
 		earlier := images[rapid.IntRange(0, len(images)-1).Draw(t, "earlier")]
-		require.NoError(t, p.OnMetadataUpdate(delta.Between(images[len(images)-1], earlier), earlier, loader.Manifest{}))
+		publish(delta.Between(images[len(images)-1], earlier), earlier)
 	})
 }
 

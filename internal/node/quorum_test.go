@@ -20,6 +20,7 @@ import (
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/config"
 	"github.com/balsa/balsa/internal/kafkatest"
+	"github.com/balsa/balsa/internal/kraft"
 	"github.com/balsa/balsa/internal/node"
 	"github.com/balsa/balsa/proto/apipb"
 )
@@ -99,6 +100,8 @@ func TestAControllerWaitsUntilItIsAddedAndStopsWhenItIsRemoved(t *testing.T) {
 	e := startExtra(t, short)
 	shown := awaitWaiting()
 	e.stop() // and the file that it leaves is not taken for Kafka's
+	_, err := kraft.Open(short.Dir)
+	require.ErrorIs(t, err, kraft.ErrNotKafka)
 
 	for range 2 { // the second time it comes back with the store of a former voter
 		e = startExtra(t, short)

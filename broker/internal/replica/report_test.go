@@ -65,6 +65,15 @@ func TestReportsComeInBoundedRequestsAndEndWithTheTopic(t *testing.T) {
 	withCluster(t, func(t *testing.T, c *cluster) {
 		c.commit(create(slices.Repeat([]image.Partition{awaiting(1)}, maxPerRequest+1)...)...)
 		c.start(1)
+		reported := map[int32]bool{}
+		for _, request := range drain(c, &c.reports) { // cut wherever the replicas were, on their way in
+			assert.LessOrEqual(t, len(request.GetReports()), maxPerRequest)
+			for _, report := range request.GetReports() {
+				reported[report.GetPartition()] = true
+			}
+		}
+		assert.Len(t, reported, maxPerRequest+1)
+		time.Sleep(reportInterval)
 		requests := drain(c, &c.reports)
 		require.Len(t, requests, 2)
 		assert.Len(t, requests[0].GetReports(), maxPerRequest)
