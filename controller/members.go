@@ -10,6 +10,7 @@ import (
 
 	"github.com/balsa/balsa/controller/internal/decide"
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/notify"
 	"github.com/balsa/balsa/proto/nodepb"
 )
 
@@ -26,6 +27,10 @@ func (w *writer) changeQuorum(ctx context.Context, request *nodepb.SubmitRequest
 	change, log := request.GetChangeQuorum(), w.config.Log
 	if err := decide.CheckQuorumChange(w.config.Image(), change, log.Members()); err != nil {
 		return &nodepb.SubmitResponse{Error: err}
+	}
+	if change.Add != nil && w.takesBrokersID(ctx, change.Add.NodeId) {
+		return refusal(kerr.InvalidRequest, "id %d belongs to a broker that is down; give the controller its own node.id, "+
+			"or start that broker with both roles at its old address, or unregister it", change.Add.NodeId)
 	}
 	if change.TimeoutMs > 0 {
 		var cancel context.CancelFunc
@@ -52,6 +57,23 @@ func (w *writer) changeQuorum(ctx context.Context, request *nodepb.SubmitRequest
 		response.Kind = &nodepb.SubmitResponse_ChangeQuorum{ChangeQuorum: &nodepb.ChangeQuorumResponse{Members: log.Members()}}
 	}
 	return response
+}
+
+// takesBrokersID reports whether a newcomer to the quorum would keep a registered broker from starting again.
+// If it is that broker, restarted with both roles, it answers at the broker's address too.
+func (w *writer) takesBrokersID(ctx context.Context, id int32) bool {
+	broker, registered := w.config.Image().Cluster().Broker(id)
+	if !registered || slices.ContainsFunc(w.config.Log.Members(), func(m *nodepb.Member) bool { return m.NodeId == id }) {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	for w.config.Watcher.Incarnation(ctx, broker).IsZero() { // it may have been started only just now
+		if notify.Sleep(ctx, probeTimeout/20, nil) != nil {
+			return true
+		}
+	}
+	return false
 }
 
 // forgetFormerMembers unregisters the controllers that were removed just before this one took over.

@@ -26,6 +26,21 @@ func TestLargeFencingIsARunOfBatches(t *testing.T) {
 	})
 }
 
+func TestAFencingAmidAnotherNamesBoth(t *testing.T) {
+	inQuorum(t, smallBatch, func(t *testing.T, q *quorum) {
+		q.createMany(1, 2, 3)
+		gate := q.stall()
+		q.leader().findGone(1)
+		q.leader().findGone(2)
+		close(gate)
+		assert.Equal(t, []string{
+			"broker 1 was fenced (connection refused)",
+			"broker 2 was fenced (connection refused), or just before, broker 1 was fenced (connection refused)",
+		}, slices.Compact(slices.Concat(q.causes()...)))
+		assert.Equal(t, map[int32]int{3: manyPartitions}, q.leaders())
+	})
+}
+
 func TestNewControllerResumesARun(t *testing.T) {
 	inQuorum(t, smallBatch, func(t *testing.T, q *quorum) {
 		q.createMany(1, 2, 3)

@@ -188,6 +188,9 @@ func (w *writer) decideRequest(b *batch, r *request) bool {
 
 // add puts a decision into the batch, or leaves the batch as it was.
 func (w *writer) add(b *batch, out decide.Outcome) error {
+	if w.unfinished != nil {
+		out = out.Overtaking(*w.unfinished)
+	}
 	change, err := b.add(out)
 	switch {
 	case err == nil:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -58,7 +59,9 @@ are cut short, except in JSON.`,
 			if err != nil {
 				return err
 			}
-			if command.Flags().Changed("broker") {
+			if broker < 0 {
+				return usageError(command, fmt.Errorf("--broker is %d, and no id is negative", broker))
+			} else if command.Flags().Changed("broker") {
 				filter.Broker = &broker
 			}
 			return journal.Log(command.Context(), command.OutOrStdout(), f.span(since), filter, f.json)
@@ -71,6 +74,13 @@ are cut short, except in JSON.`,
 	flags.StringSliceVar(&filter.Types, "type", nil, "only records of these `TYPES`: "+strings.Join(inspect.RecordTypes(), ", "))
 	// This fails only for a flag that does not exist.
 	_ = command.RegisterFlagCompletionFunc("type", cobra.FixedCompletions(inspect.RecordTypes(), cobra.ShellCompDirectiveNoFileComp))
+	_ = command.RegisterFlagCompletionFunc("topic", func(command *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+		names, _ := f.completePath(command, nil, "/topics/"+typed)
+		for i, name := range names {
+			names[i] = path.Base(name)
+		}
+		return names, cobra.ShellCompDirectiveNoFileComp
+	})
 	return command
 }
 

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -60,7 +62,10 @@ func (f *imageFlags) subjects(command *cobra.Command, dirs []string) (subjects [
 		dirs = append([]string{f.dir}, dirs...)
 	}
 	onDisk := map[int32]bool{}
-	for _, dir := range dirs {
+	for i, dir := range dirs {
+		if slices.ContainsFunc(dirs[:i], func(other string) bool { return filepath.Clean(other) == filepath.Clean(dir) }) {
+			return nil, nil, usageError(command, fmt.Errorf("%s is given twice", dir))
+		}
 		journal, err := inspect.JournalInDir(dir)
 		if err != nil {
 			return nil, nil, err

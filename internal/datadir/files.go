@@ -40,7 +40,7 @@ func ReadIdentity(dir string) (Identity, error) {
 	content, err := readFile(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return Identity{}, fmt.Errorf("%w; give the data directory of a balsa node", err)
+		return Identity{}, fmt.Errorf("%w; give the data directory of a balsa node, or the log directory of a Kafka node", err)
 	case errors.Is(err, syscall.ENOTDIR):
 		return Identity{}, fmt.Errorf("%s is not a directory", dir)
 	case err != nil:

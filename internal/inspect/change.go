@@ -2,6 +2,7 @@ package inspect
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"path"
 	"reflect"
@@ -12,6 +13,7 @@ import (
 	"github.com/balsa/balsa/delta"
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/table"
+	"github.com/balsa/balsa/proto/metadatapb"
 )
 
 // change is what happened to the thing at one path. A setting counts as a thing below its resource.
@@ -24,10 +26,23 @@ type change struct {
 // settingField is the only field of a setting or a quota.
 const settingField = "value"
 
+// aclFolder holds the only things that are nothing but their fields.
+const aclFolder = "/acls"
+
 // scope is a path, and stands for everything at and below it.
 type scope string
 
 func scopeOf(given string) scope { return scope(strings.TrimSuffix(path.Clean("/"+given), "/")) }
+
+// check refuses a scope in which nothing can ever change.
+func (s scope) check() error {
+	top, _, _ := strings.Cut(strings.TrimPrefix(string(s), "/"), "/")
+	if top == "provenance" {
+		return errors.New(`/provenance changes with every batch; "log" lists those`)
+	}
+	_, err := View{Image: image.Empty()}.Root().Find("/" + top)
+	return err
+}
 
 func (s scope) holds(path string) bool {
 	return path == string(s) || strings.HasPrefix(path, string(s)+"/")
@@ -66,6 +81,9 @@ func changesIn(s scope, d *delta.MetadataDelta, after *image.MetadataImage) (all
 		addTopic(add, s, d.Base(), after, changed)
 	}
 	for _, c := range d.Configs() {
+		if c.Old != nil && c.New != nil && sameSecret(c.Old.SecretID, c.New.SecretID) {
+			continue
+		}
 		resource := cmp.Or(c.New, c.Old).Resource
 		addEach(add, "/configs/"+resource.Type.String()+"/"+escape(cmp.Or(resource.Name, defaultName)), []delta.Change[image.Config]{c},
 			func(config image.Config) (string, Entry) {
@@ -79,13 +97,19 @@ func changesIn(s scope, d *delta.MetadataDelta, after *image.MetadataImage) (all
 	if was, is := d.Base().ProducerIDs().Next(), after.ProducerIDs().Next(); was != is {
 		add(change{"/producer-ids", []field{{"next", was}}, []field{{"next", is}}})
 	}
-	addEach(add, "/acls", d.ACLs(), acl)
+	addEach(add, aclFolder, d.ACLs(), acl)
 	for _, c := range d.SCRAM() {
+		if c.Old != nil && c.New != nil && sameSecret(c.Old.SecretID, c.New.SecretID) && c.Old.Iterations == c.New.Iterations {
+			continue
+		}
 		addEach(add, "/scram/"+escape(cmp.Or(c.New, c.Old).User), []delta.Change[image.SCRAMCredential]{c}, credential)
 	}
 	addEach(add, "/tokens", d.DelegationTokens(), token)
 	return all
 }
+
+// sameSecret goes by the ids, since only an image from a directory has the secrets themselves.
+func sameSecret(a, b metadatapb.UUID) bool { return a == b && !a.IsZero() }
 
 func addEach[V any](add func(change), folder string, changes []delta.Change[V], describe func(V) (string, Entry)) {
 	for _, entity := range changes {
@@ -163,6 +187,8 @@ var bookkeeping = []string{"leader_epoch", "partition_epoch", "incarnation"}
 // text describes the change in a few words, such as "leader 2 -> 3".
 func (c change) text() string {
 	switch {
+	case c.new == nil && path.Dir(c.path) == aclFolder: // whose path says nothing
+		return "deleted " + pairs(Entry{Path: c.path, fields: c.old}.summary())
 	case c.new == nil:
 		return "deleted"
 	case c.old == nil && c.new[0].name == settingField:

@@ -124,6 +124,8 @@ func (j *Journal) At(ctx context.Context, point Point) (View, error) {
 	switch {
 	case err != nil || gap != nil:
 		return View{}, errors.Join(err, gap)
+	case point.time.After(time.Now()) && point.time.After(last.Provenance().Time):
+		return View{}, fmt.Errorf("%w; that time is still to come, and one without a zone is in UTC", j.notKept(ctx, point))
 	case found == nil || point.time.IsZero() && point.offset > last.Provenance().Position.Offset:
 		return View{}, j.notKept(ctx, point)
 	}
@@ -149,6 +151,9 @@ func (j *Journal) notKept(ctx context.Context, point Point) error {
 // within visits the steps of a span. If the history begins later than the span, the first of them is the
 // snapshot that it begins with.
 func (j *Journal) within(ctx context.Context, span Span, visit func(step) error) error {
+	if until := span.Until; until != nil && until.time.IsZero() == span.Since.time.IsZero() && span.Since.compare(until.offset, until.time) > 0 {
+		return fmt.Errorf("the span ends at %s, before it begins at %s", until, span.Since)
+	}
 	_, err := j.walk(ctx, span.Since, func(s step) error {
 		at := s.after.Provenance()
 		switch {

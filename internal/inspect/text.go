@@ -3,6 +3,7 @@ package inspect
 import (
 	"fmt"
 	"io"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -46,7 +47,10 @@ func (e Entry) summary() []field {
 	if e.settings {
 		return e.fields
 	}
-	fields := e.fields[:min(len(e.fields), summaryFields)]
+	fields := e.fields
+	if path.Dir(e.Path) != aclFolder {
+		fields = fields[:min(len(fields), summaryFields)]
+	}
 	if len(fields) > 1 && escape(table.Text(fields[0].value)) == e.Name() {
 		return fields[1:]
 	}

@@ -151,6 +151,10 @@ func (t *trail) follow(ctx context.Context, until *Point) {
 		if until != nil && until.before(provenance) {
 			return errEnough
 		}
+		if s.operation == nil && !s.first() {
+			t.Journal.warn(fmt.Errorf("node %d lacks the history between offsets %d and %d, which was not checked",
+				journal.NodeID, s.before().Provenance().Position.Offset, provenance.Position.Offset))
+		}
 		for path, fault := range s.brokenInvariants() {
 			if len(broken) == maxFaults || broken[path] {
 				continue
@@ -254,6 +258,9 @@ func reference(trails []*trail, at raftlog.Position) (right *trail, sum uint64) 
 
 func (t *trail) blameDeparture(ctx context.Context, right *trail, offset int64) {
 	direction := fmt.Sprintf("from node %d to node %d", right.Journal.NodeID, t.Journal.NodeID)
+	if right.Journal.NodeID == t.Journal.NodeID {
+		direction = fmt.Sprintf("from %s to %s", right.Source, t.Source)
+	}
 	theirs, err := right.Journal.quiet().At(ctx, Point{offset: offset})
 	own, ownErr := t.Journal.quiet().At(ctx, Point{offset: offset})
 	if err = cmp.Or(err, ownErr); err != nil {

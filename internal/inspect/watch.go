@@ -16,7 +16,10 @@ import (
 // ctx ends. In JSON each line is an object.
 func Watch(ctx context.Context, w io.Writer, from *image.MetadataImage, source raftlog.ObserverConfig, path string, asJSON bool, warn func(error)) error {
 	within, out := scopeOf(path), bufio.NewWriter(w)
-	var failure error
+	failure := within.check()
+	if failure != nil {
+		return failure
+	}
 	add := func(line string, members func(*jsonWriter)) {
 		if asJSON {
 			var err error

@@ -12,6 +12,9 @@ import (
 // Why writes what happened to everything at and below a path, oldest first, each change with its cause.
 func (j *Journal) Why(ctx context.Context, w io.Writer, path string, span Span, asJSON bool) error {
 	within, out := scopeOf(path), newListing(w, asJSON)
+	if err := within.check(); err != nil {
+		return err
+	}
 	err := j.within(ctx, span, func(s step) error {
 		s.tell(within, out.add)
 		return out.err()

@@ -205,3 +205,31 @@ func TestTheQuorumServicesErrors(t *testing.T) {
 	require.NoError(t, c.Node(1).Crash())
 	want(codes.DeadlineExceeded)(quorum.RemoveController(ctx, &apipb.RemoveControllerRequest{Id: 2, TimeoutMs: 100}))
 }
+
+func TestAControllerCannotTakeTheIDOfABrokerThatIsDown(t *testing.T) {
+	t.Parallel()
+	c := balsatest.New(t, balsatest.Config{Controllers: 1, Brokers: 1})
+	require.NoError(t, c.Node(2).Crash())
+	require.NoError(t, c.Settle())
+	short := controllerBeside(t, c, 2)
+	e := startExtra(t, short)
+	_, err := quorumClient(t, c.Node(1).Address()).AddController(t.Context(), &apipb.AddControllerRequest{Id: 2, Address: short.Controller})
+	require.ErrorContains(t, err, "id 2 belongs to a broker that is down")
+	e.stop()
+	require.NoError(t, c.Node(2).Start())
+}
+
+func TestABrokerBecomesAControllerToo(t *testing.T) {
+	t.Parallel()
+	c := balsatest.New(t, balsatest.Config{Controllers: 1, Brokers: 1})
+	require.NoError(t, c.Node(2).Stop())
+	short := controllerBeside(t, c, 2)
+	short.Dir, short.Listen = c.Node(2).Dir(), c.Node(2).Address()
+	e := startExtra(t, short)
+	_, err := quorumClient(t, c.Node(1).Address()).AddController(t.Context(), &apipb.AddControllerRequest{Id: 2, Address: short.Controller})
+	require.NoError(t, err)
+	e.await("ready", e.Ready())
+	broker, _ := c.Node(1).Image().Cluster().Broker(2)
+	assert.True(t, broker.Active())
+	assert.True(t, registered(c.Node(1).Image(), 2))
+}

@@ -31,7 +31,9 @@ func newLeading() leading {
 type leadership struct {
 	// startOffset is where the log ended when the epoch began.
 	startOffset int64
-	followers   []follower
+	// partitionEpoch is that of the state which lead was last given.
+	partitionEpoch int32
+	followers      []follower
 	// proposal is nil unless a change of the ISR is pending.
 	proposal *proposal
 	// room holds the followers of a partition with up to three replicas.
@@ -84,7 +86,7 @@ func (m *ReplicaManager) lead(p *partition, state image.Partition) {
 	}
 
 	// A pending proposal was made at an older partition epoch: it has taken effect, or never will.
-	p.leader.proposal = nil
+	p.leader.partitionEpoch, p.leader.proposal = state.PartitionEpoch, nil
 	m.proposals.forget(p)
 	m.leading.underReplicated.keep(p, state.ISR.Len() < state.Replicas.Len())
 	m.review(p)
@@ -118,6 +120,9 @@ func (m *ReplicaManager) noteProgress(p *partition, f *follower, stream *inbound
 // one, so that only lag has to be looked for. It needs mu.
 func (m *ReplicaManager) review(p *partition) {
 	state := p.metadata()
+	if state.PartitionEpoch != p.leader.partitionEpoch {
+		return // its topic's changes are coming in several calls, and its own will bring a review
+	}
 	if p.leader.proposal == nil && !m.proposals.paused.has(p) {
 		if isr := m.wantedISR(p, state); isr != state.ISR || state.Recovering {
 			m.propose(p, state, isr)

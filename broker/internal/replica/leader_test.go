@@ -10,6 +10,7 @@ import (
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/metatest"
 	"github.com/balsa/balsa/proto/metadatapb"
+	"github.com/balsa/balsa/publisher"
 )
 
 func TestFollowersJoinWithoutAnyTimePassing(t *testing.T) {
@@ -251,4 +252,26 @@ func TestABrokerThatRegistersAgainUsesItsNewEpoch(t *testing.T) {
 		c.commit(image.Broker{ID: 2, Epoch: 7, Incarnation: metatest.ID(2)}.Record())
 		assert.Equal(t, []int32{1, 2}, c.isr(0))
 	})
+}
+
+func TestAReplicaWhoseChangeIsStillToComeProposesNothing(t *testing.T) {
+	m := NewReplicaManager(Config{BrokerID: 1})
+	lead := func(img *image.MetadataImage, indexes ...int32) {
+		var changes publisher.ReplicaChanges
+		for _, index := range indexes {
+			changes.Leaders = append(changes.Leaders, publisher.Replica{Topic: img.Topics().ByID(orders), Index: index})
+		}
+		require.NoError(t, m.ApplyChanges(img, changes))
+	}
+	img := metatest.Image(t, append(create(alone(1, 2), alone(1, 2)), registration(1, 1), registration(2, 2))...)
+	lead(img, 0, 1)
+	_, img = metatest.Replay(t, img, metatest.Patch(orders, &metadatapb.PartitionPatch{}, 0, 1))
+	lead(img, 0)
+
+	stream := &inbound{followerID: 2, brokerEpoch: 2}
+	require.NoError(t, m.admit(stream))
+	require.NoError(t, m.subscribe(stream, []subscription{{id: partitionID{orders, 1}, end: empty}}))
+	assert.Zero(t, m.proposals.unsent.count)
+	lead(img, 1)
+	assert.Equal(t, 1, m.proposals.unsent.count)
 }

@@ -21,7 +21,8 @@ func (id partitionID) compare(other partitionID) int {
 // topic has the local replicas of one topic.
 type topic struct {
 	id metadatapb.UUID
-	// image is the topic as it was when a local replica last changed, and so is current for all of them.
+	// image is the topic as it was when a local replica last changed. So no replica is ahead of it, and one is
+	// behind only between the calls that bring one large change.
 	image *image.TopicImage
 	// partitions is by index, with nil for those that have no replica here. count is how many have one.
 	partitions []*partition

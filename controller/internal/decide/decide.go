@@ -51,6 +51,8 @@ type Outcome struct {
 	// unsettled says so.
 	Unfinished   bool
 	settledBelow metadatapb.UUID
+	// sweeps says that the records settle any partition, whatever left it unsettled.
+	sweeps bool
 	// Again says that the records only prepare for the request, which must be decided once more.
 	Again bool
 	// Elections counts the leaders that the records elect.

@@ -3,6 +3,8 @@ package decide
 import (
 	"iter"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/proto/metadatapb"
 )
@@ -45,8 +47,20 @@ func (d *Decider) Resume(img *image.MetadataImage, last Outcome) Outcome {
 	var c changes
 	complete := c.sweep(img.Topics().FromID(last.settledBelow), d.stepBytes(), d.elector(img).settle)
 	out := c.outcome(last.Cause)
+	out.sweeps = c.packed != nil
 	if !complete {
 		out.Unfinished, out.settledBelow = true, c.topic.ID()
+	}
+	return out
+}
+
+// Overtaking returns an outcome that was decided while an earlier one was unfinished. If it does some of that
+// one's work, its cause names both: electing for the earlier event alone might choose a broker that has died
+// since. A take-over is not named, as it makes no work of its own.
+func (out Outcome) Overtaking(earlier Outcome) Outcome {
+	if out.sweeps && earlier.Cause.GetKind() != metadatapb.CauseKind_CAUSE_KIND_CONTROLLER_ELECTED {
+		out.Cause = proto.CloneOf(out.Cause)
+		out.Cause.Summary = plain(out.Cause.Summary+", or just before, "+earlier.Cause.GetSummary(), maxLineBytes)
 	}
 	return out
 }

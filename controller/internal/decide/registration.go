@@ -93,6 +93,7 @@ func (d *Decider) evict(img *image.MetadataImage, id int32, trusted bool, cause 
 		return next.withoutEligible(doubted), how
 	})
 	out := c.outcome(cause)
+	out.sweeps = c.packed != nil
 	// Whoever asked may give up between two steps, and then the fencing must still be finished.
 	out.Again, out.Unfinished = !complete, !complete
 	return out
