@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
 	grpcstatus "google.golang.org/grpc/status"
 
 	"github.com/balsa/balsa/internal/logpart"
@@ -81,14 +80,11 @@ type observer struct {
 	history []byte
 	// heard is set once the present stream has brought more than its greeting.
 	heard bool
-	// broken is why the present stream ended.
-	broken error
 }
 
 // follow reads one stream to its end.
 func (o *observer) follow(ctx context.Context, address string) error {
-	conn, err := grpc.NewClient("passthrough:///"+address, append([]grpc.DialOption{
-		grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy(),
+	conn, err := transport.DialPublic(address, append([]grpc.DialOption{
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(transport.MaxRPCBytes)),
 	}, o.config.DialOptions...)...)
 	if err != nil {
@@ -111,19 +107,19 @@ func (o *observer) follow(ctx context.Context, address string) error {
 		return plain(err)
 	}
 	greeted := false
-	o.broken = nil
+	var broken error // why the stream ended, if it was not the feed that failed
 	err = logpart.Sink{Snapshot: o.restore, Batch: o.commit}.Receive(func() (*apipb.LogPart, error) {
 		silence.Reset(observerPatience)
 		defer silence.Stop() // the feed may take its time
 		message, err := stream.Recv()
 		if err != nil {
-			o.broken = plain(err)
-			return nil, o.broken
+			broken = plain(err)
+			return nil, broken
 		}
 		o.heard, greeted = greeted, true
 		return message.GetPart(), o.note(address, message.GetStanding())
 	})
-	return cmp.Or[error](o.broken, fatalError{err})
+	return cmp.Or[error](broken, fatalError{err})
 }
 
 func (o *observer) note(address string, standing *apipb.Standing) error {

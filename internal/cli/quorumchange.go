@@ -11,10 +11,10 @@ import (
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 
 	"github.com/balsa/balsa/internal/table"
+	"github.com/balsa/balsa/internal/transport"
 	"github.com/balsa/balsa/proto/apipb"
 	"github.com/balsa/balsa/proto/metadatapb"
 )
@@ -175,8 +175,7 @@ func (f *remoteFlags) changeQuorum(command *cobra.Command, done string, call quo
 	if err != nil {
 		return err
 	}
-	conn, err := grpc.NewClient("passthrough:///"+address,
-		grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy(), grpc.WithUserAgent("balsa"))
+	conn, err := transport.DialPublic(address, grpc.WithUserAgent("balsa"))
 	if err != nil {
 		return err
 	}

@@ -37,14 +37,20 @@ func (f *remoteFlags) addTo(command *cobra.Command) {
 	flags.BoolVar(&f.json, "json", false, "print JSON")
 }
 
+func (f *remoteFlags) addresses() (addresses []string) {
+	for address := range strings.SplitSeq(f.bootstrap, ",") {
+		addresses = append(addresses, strings.TrimSpace(address))
+	}
+	return addresses
+}
+
 // firstThatAnswers tries each bootstrap address in turn.
 func firstThatAnswers[T any](ctx context.Context, f *remoteFlags, try func(ctx context.Context, address string) (T, error)) (result T, err error) {
 	if f.timeout <= 0 || f.timeout > time.Hour {
 		return result, fmt.Errorf("--timeout is %s, and must be above 0 and at most 1h", f.timeout)
 	}
 	var failures []string
-	for address := range strings.SplitSeq(f.bootstrap, ",") {
-		address = strings.TrimSpace(address)
+	for _, address := range f.addresses() {
 		if _, _, err := net.SplitHostPort(address); err != nil {
 			return result, fmt.Errorf("--bootstrap takes HOST:PORT, and got %q", address)
 		}

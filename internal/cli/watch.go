@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -33,10 +32,7 @@ If the node fails, the watch goes on from the same offset with any --bootstrap a
 				return err
 			}
 			_, _ = fmt.Fprintln(command.ErrOrStderr(), "Watching from", view.Title())
-			ctx, source := command.Context(), raftlog.ObserverConfig{Timeout: f.timeout}
-			for address := range strings.SplitSeq(f.bootstrap, ",") {
-				source.Bootstrap = append(source.Bootstrap, strings.TrimSpace(address))
-			}
+			ctx, source := command.Context(), raftlog.ObserverConfig{Bootstrap: f.addresses(), Timeout: f.timeout}
 			err = inspect.Watch(ctx, command.OutOrStdout(), view.Image, source, append(args, "/")[0], f.json, func(err error) { warn(command, err) })
 			if ctx.Err() != nil {
 				return nil

@@ -12,7 +12,6 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 
 	"github.com/balsa/balsa/image"
@@ -63,9 +62,7 @@ func FromDir(dir string) (View, error) {
 }
 
 func dial(address string) (*grpc.ClientConn, error) {
-	return grpc.NewClient("passthrough:///"+address,
-		grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy(),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(transport.MaxRPCBytes)))
+	return transport.DialPublic(address, grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(transport.MaxRPCBytes)))
 }
 
 // openImage asks for a node's image, and returns the message that says whose it is and the stream of

@@ -91,6 +91,13 @@ func CallingNode(ctx context.Context) *nodepb.Identity {
 	return nil
 }
 
+// DialPublic returns a program's connection to a node's public services, in plain text and through no
+// proxy unless the options say otherwise.
+func DialPublic(address string, options ...grpc.DialOption) (*grpc.ClientConn, error) {
+	return grpc.NewClient("passthrough:///"+address,
+		append([]grpc.DialOption{grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy()}, options...)...)
+}
+
 // RPCClient is gRPC over one connection to a node. It never dials again: its owner does, and so
 // knows whether a request can have been sent, and is spared gRPC's back-off.
 type RPCClient struct {

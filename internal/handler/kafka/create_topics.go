@@ -3,6 +3,7 @@ package kafka
 import (
 	"cmp"
 	"context"
+	"maps"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -36,8 +37,7 @@ func createTopics(
 
 	resolver := c.resolver(c.service.Image())
 	resolver.NodeID = -1 // a topic is on many brokers, so what is set for this one alone does not count
-	var like *kmsg.CreateTopicsResponseTopic
-	var entries []configdef.Entry
+	var settings createdSettings
 	for i, result := range perItem(len(request.Topics), reply.GetCreateTopics().GetResults(), failure, failedTopic) {
 		topic := kmsg.NewCreateTopicsResponseTopic()
 		topic.Topic, topic.Configs = request.Topics[i].Topic, []kmsg.CreateTopicsResponseTopicConfig{}
@@ -45,18 +45,11 @@ func createTopics(
 		if result.GetError() == nil && request.Version >= 5 {
 			topic.TopicID = metadatapb.UUIDFrom(result.GetId())
 			topic.NumPartitions, topic.ReplicationFactor = result.GetPartitions(), int16(result.GetReplicationFactor())
-			// Most topics of a large request are alike, and have a list of settings in common.
-			if like == nil || like.ReplicationFactor != topic.ReplicationFactor || len(create.Topics[i].Configs) > 0 {
-				entries, like = resolver.Topic(ownSettings(create.Topics[i]), int(topic.ReplicationFactor)), nil
-				if topic.Configs = createdConfigs(entries, ownSettings(create.Topics[i])); len(create.Topics[i].Configs) == 0 {
-					like = new(topic)
-				}
-			} else {
-				topic.Configs = like.Configs
-			}
-			if err := c.claim.grow(ctx, entriesBytes(entries)); err != nil {
+			settings.resolve(resolver, create.Topics[i], int(result.GetReplicationFactor()))
+			if err := c.claim.grow(ctx, entriesBytes(settings.entries)); err != nil {
 				return err
 			}
+			topic.Configs = settings.configs
 		}
 		response.Topics = append(response.Topics, topic)
 	}
@@ -64,24 +57,32 @@ func createTopics(
 	return nil
 }
 
-// ownSettings come from the request, since a topic that was only validated is in no image.
-func ownSettings(topic *nodepb.NewTopic) map[string]string {
+// createdSettings is what a new topic's answer says of its settings.
+type createdSettings struct {
+	own      map[string]string
+	replicas int
+	entries  []configdef.Entry
+	configs  []kmsg.CreateTopicsResponseTopicConfig
+}
+
+// resolve moves on to another topic. Most topics of a large request are alike, and then share one list. A
+// topic's own settings come from the request, since one that was only validated is in no image.
+func (s *createdSettings) resolve(resolver configdef.Resolver, topic *nodepb.NewTopic, replicas int) {
 	own := map[string]string{}
 	for _, setting := range topic.Configs {
 		own[setting.GetKey()] = setting.GetValue()
 	}
-	return own
-}
-
-func createdConfigs(entries []configdef.Entry, own map[string]string) []kmsg.CreateTopicsResponseTopicConfig {
-	configs := make([]kmsg.CreateTopicsResponseTopicConfig, len(entries))
-	for i, entry := range entries {
+	if s.configs != nil && s.replicas == replicas && maps.Equal(s.own, own) {
+		return
+	}
+	s.own, s.replicas, s.entries = own, replicas, resolver.Topic(own, replicas)
+	s.configs = make([]kmsg.CreateTopicsResponseTopicConfig, len(s.entries))
+	for i, entry := range s.entries {
 		if asGiven, set := own[entry.Key]; set {
 			entry.Value = &asGiven
 		}
-		configs[i] = kmsg.CreateTopicsResponseTopicConfig{Name: entry.Key, Value: entry.Value, Source: int8(entry.Source), IsSensitive: entry.Secret}
+		s.configs[i] = kmsg.CreateTopicsResponseTopicConfig{Name: entry.Key, Value: entry.Value, Source: int8(entry.Source), IsSensitive: entry.Secret}
 	}
-	return configs
 }
 
 func newTopic(topic kmsg.CreateTopicsRequestTopic, node *config.Node) *nodepb.NewTopic {
