@@ -76,17 +76,26 @@ func (t *Transport) reached(id raft.ServerID, term, match uint64) {
 func (t *Transport) AppendEntries(id raft.ServerID, address raft.ServerAddress,
 	request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse,
 ) error {
-	isHeartbeat := request.PrevLogEntry == 0 && len(request.Entries) == 0
+	if beat := t.HeartbeatInterval; isHeartbeat(request) && time.Since(t.Progress(id, request.Term).LastContact) < beat {
+		if err := notify.Sleep(t.streams.context(), notify.UntilBeat(beat), nil); err != nil {
+			return err
+		}
+	}
+	return t.appendNow(id, address, request, response)
+}
+
+func isHeartbeat(request *raft.AppendEntriesRequest) bool {
+	return request.PrevLogEntry == 0 && len(request.Entries) == 0
+}
+
+func (t *Transport) appendNow(id raft.ServerID, address raft.ServerAddress,
+	request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse,
+) error {
 	request.Entries = limitBytes(request.Entries)
 	last := request.PrevLogEntry + uint64(len(request.Entries))
 	// The member would commit up to the end of its own log, whose rest this call has not checked.
 	request.LeaderCommitIndex = min(request.LeaderCommitIndex, last)
 
-	if beat := t.HeartbeatInterval; isHeartbeat && time.Since(t.Progress(id, request.Term).LastContact) < beat {
-		if err := notify.Sleep(t.streams.context(), notify.UntilBeat(beat), nil); err != nil {
-			return err
-		}
-	}
 	for {
 		err := resend(func() error { return t.inner.AppendEntries(id, address, request, response) })
 		if err == nil {
@@ -97,7 +106,7 @@ func (t *Transport) AppendEntries(id raft.ServerID, address raft.ServerAddress,
 			return nil
 		}
 		t.noteStranger(id, address, request.Term, err)
-		if isHeartbeat || !t.pause(address, request.Term) {
+		if isHeartbeat(request) || !t.pause(address, request.Term) {
 			return err
 		}
 	}
@@ -196,7 +205,8 @@ func (t *Transport) InstallSnapshot(id raft.ServerID, address raft.ServerAddress
 ) error {
 	heartbeat := &raft.AppendEntriesRequest{RPCHeader: request.RPCHeader, Term: request.Term}
 	for {
-		err := t.AppendEntries(id, address, heartbeat, new(raft.AppendEntriesResponse))
+		// Not on the beat: the snapshot is open already, and the log after it may be compacted meanwhile.
+		err := t.appendNow(id, address, heartbeat, new(raft.AppendEntriesResponse))
 		if err == nil {
 			break
 		}
