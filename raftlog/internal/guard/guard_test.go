@@ -184,3 +184,20 @@ func TestLeaderFrozenInASnapshotDoesNotHoldUpShutdown(t *testing.T) {
 		t.Fatal("Raft did not stop")
 	}
 }
+
+// A snapshot that waited for the beat would be stale when it came, and so would the next.
+func TestASnapshotDoesNotWaitForTheBeat(t *testing.T) {
+	leader, follower := newMember(t, 1), newMember(t, 2).listen()
+	leader.HeartbeatInterval = 1000 * time.Hour
+	r := follower.run()
+	leader.mustSend(follower, raft.AppendEntriesRequest{Term: 2, Entries: entries(1, 1, 1)})
+	request := &raft.InstallSnapshotRequest{
+		RPCHeader: leader.header(), SnapshotVersion: 1, Term: 3, Size: 1, LastLogIndex: 9, LastLogTerm: 3,
+		Configuration: raft.EncodeConfiguration(raft.Configuration{}),
+	}
+	leader.reached(follower.self.ID, request.Term, 0)
+	leader.workers.Go(func() {
+		_ = leader.InstallSnapshot(follower.self.ID, follower.self.Address, request, new(raft.InstallSnapshotResponse), strings.NewReader("x"))
+	})
+	await(t, func() bool { return r.CurrentTerm() == request.Term })
+}
