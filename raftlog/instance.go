@@ -23,7 +23,8 @@ import (
 )
 
 const (
-	cachedEntries = 512
+	// cachedEntries is small because one entry is in flight at a time, and each may have megabytes.
+	cachedEntries = 16
 	drainTimeout  = 2 * time.Second
 	// After a snapshot, Raft keeps as many entries as were made since the one before, within these
 	// bounds. That bounds the store in bytes, and gives a member that is being sent a snapshot one

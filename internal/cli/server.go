@@ -18,6 +18,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/balsa/balsa/internal/config"
+	"github.com/balsa/balsa/internal/heap"
 	"github.com/balsa/balsa/internal/node"
 )
 
@@ -186,6 +187,7 @@ func withSignals(ctx context.Context, run func(life, asked context.Context) erro
 	defer ask()
 	life, abort := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer abort(nil)
+	listener.Go(func() { heap.Tend(life) })
 	listener.Go(func() {
 		for first := (time.Time{}); ; {
 			select {
