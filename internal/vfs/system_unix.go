@@ -1,0 +1,27 @@
+//go:build linux || darwin || freebsd
+
+package vfs
+
+import (
+	"io/fs"
+	"math"
+	"syscall"
+)
+
+func (system) Space(path string) (total, usable int64, err error) {
+	var stat syscall.Statfs_t
+	if err := syscall.Statfs(path, &stat); err != nil {
+		return 0, 0, &fs.PathError{Op: "statfs", Path: path, Err: err}
+	}
+	block := int64(stat.Bsize) //nolint:unconvert // its type depends on the system
+	return int64(stat.Blocks) * block, int64(stat.Bavail) * block, nil
+}
+
+// MaxOpenFiles returns how many files and sockets the process may have open.
+func MaxOpenFiles() int {
+	var limit syscall.Rlimit
+	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) != nil {
+		return 1024
+	}
+	return int(min(limit.Cur, math.MaxInt32))
+}
