@@ -1,0 +1,58 @@
+package storage
+
+import (
+	"context"
+	"sync"
+
+	"github.com/balsa/balsa/internal/notify"
+)
+
+// queue is work for the background. Nothing is in it twice, which bounds it.
+type queue[T comparable] struct {
+	ready notify.Bell
+
+	mu     sync.Mutex
+	items  []T
+	queued map[T]bool
+}
+
+func newQueue[T comparable]() *queue[T] {
+	return &queue[T]{ready: notify.NewBell(), queued: map[T]bool{}}
+}
+
+func (q *queue[T]) add(item T) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if !q.queued[item] {
+		q.queued[item], q.items = true, append(q.items, item)
+		q.ready.Ring()
+	}
+}
+
+func (q *queue[T]) take() (item T, found bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(q.items) == 0 {
+		return item, false
+	}
+	item, q.items[0] = q.items[0], item
+	delete(q.queued, item)
+	if q.items = q.items[1:]; len(q.items) > 0 {
+		q.ready.Ring() // for another server
+	}
+	return item, true
+}
+
+// serve works on items until ctx ends. Several goroutines may call it.
+func (q *queue[T]) serve(ctx context.Context, work func(T)) {
+	for ctx.Err() == nil {
+		if item, found := q.take(); found {
+			work(item)
+			continue
+		}
+		select {
+		case <-q.ready:
+		case <-ctx.Done():
+		}
+	}
+}
