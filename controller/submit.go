@@ -79,6 +79,8 @@ func (w *writer) decide(img *image.MetadataImage, request *nodepb.SubmitRequest)
 		return w.decider.AlterPartitions(img, request.GetNodeId(), kind.AlterPartitions)
 	case *nodepb.SubmitRequest_ReportLogs:
 		return w.decider.ReportLogs(img, request.GetNodeId(), kind.ReportLogs)
+	case *nodepb.SubmitRequest_AllocateProducerIds:
+		return w.decider.AllocateProducerIDs(img, request.GetNodeId(), kind.AllocateProducerIds)
 	case *nodepb.SubmitRequest_CreateTopics:
 		return w.decider.CreateTopics(img, request)
 	case *nodepb.SubmitRequest_DeleteTopics:

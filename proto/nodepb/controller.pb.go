@@ -39,6 +39,7 @@ type SubmitRequest struct {
 	//	*SubmitRequest_Heartbeat
 	//	*SubmitRequest_AlterPartitions
 	//	*SubmitRequest_ReportLogs
+	//	*SubmitRequest_AllocateProducerIds
 	//	*SubmitRequest_CreateTopics
 	//	*SubmitRequest_DeleteTopics
 	//	*SubmitRequest_CreatePartitions
@@ -163,6 +164,15 @@ func (x *SubmitRequest) GetReportLogs() *ReportLogsRequest {
 	return nil
 }
 
+func (x *SubmitRequest) GetAllocateProducerIds() *AllocateProducerIdsRequest {
+	if x != nil {
+		if x, ok := x.Kind.(*SubmitRequest_AllocateProducerIds); ok {
+			return x.AllocateProducerIds
+		}
+	}
+	return nil
+}
+
 func (x *SubmitRequest) GetCreateTopics() *CreateTopicsRequest {
 	if x != nil {
 		if x, ok := x.Kind.(*SubmitRequest_CreateTopics); ok {
@@ -269,6 +279,10 @@ type SubmitRequest_ReportLogs struct {
 	ReportLogs *ReportLogsRequest `protobuf:"bytes,14,opt,name=report_logs,json=reportLogs,proto3,oneof"`
 }
 
+type SubmitRequest_AllocateProducerIds struct {
+	AllocateProducerIds *AllocateProducerIdsRequest `protobuf:"bytes,15,opt,name=allocate_producer_ids,json=allocateProducerIds,proto3,oneof"`
+}
+
 type SubmitRequest_CreateTopics struct {
 	// Clients' requests.
 	CreateTopics *CreateTopicsRequest `protobuf:"bytes,30,opt,name=create_topics,json=createTopics,proto3,oneof"`
@@ -316,6 +330,8 @@ func (*SubmitRequest_AlterPartitions) isSubmitRequest_Kind() {}
 
 func (*SubmitRequest_ReportLogs) isSubmitRequest_Kind() {}
 
+func (*SubmitRequest_AllocateProducerIds) isSubmitRequest_Kind() {}
+
 func (*SubmitRequest_CreateTopics) isSubmitRequest_Kind() {}
 
 func (*SubmitRequest_DeleteTopics) isSubmitRequest_Kind() {}
@@ -351,6 +367,7 @@ type SubmitResponse struct {
 	//	*SubmitResponse_RegisterBroker
 	//	*SubmitResponse_Heartbeat
 	//	*SubmitResponse_AlterPartitions
+	//	*SubmitResponse_AllocateProducerIds
 	//	*SubmitResponse_CreateTopics
 	//	*SubmitResponse_DeleteTopics
 	//	*SubmitResponse_CreatePartitions
@@ -454,6 +471,15 @@ func (x *SubmitResponse) GetAlterPartitions() *AlterPartitionsResponse {
 	return nil
 }
 
+func (x *SubmitResponse) GetAllocateProducerIds() *ProducerIdBlock {
+	if x != nil {
+		if x, ok := x.Kind.(*SubmitResponse_AllocateProducerIds); ok {
+			return x.AllocateProducerIds
+		}
+	}
+	return nil
+}
+
 func (x *SubmitResponse) GetCreateTopics() *CreateTopicsResponse {
 	if x != nil {
 		if x, ok := x.Kind.(*SubmitResponse_CreateTopics); ok {
@@ -524,6 +550,10 @@ type SubmitResponse_AlterPartitions struct {
 	AlterPartitions *AlterPartitionsResponse `protobuf:"bytes,13,opt,name=alter_partitions,json=alterPartitions,proto3,oneof"`
 }
 
+type SubmitResponse_AllocateProducerIds struct {
+	AllocateProducerIds *ProducerIdBlock `protobuf:"bytes,15,opt,name=allocate_producer_ids,json=allocateProducerIds,proto3,oneof"`
+}
+
 type SubmitResponse_CreateTopics struct {
 	CreateTopics *CreateTopicsResponse `protobuf:"bytes,30,opt,name=create_topics,json=createTopics,proto3,oneof"`
 }
@@ -553,6 +583,8 @@ func (*SubmitResponse_RegisterBroker) isSubmitResponse_Kind() {}
 func (*SubmitResponse_Heartbeat) isSubmitResponse_Kind() {}
 
 func (*SubmitResponse_AlterPartitions) isSubmitResponse_Kind() {}
+
+func (*SubmitResponse_AllocateProducerIds) isSubmitResponse_Kind() {}
 
 func (*SubmitResponse_CreateTopics) isSubmitResponse_Kind() {}
 
@@ -643,6 +675,8 @@ type RegisterBrokerResponse struct {
 	// With DUPLICATE_BROKER_REGISTRATION: the process that holds the id has just answered, so waiting
 	// for its session to run out is of no use.
 	HolderAnswers bool `protobuf:"varint,2,opt,name=holder_answers,json=holderAnswers,proto3" json:"holder_answers,omitempty"`
+	// A new start gets its first block at once, so that it can serve producers while the controllers are down.
+	ProducerIds   *ProducerIdBlock `protobuf:"bytes,3,opt,name=producer_ids,json=producerIds,proto3" json:"producer_ids,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -691,6 +725,111 @@ func (x *RegisterBrokerResponse) GetHolderAnswers() bool {
 	return false
 }
 
+func (x *RegisterBrokerResponse) GetProducerIds() *ProducerIdBlock {
+	if x != nil {
+		return x.ProducerIds
+	}
+	return nil
+}
+
+// AllocateProducerIdsRequest asks for a block. Repeating it only wastes one.
+type AllocateProducerIdsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	BrokerEpoch   int64                  `protobuf:"varint,1,opt,name=broker_epoch,json=brokerEpoch,proto3" json:"broker_epoch,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AllocateProducerIdsRequest) Reset() {
+	*x = AllocateProducerIdsRequest{}
+	mi := &file_balsa_node_v1_controller_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AllocateProducerIdsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AllocateProducerIdsRequest) ProtoMessage() {}
+
+func (x *AllocateProducerIdsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_balsa_node_v1_controller_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AllocateProducerIdsRequest.ProtoReflect.Descriptor instead.
+func (*AllocateProducerIdsRequest) Descriptor() ([]byte, []int) {
+	return file_balsa_node_v1_controller_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *AllocateProducerIdsRequest) GetBrokerEpoch() int64 {
+	if x != nil {
+		return x.BrokerEpoch
+	}
+	return 0
+}
+
+// ProducerIdBlock is the ids from `first` up to, but without, `end`.
+type ProducerIdBlock struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	First         int64                  `protobuf:"varint,1,opt,name=first,proto3" json:"first,omitempty"`
+	End           int64                  `protobuf:"varint,2,opt,name=end,proto3" json:"end,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ProducerIdBlock) Reset() {
+	*x = ProducerIdBlock{}
+	mi := &file_balsa_node_v1_controller_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ProducerIdBlock) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ProducerIdBlock) ProtoMessage() {}
+
+func (x *ProducerIdBlock) ProtoReflect() protoreflect.Message {
+	mi := &file_balsa_node_v1_controller_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ProducerIdBlock.ProtoReflect.Descriptor instead.
+func (*ProducerIdBlock) Descriptor() ([]byte, []int) {
+	return file_balsa_node_v1_controller_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *ProducerIdBlock) GetFirst() int64 {
+	if x != nil {
+		return x.First
+	}
+	return 0
+}
+
+func (x *ProducerIdBlock) GetEnd() int64 {
+	if x != nil {
+		return x.End
+	}
+	return 0
+}
+
 // RegisterControllerRequest gets UNKNOWN_CONTROLLER_ID unless it is from a member of the quorum.
 type RegisterControllerRequest struct {
 	state      protoimpl.MessageState         `protogen:"open.v1"`
@@ -705,7 +844,7 @@ type RegisterControllerRequest struct {
 
 func (x *RegisterControllerRequest) Reset() {
 	*x = RegisterControllerRequest{}
-	mi := &file_balsa_node_v1_controller_proto_msgTypes[4]
+	mi := &file_balsa_node_v1_controller_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -717,7 +856,7 @@ func (x *RegisterControllerRequest) String() string {
 func (*RegisterControllerRequest) ProtoMessage() {}
 
 func (x *RegisterControllerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_node_v1_controller_proto_msgTypes[4]
+	mi := &file_balsa_node_v1_controller_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -730,7 +869,7 @@ func (x *RegisterControllerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RegisterControllerRequest.ProtoReflect.Descriptor instead.
 func (*RegisterControllerRequest) Descriptor() ([]byte, []int) {
-	return file_balsa_node_v1_controller_proto_rawDescGZIP(), []int{4}
+	return file_balsa_node_v1_controller_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *RegisterControllerRequest) GetController() *metadatapb.RegisterController {
@@ -769,7 +908,7 @@ type HeartbeatRequest struct {
 
 func (x *HeartbeatRequest) Reset() {
 	*x = HeartbeatRequest{}
-	mi := &file_balsa_node_v1_controller_proto_msgTypes[5]
+	mi := &file_balsa_node_v1_controller_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -781,7 +920,7 @@ func (x *HeartbeatRequest) String() string {
 func (*HeartbeatRequest) ProtoMessage() {}
 
 func (x *HeartbeatRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_node_v1_controller_proto_msgTypes[5]
+	mi := &file_balsa_node_v1_controller_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -794,7 +933,7 @@ func (x *HeartbeatRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeartbeatRequest.ProtoReflect.Descriptor instead.
 func (*HeartbeatRequest) Descriptor() ([]byte, []int) {
-	return file_balsa_node_v1_controller_proto_rawDescGZIP(), []int{5}
+	return file_balsa_node_v1_controller_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *HeartbeatRequest) GetBrokerEpoch() int64 {
@@ -842,7 +981,7 @@ type HeartbeatResponse struct {
 
 func (x *HeartbeatResponse) Reset() {
 	*x = HeartbeatResponse{}
-	mi := &file_balsa_node_v1_controller_proto_msgTypes[6]
+	mi := &file_balsa_node_v1_controller_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -854,7 +993,7 @@ func (x *HeartbeatResponse) String() string {
 func (*HeartbeatResponse) ProtoMessage() {}
 
 func (x *HeartbeatResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_node_v1_controller_proto_msgTypes[6]
+	mi := &file_balsa_node_v1_controller_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -867,7 +1006,7 @@ func (x *HeartbeatResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeartbeatResponse.ProtoReflect.Descriptor instead.
 func (*HeartbeatResponse) Descriptor() ([]byte, []int) {
-	return file_balsa_node_v1_controller_proto_rawDescGZIP(), []int{6}
+	return file_balsa_node_v1_controller_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *HeartbeatResponse) GetFenced() bool {
@@ -894,7 +1033,7 @@ type AlterPartitionsRequest struct {
 
 func (x *AlterPartitionsRequest) Reset() {
 	*x = AlterPartitionsRequest{}
-	mi := &file_balsa_node_v1_controller_proto_msgTypes[7]
+	mi := &file_balsa_node_v1_controller_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -906,7 +1045,7 @@ func (x *AlterPartitionsRequest) String() string {
 func (*AlterPartitionsRequest) ProtoMessage() {}
 
 func (x *AlterPartitionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_node_v1_controller_proto_msgTypes[7]
+	mi := &file_balsa_node_v1_controller_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -919,7 +1058,7 @@ func (x *AlterPartitionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AlterPartitionsRequest.ProtoReflect.Descriptor instead.
 func (*AlterPartitionsRequest) Descriptor() ([]byte, []int) {
-	return file_balsa_node_v1_controller_proto_rawDescGZIP(), []int{7}
+	return file_balsa_node_v1_controller_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *AlterPartitionsRequest) GetBrokerEpoch() int64 {
@@ -953,7 +1092,7 @@ type IsrProposal struct {
 
 func (x *IsrProposal) Reset() {
 	*x = IsrProposal{}
-	mi := &file_balsa_node_v1_controller_proto_msgTypes[8]
+	mi := &file_balsa_node_v1_controller_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -965,7 +1104,7 @@ func (x *IsrProposal) String() string {
 func (*IsrProposal) ProtoMessage() {}
 
 func (x *IsrProposal) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_node_v1_controller_proto_msgTypes[8]
+	mi := &file_balsa_node_v1_controller_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -978,7 +1117,7 @@ func (x *IsrProposal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IsrProposal.ProtoReflect.Descriptor instead.
 func (*IsrProposal) Descriptor() ([]byte, []int) {
-	return file_balsa_node_v1_controller_proto_rawDescGZIP(), []int{8}
+	return file_balsa_node_v1_controller_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *IsrProposal) GetTopicId() []byte {
@@ -1040,7 +1179,7 @@ type AlterPartitionsResponse struct {
 
 func (x *AlterPartitionsResponse) Reset() {
 	*x = AlterPartitionsResponse{}
-	mi := &file_balsa_node_v1_controller_proto_msgTypes[9]
+	mi := &file_balsa_node_v1_controller_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1052,7 +1191,7 @@ func (x *AlterPartitionsResponse) String() string {
 func (*AlterPartitionsResponse) ProtoMessage() {}
 
 func (x *AlterPartitionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_node_v1_controller_proto_msgTypes[9]
+	mi := &file_balsa_node_v1_controller_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1065,7 +1204,7 @@ func (x *AlterPartitionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AlterPartitionsResponse.ProtoReflect.Descriptor instead.
 func (*AlterPartitionsResponse) Descriptor() ([]byte, []int) {
-	return file_balsa_node_v1_controller_proto_rawDescGZIP(), []int{9}
+	return file_balsa_node_v1_controller_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *AlterPartitionsResponse) GetCodes() []int32 {
@@ -1077,18 +1216,20 @@ func (x *AlterPartitionsResponse) GetCodes() []int32 {
 
 // ReportLogsRequest tells the controller where a broker's logs end, for partitions that wait for
 // an election of the best log. Reports live in the active controller's memory, so a broker repeats
-// them for as long as the partition waits.
+// them for as long as the partition waits. It also asks for replicas in trouble to be withdrawn.
 type ReportLogsRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	BrokerEpoch   int64                  `protobuf:"varint,1,opt,name=broker_epoch,json=brokerEpoch,proto3" json:"broker_epoch,omitempty"`
-	Reports       []*LogReport           `protobuf:"bytes,2,rep,name=reports,proto3" json:"reports,omitempty"`
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	BrokerEpoch int64                  `protobuf:"varint,1,opt,name=broker_epoch,json=brokerEpoch,proto3" json:"broker_epoch,omitempty"`
+	Reports     []*LogReport           `protobuf:"bytes,2,rep,name=reports,proto3" json:"reports,omitempty"`
+	// What is wrong with the first replica that is to be withdrawn.
+	Trouble       string `protobuf:"bytes,3,opt,name=trouble,proto3" json:"trouble,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ReportLogsRequest) Reset() {
 	*x = ReportLogsRequest{}
-	mi := &file_balsa_node_v1_controller_proto_msgTypes[10]
+	mi := &file_balsa_node_v1_controller_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1100,7 +1241,7 @@ func (x *ReportLogsRequest) String() string {
 func (*ReportLogsRequest) ProtoMessage() {}
 
 func (x *ReportLogsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_node_v1_controller_proto_msgTypes[10]
+	mi := &file_balsa_node_v1_controller_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1113,7 +1254,7 @@ func (x *ReportLogsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportLogsRequest.ProtoReflect.Descriptor instead.
 func (*ReportLogsRequest) Descriptor() ([]byte, []int) {
-	return file_balsa_node_v1_controller_proto_rawDescGZIP(), []int{10}
+	return file_balsa_node_v1_controller_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ReportLogsRequest) GetBrokerEpoch() int64 {
@@ -1130,6 +1271,13 @@ func (x *ReportLogsRequest) GetReports() []*LogReport {
 	return nil
 }
 
+func (x *ReportLogsRequest) GetTrouble() string {
+	if x != nil {
+		return x.Trouble
+	}
+	return ""
+}
+
 type LogReport struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	TopicId   []byte                 `protobuf:"bytes,1,opt,name=topic_id,json=topicId,proto3" json:"topic_id,omitempty"`
@@ -1137,16 +1285,20 @@ type LogReport struct {
 	// The partition's leader epoch when the log was looked at.
 	LeaderEpoch int32 `protobuf:"varint,3,opt,name=leader_epoch,json=leaderEpoch,proto3" json:"leader_epoch,omitempty"`
 	// The leader epoch of the log's last record, or -1.
-	LastEpoch     int32 `protobuf:"varint,4,opt,name=last_epoch,json=lastEpoch,proto3" json:"last_epoch,omitempty"`
-	EndOffset     int64 `protobuf:"varint,5,opt,name=end_offset,json=endOffset,proto3" json:"end_offset,omitempty"`
-	Damaged       bool  `protobuf:"varint,6,opt,name=damaged,proto3" json:"damaged,omitempty"`
+	LastEpoch int32 `protobuf:"varint,4,opt,name=last_epoch,json=lastEpoch,proto3" json:"last_epoch,omitempty"`
+	EndOffset int64 `protobuf:"varint,5,opt,name=end_offset,json=endOffset,proto3" json:"end_offset,omitempty"`
+	// The log cannot be read, or has lost records, and must not be elected.
+	Damaged bool `protobuf:"varint,6,opt,name=damaged,proto3" json:"damaged,omitempty"`
+	// The replica is to leave the ISR and the ELR, in a new leader epoch. Unless it is damaged, the last replica
+	// in sync stays.
+	Withdraw      bool `protobuf:"varint,7,opt,name=withdraw,proto3" json:"withdraw,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *LogReport) Reset() {
 	*x = LogReport{}
-	mi := &file_balsa_node_v1_controller_proto_msgTypes[11]
+	mi := &file_balsa_node_v1_controller_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1158,7 +1310,7 @@ func (x *LogReport) String() string {
 func (*LogReport) ProtoMessage() {}
 
 func (x *LogReport) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_node_v1_controller_proto_msgTypes[11]
+	mi := &file_balsa_node_v1_controller_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1171,7 +1323,7 @@ func (x *LogReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogReport.ProtoReflect.Descriptor instead.
 func (*LogReport) Descriptor() ([]byte, []int) {
-	return file_balsa_node_v1_controller_proto_rawDescGZIP(), []int{11}
+	return file_balsa_node_v1_controller_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *LogReport) GetTopicId() []byte {
@@ -1216,11 +1368,18 @@ func (x *LogReport) GetDamaged() bool {
 	return false
 }
 
+func (x *LogReport) GetWithdraw() bool {
+	if x != nil {
+		return x.Withdraw
+	}
+	return false
+}
+
 var File_balsa_node_v1_controller_proto protoreflect.FileDescriptor
 
 const file_balsa_node_v1_controller_proto_rawDesc = "" +
 	"\n" +
-	"\x1ebalsa/node/v1/controller.proto\x12\rbalsa.node.v1\x1a\x1bbalsa/metadata/v1/log.proto\x1a\x1fbalsa/metadata/v1/records.proto\x1a\x19balsa/node/v1/admin.proto\"\x8e\n" +
+	"\x1ebalsa/node/v1/controller.proto\x12\rbalsa.node.v1\x1a\x1bbalsa/metadata/v1/log.proto\x1a\x1fbalsa/metadata/v1/records.proto\x1a\x19balsa/node/v1/admin.proto\"\xef\n" +
 	"\n" +
 	"\rSubmitRequest\x12\x17\n" +
 	"\anode_id\x18\x01 \x01(\x05R\x06nodeId\x12)\n" +
@@ -1234,7 +1393,8 @@ const file_balsa_node_v1_controller_proto_rawDesc = "" +
 	"\theartbeat\x18\f \x01(\v2\x1f.balsa.node.v1.HeartbeatRequestH\x00R\theartbeat\x12R\n" +
 	"\x10alter_partitions\x18\r \x01(\v2%.balsa.node.v1.AlterPartitionsRequestH\x00R\x0falterPartitions\x12C\n" +
 	"\vreport_logs\x18\x0e \x01(\v2 .balsa.node.v1.ReportLogsRequestH\x00R\n" +
-	"reportLogs\x12I\n" +
+	"reportLogs\x12_\n" +
+	"\x15allocate_producer_ids\x18\x0f \x01(\v2).balsa.node.v1.AllocateProducerIdsRequestH\x00R\x13allocateProducerIds\x12I\n" +
 	"\rcreate_topics\x18\x1e \x01(\v2\".balsa.node.v1.CreateTopicsRequestH\x00R\fcreateTopics\x12I\n" +
 	"\rdelete_topics\x18\x1f \x01(\v2\".balsa.node.v1.DeleteTopicsRequestH\x00R\fdeleteTopics\x12U\n" +
 	"\x11create_partitions\x18  \x01(\v2&.balsa.node.v1.CreatePartitionsRequestH\x00R\x10createPartitions\x12I\n" +
@@ -1244,7 +1404,7 @@ const file_balsa_node_v1_controller_proto_rawDesc = "" +
 	"\x11unregister_broker\x18$ \x01(\v2&.balsa.node.v1.UnregisterBrokerRequestH\x00R\x10unregisterBroker\x12a\n" +
 	"\x15unregister_controller\x18% \x01(\v2*.balsa.node.v1.UnregisterControllerRequestH\x00R\x14unregisterController\x12I\n" +
 	"\rchange_quorum\x18& \x01(\v2\".balsa.node.v1.ChangeQuorumRequestH\x00R\fchangeQuorumB\x06\n" +
-	"\x04kind\"\xfa\x06\n" +
+	"\x04kind\"\xd0\a\n" +
 	"\x0eSubmitResponse\x12*\n" +
 	"\x05error\x18\x01 \x01(\v2\x14.balsa.node.v1.ErrorR\x05error\x127\n" +
 	"\bposition\x18\x02 \x01(\v2\x1b.balsa.metadata.v1.PositionR\bposition\x12\x1b\n" +
@@ -1253,7 +1413,8 @@ const file_balsa_node_v1_controller_proto_rawDesc = "" +
 	"\x0fregister_broker\x18\n" +
 	" \x01(\v2%.balsa.node.v1.RegisterBrokerResponseH\x00R\x0eregisterBroker\x12@\n" +
 	"\theartbeat\x18\f \x01(\v2 .balsa.node.v1.HeartbeatResponseH\x00R\theartbeat\x12S\n" +
-	"\x10alter_partitions\x18\r \x01(\v2&.balsa.node.v1.AlterPartitionsResponseH\x00R\x0falterPartitions\x12J\n" +
+	"\x10alter_partitions\x18\r \x01(\v2&.balsa.node.v1.AlterPartitionsResponseH\x00R\x0falterPartitions\x12T\n" +
+	"\x15allocate_producer_ids\x18\x0f \x01(\v2\x1e.balsa.node.v1.ProducerIdBlockH\x00R\x13allocateProducerIds\x12J\n" +
 	"\rcreate_topics\x18\x1e \x01(\v2#.balsa.node.v1.CreateTopicsResponseH\x00R\fcreateTopics\x12J\n" +
 	"\rdelete_topics\x18\x1f \x01(\v2#.balsa.node.v1.DeleteTopicsResponseH\x00R\fdeleteTopics\x12V\n" +
 	"\x11create_partitions\x18  \x01(\v2'.balsa.node.v1.CreatePartitionsResponseH\x00R\x10createPartitions\x12J\n" +
@@ -1266,10 +1427,16 @@ const file_balsa_node_v1_controller_proto_rawDesc = "" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\x129\n" +
 	"\x06broker\x18\x02 \x01(\v2!.balsa.metadata.v1.RegisterBrokerR\x06broker\x12%\n" +
 	"\x0eprevious_epoch\x18\x03 \x01(\x03R\rpreviousEpoch\x12.\n" +
-	"\x13min_insync_replicas\x18\x04 \x01(\x05R\x11minInsyncReplicas\"U\n" +
+	"\x13min_insync_replicas\x18\x04 \x01(\x05R\x11minInsyncReplicas\"\x98\x01\n" +
 	"\x16RegisterBrokerResponse\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x03R\x05epoch\x12%\n" +
-	"\x0eholder_answers\x18\x02 \x01(\bR\rholderAnswers\"\xb5\x01\n" +
+	"\x0eholder_answers\x18\x02 \x01(\bR\rholderAnswers\x12A\n" +
+	"\fproducer_ids\x18\x03 \x01(\v2\x1e.balsa.node.v1.ProducerIdBlockR\vproducerIds\"?\n" +
+	"\x1aAllocateProducerIdsRequest\x12!\n" +
+	"\fbroker_epoch\x18\x01 \x01(\x03R\vbrokerEpoch\"9\n" +
+	"\x0fProducerIdBlock\x12\x14\n" +
+	"\x05first\x18\x01 \x01(\x03R\x05first\x12\x10\n" +
+	"\x03end\x18\x02 \x01(\x03R\x03end\"\xb5\x01\n" +
 	"\x19RegisterControllerRequest\x12E\n" +
 	"\n" +
 	"controller\x18\x01 \x01(\v2%.balsa.metadata.v1.RegisterControllerR\n" +
@@ -1300,10 +1467,11 @@ const file_balsa_node_v1_controller_proto_rawDesc = "" +
 	"recovering\x18\a \x01(\bR\n" +
 	"recovering\"/\n" +
 	"\x17AlterPartitionsResponse\x12\x14\n" +
-	"\x05codes\x18\x01 \x03(\x05R\x05codes\"j\n" +
+	"\x05codes\x18\x01 \x03(\x05R\x05codes\"\x84\x01\n" +
 	"\x11ReportLogsRequest\x12!\n" +
 	"\fbroker_epoch\x18\x01 \x01(\x03R\vbrokerEpoch\x122\n" +
-	"\areports\x18\x02 \x03(\v2\x18.balsa.node.v1.LogReportR\areports\"\xbf\x01\n" +
+	"\areports\x18\x02 \x03(\v2\x18.balsa.node.v1.LogReportR\areports\x12\x18\n" +
+	"\atrouble\x18\x03 \x01(\tR\atrouble\"\xdb\x01\n" +
 	"\tLogReport\x12\x19\n" +
 	"\btopic_id\x18\x01 \x01(\fR\atopicId\x12\x1c\n" +
 	"\tpartition\x18\x02 \x01(\x05R\tpartition\x12!\n" +
@@ -1312,7 +1480,8 @@ const file_balsa_node_v1_controller_proto_rawDesc = "" +
 	"last_epoch\x18\x04 \x01(\x05R\tlastEpoch\x12\x1d\n" +
 	"\n" +
 	"end_offset\x18\x05 \x01(\x03R\tendOffset\x12\x18\n" +
-	"\adamaged\x18\x06 \x01(\bR\adamaged2Z\n" +
+	"\adamaged\x18\x06 \x01(\bR\adamaged\x12\x1a\n" +
+	"\bwithdraw\x18\a \x01(\bR\bwithdraw2Z\n" +
 	"\x11ControllerService\x12E\n" +
 	"\x06Submit\x12\x1c.balsa.node.v1.SubmitRequest\x1a\x1d.balsa.node.v1.SubmitResponseB-Z+github.com/balsa/balsa/proto/nodepbb\x06proto3"
 
@@ -1328,80 +1497,85 @@ func file_balsa_node_v1_controller_proto_rawDescGZIP() []byte {
 	return file_balsa_node_v1_controller_proto_rawDescData
 }
 
-var file_balsa_node_v1_controller_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_balsa_node_v1_controller_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_balsa_node_v1_controller_proto_goTypes = []any{
 	(*SubmitRequest)(nil),                 // 0: balsa.node.v1.SubmitRequest
 	(*SubmitResponse)(nil),                // 1: balsa.node.v1.SubmitResponse
 	(*RegisterBrokerRequest)(nil),         // 2: balsa.node.v1.RegisterBrokerRequest
 	(*RegisterBrokerResponse)(nil),        // 3: balsa.node.v1.RegisterBrokerResponse
-	(*RegisterControllerRequest)(nil),     // 4: balsa.node.v1.RegisterControllerRequest
-	(*HeartbeatRequest)(nil),              // 5: balsa.node.v1.HeartbeatRequest
-	(*HeartbeatResponse)(nil),             // 6: balsa.node.v1.HeartbeatResponse
-	(*AlterPartitionsRequest)(nil),        // 7: balsa.node.v1.AlterPartitionsRequest
-	(*IsrProposal)(nil),                   // 8: balsa.node.v1.IsrProposal
-	(*AlterPartitionsResponse)(nil),       // 9: balsa.node.v1.AlterPartitionsResponse
-	(*ReportLogsRequest)(nil),             // 10: balsa.node.v1.ReportLogsRequest
-	(*LogReport)(nil),                     // 11: balsa.node.v1.LogReport
-	(*metadatapb.Caller)(nil),             // 12: balsa.metadata.v1.Caller
-	(*CreateTopicsRequest)(nil),           // 13: balsa.node.v1.CreateTopicsRequest
-	(*DeleteTopicsRequest)(nil),           // 14: balsa.node.v1.DeleteTopicsRequest
-	(*CreatePartitionsRequest)(nil),       // 15: balsa.node.v1.CreatePartitionsRequest
-	(*AlterConfigsRequest)(nil),           // 16: balsa.node.v1.AlterConfigsRequest
-	(*ElectLeadersRequest)(nil),           // 17: balsa.node.v1.ElectLeadersRequest
-	(*UpdateFeaturesRequest)(nil),         // 18: balsa.node.v1.UpdateFeaturesRequest
-	(*UnregisterBrokerRequest)(nil),       // 19: balsa.node.v1.UnregisterBrokerRequest
-	(*UnregisterControllerRequest)(nil),   // 20: balsa.node.v1.UnregisterControllerRequest
-	(*ChangeQuorumRequest)(nil),           // 21: balsa.node.v1.ChangeQuorumRequest
-	(*Error)(nil),                         // 22: balsa.node.v1.Error
-	(*metadatapb.Position)(nil),           // 23: balsa.metadata.v1.Position
-	(*CreateTopicsResponse)(nil),          // 24: balsa.node.v1.CreateTopicsResponse
-	(*DeleteTopicsResponse)(nil),          // 25: balsa.node.v1.DeleteTopicsResponse
-	(*CreatePartitionsResponse)(nil),      // 26: balsa.node.v1.CreatePartitionsResponse
-	(*AlterConfigsResponse)(nil),          // 27: balsa.node.v1.AlterConfigsResponse
-	(*ElectLeadersResponse)(nil),          // 28: balsa.node.v1.ElectLeadersResponse
-	(*ChangeQuorumResponse)(nil),          // 29: balsa.node.v1.ChangeQuorumResponse
-	(*metadatapb.RegisterBroker)(nil),     // 30: balsa.metadata.v1.RegisterBroker
-	(*metadatapb.RegisterController)(nil), // 31: balsa.metadata.v1.RegisterController
+	(*AllocateProducerIdsRequest)(nil),    // 4: balsa.node.v1.AllocateProducerIdsRequest
+	(*ProducerIdBlock)(nil),               // 5: balsa.node.v1.ProducerIdBlock
+	(*RegisterControllerRequest)(nil),     // 6: balsa.node.v1.RegisterControllerRequest
+	(*HeartbeatRequest)(nil),              // 7: balsa.node.v1.HeartbeatRequest
+	(*HeartbeatResponse)(nil),             // 8: balsa.node.v1.HeartbeatResponse
+	(*AlterPartitionsRequest)(nil),        // 9: balsa.node.v1.AlterPartitionsRequest
+	(*IsrProposal)(nil),                   // 10: balsa.node.v1.IsrProposal
+	(*AlterPartitionsResponse)(nil),       // 11: balsa.node.v1.AlterPartitionsResponse
+	(*ReportLogsRequest)(nil),             // 12: balsa.node.v1.ReportLogsRequest
+	(*LogReport)(nil),                     // 13: balsa.node.v1.LogReport
+	(*metadatapb.Caller)(nil),             // 14: balsa.metadata.v1.Caller
+	(*CreateTopicsRequest)(nil),           // 15: balsa.node.v1.CreateTopicsRequest
+	(*DeleteTopicsRequest)(nil),           // 16: balsa.node.v1.DeleteTopicsRequest
+	(*CreatePartitionsRequest)(nil),       // 17: balsa.node.v1.CreatePartitionsRequest
+	(*AlterConfigsRequest)(nil),           // 18: balsa.node.v1.AlterConfigsRequest
+	(*ElectLeadersRequest)(nil),           // 19: balsa.node.v1.ElectLeadersRequest
+	(*UpdateFeaturesRequest)(nil),         // 20: balsa.node.v1.UpdateFeaturesRequest
+	(*UnregisterBrokerRequest)(nil),       // 21: balsa.node.v1.UnregisterBrokerRequest
+	(*UnregisterControllerRequest)(nil),   // 22: balsa.node.v1.UnregisterControllerRequest
+	(*ChangeQuorumRequest)(nil),           // 23: balsa.node.v1.ChangeQuorumRequest
+	(*Error)(nil),                         // 24: balsa.node.v1.Error
+	(*metadatapb.Position)(nil),           // 25: balsa.metadata.v1.Position
+	(*CreateTopicsResponse)(nil),          // 26: balsa.node.v1.CreateTopicsResponse
+	(*DeleteTopicsResponse)(nil),          // 27: balsa.node.v1.DeleteTopicsResponse
+	(*CreatePartitionsResponse)(nil),      // 28: balsa.node.v1.CreatePartitionsResponse
+	(*AlterConfigsResponse)(nil),          // 29: balsa.node.v1.AlterConfigsResponse
+	(*ElectLeadersResponse)(nil),          // 30: balsa.node.v1.ElectLeadersResponse
+	(*ChangeQuorumResponse)(nil),          // 31: balsa.node.v1.ChangeQuorumResponse
+	(*metadatapb.RegisterBroker)(nil),     // 32: balsa.metadata.v1.RegisterBroker
+	(*metadatapb.RegisterController)(nil), // 33: balsa.metadata.v1.RegisterController
 }
 var file_balsa_node_v1_controller_proto_depIdxs = []int32{
-	12, // 0: balsa.node.v1.SubmitRequest.caller:type_name -> balsa.metadata.v1.Caller
+	14, // 0: balsa.node.v1.SubmitRequest.caller:type_name -> balsa.metadata.v1.Caller
 	2,  // 1: balsa.node.v1.SubmitRequest.register_broker:type_name -> balsa.node.v1.RegisterBrokerRequest
-	4,  // 2: balsa.node.v1.SubmitRequest.register_controller:type_name -> balsa.node.v1.RegisterControllerRequest
-	5,  // 3: balsa.node.v1.SubmitRequest.heartbeat:type_name -> balsa.node.v1.HeartbeatRequest
-	7,  // 4: balsa.node.v1.SubmitRequest.alter_partitions:type_name -> balsa.node.v1.AlterPartitionsRequest
-	10, // 5: balsa.node.v1.SubmitRequest.report_logs:type_name -> balsa.node.v1.ReportLogsRequest
-	13, // 6: balsa.node.v1.SubmitRequest.create_topics:type_name -> balsa.node.v1.CreateTopicsRequest
-	14, // 7: balsa.node.v1.SubmitRequest.delete_topics:type_name -> balsa.node.v1.DeleteTopicsRequest
-	15, // 8: balsa.node.v1.SubmitRequest.create_partitions:type_name -> balsa.node.v1.CreatePartitionsRequest
-	16, // 9: balsa.node.v1.SubmitRequest.alter_configs:type_name -> balsa.node.v1.AlterConfigsRequest
-	17, // 10: balsa.node.v1.SubmitRequest.elect_leaders:type_name -> balsa.node.v1.ElectLeadersRequest
-	18, // 11: balsa.node.v1.SubmitRequest.update_features:type_name -> balsa.node.v1.UpdateFeaturesRequest
-	19, // 12: balsa.node.v1.SubmitRequest.unregister_broker:type_name -> balsa.node.v1.UnregisterBrokerRequest
-	20, // 13: balsa.node.v1.SubmitRequest.unregister_controller:type_name -> balsa.node.v1.UnregisterControllerRequest
-	21, // 14: balsa.node.v1.SubmitRequest.change_quorum:type_name -> balsa.node.v1.ChangeQuorumRequest
-	22, // 15: balsa.node.v1.SubmitResponse.error:type_name -> balsa.node.v1.Error
-	23, // 16: balsa.node.v1.SubmitResponse.position:type_name -> balsa.metadata.v1.Position
-	3,  // 17: balsa.node.v1.SubmitResponse.register_broker:type_name -> balsa.node.v1.RegisterBrokerResponse
-	6,  // 18: balsa.node.v1.SubmitResponse.heartbeat:type_name -> balsa.node.v1.HeartbeatResponse
-	9,  // 19: balsa.node.v1.SubmitResponse.alter_partitions:type_name -> balsa.node.v1.AlterPartitionsResponse
-	24, // 20: balsa.node.v1.SubmitResponse.create_topics:type_name -> balsa.node.v1.CreateTopicsResponse
-	25, // 21: balsa.node.v1.SubmitResponse.delete_topics:type_name -> balsa.node.v1.DeleteTopicsResponse
-	26, // 22: balsa.node.v1.SubmitResponse.create_partitions:type_name -> balsa.node.v1.CreatePartitionsResponse
-	27, // 23: balsa.node.v1.SubmitResponse.alter_configs:type_name -> balsa.node.v1.AlterConfigsResponse
-	28, // 24: balsa.node.v1.SubmitResponse.elect_leaders:type_name -> balsa.node.v1.ElectLeadersResponse
-	29, // 25: balsa.node.v1.SubmitResponse.change_quorum:type_name -> balsa.node.v1.ChangeQuorumResponse
-	30, // 26: balsa.node.v1.RegisterBrokerRequest.broker:type_name -> balsa.metadata.v1.RegisterBroker
-	31, // 27: balsa.node.v1.RegisterControllerRequest.controller:type_name -> balsa.metadata.v1.RegisterController
-	23, // 28: balsa.node.v1.HeartbeatRequest.published:type_name -> balsa.metadata.v1.Position
-	8,  // 29: balsa.node.v1.AlterPartitionsRequest.proposals:type_name -> balsa.node.v1.IsrProposal
-	11, // 30: balsa.node.v1.ReportLogsRequest.reports:type_name -> balsa.node.v1.LogReport
-	0,  // 31: balsa.node.v1.ControllerService.Submit:input_type -> balsa.node.v1.SubmitRequest
-	1,  // 32: balsa.node.v1.ControllerService.Submit:output_type -> balsa.node.v1.SubmitResponse
-	32, // [32:33] is the sub-list for method output_type
-	31, // [31:32] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	6,  // 2: balsa.node.v1.SubmitRequest.register_controller:type_name -> balsa.node.v1.RegisterControllerRequest
+	7,  // 3: balsa.node.v1.SubmitRequest.heartbeat:type_name -> balsa.node.v1.HeartbeatRequest
+	9,  // 4: balsa.node.v1.SubmitRequest.alter_partitions:type_name -> balsa.node.v1.AlterPartitionsRequest
+	12, // 5: balsa.node.v1.SubmitRequest.report_logs:type_name -> balsa.node.v1.ReportLogsRequest
+	4,  // 6: balsa.node.v1.SubmitRequest.allocate_producer_ids:type_name -> balsa.node.v1.AllocateProducerIdsRequest
+	15, // 7: balsa.node.v1.SubmitRequest.create_topics:type_name -> balsa.node.v1.CreateTopicsRequest
+	16, // 8: balsa.node.v1.SubmitRequest.delete_topics:type_name -> balsa.node.v1.DeleteTopicsRequest
+	17, // 9: balsa.node.v1.SubmitRequest.create_partitions:type_name -> balsa.node.v1.CreatePartitionsRequest
+	18, // 10: balsa.node.v1.SubmitRequest.alter_configs:type_name -> balsa.node.v1.AlterConfigsRequest
+	19, // 11: balsa.node.v1.SubmitRequest.elect_leaders:type_name -> balsa.node.v1.ElectLeadersRequest
+	20, // 12: balsa.node.v1.SubmitRequest.update_features:type_name -> balsa.node.v1.UpdateFeaturesRequest
+	21, // 13: balsa.node.v1.SubmitRequest.unregister_broker:type_name -> balsa.node.v1.UnregisterBrokerRequest
+	22, // 14: balsa.node.v1.SubmitRequest.unregister_controller:type_name -> balsa.node.v1.UnregisterControllerRequest
+	23, // 15: balsa.node.v1.SubmitRequest.change_quorum:type_name -> balsa.node.v1.ChangeQuorumRequest
+	24, // 16: balsa.node.v1.SubmitResponse.error:type_name -> balsa.node.v1.Error
+	25, // 17: balsa.node.v1.SubmitResponse.position:type_name -> balsa.metadata.v1.Position
+	3,  // 18: balsa.node.v1.SubmitResponse.register_broker:type_name -> balsa.node.v1.RegisterBrokerResponse
+	8,  // 19: balsa.node.v1.SubmitResponse.heartbeat:type_name -> balsa.node.v1.HeartbeatResponse
+	11, // 20: balsa.node.v1.SubmitResponse.alter_partitions:type_name -> balsa.node.v1.AlterPartitionsResponse
+	5,  // 21: balsa.node.v1.SubmitResponse.allocate_producer_ids:type_name -> balsa.node.v1.ProducerIdBlock
+	26, // 22: balsa.node.v1.SubmitResponse.create_topics:type_name -> balsa.node.v1.CreateTopicsResponse
+	27, // 23: balsa.node.v1.SubmitResponse.delete_topics:type_name -> balsa.node.v1.DeleteTopicsResponse
+	28, // 24: balsa.node.v1.SubmitResponse.create_partitions:type_name -> balsa.node.v1.CreatePartitionsResponse
+	29, // 25: balsa.node.v1.SubmitResponse.alter_configs:type_name -> balsa.node.v1.AlterConfigsResponse
+	30, // 26: balsa.node.v1.SubmitResponse.elect_leaders:type_name -> balsa.node.v1.ElectLeadersResponse
+	31, // 27: balsa.node.v1.SubmitResponse.change_quorum:type_name -> balsa.node.v1.ChangeQuorumResponse
+	32, // 28: balsa.node.v1.RegisterBrokerRequest.broker:type_name -> balsa.metadata.v1.RegisterBroker
+	5,  // 29: balsa.node.v1.RegisterBrokerResponse.producer_ids:type_name -> balsa.node.v1.ProducerIdBlock
+	33, // 30: balsa.node.v1.RegisterControllerRequest.controller:type_name -> balsa.metadata.v1.RegisterController
+	25, // 31: balsa.node.v1.HeartbeatRequest.published:type_name -> balsa.metadata.v1.Position
+	10, // 32: balsa.node.v1.AlterPartitionsRequest.proposals:type_name -> balsa.node.v1.IsrProposal
+	13, // 33: balsa.node.v1.ReportLogsRequest.reports:type_name -> balsa.node.v1.LogReport
+	0,  // 34: balsa.node.v1.ControllerService.Submit:input_type -> balsa.node.v1.SubmitRequest
+	1,  // 35: balsa.node.v1.ControllerService.Submit:output_type -> balsa.node.v1.SubmitResponse
+	35, // [35:36] is the sub-list for method output_type
+	34, // [34:35] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_balsa_node_v1_controller_proto_init() }
@@ -1416,6 +1590,7 @@ func file_balsa_node_v1_controller_proto_init() {
 		(*SubmitRequest_Heartbeat)(nil),
 		(*SubmitRequest_AlterPartitions)(nil),
 		(*SubmitRequest_ReportLogs)(nil),
+		(*SubmitRequest_AllocateProducerIds)(nil),
 		(*SubmitRequest_CreateTopics)(nil),
 		(*SubmitRequest_DeleteTopics)(nil),
 		(*SubmitRequest_CreatePartitions)(nil),
@@ -1430,6 +1605,7 @@ func file_balsa_node_v1_controller_proto_init() {
 		(*SubmitResponse_RegisterBroker)(nil),
 		(*SubmitResponse_Heartbeat)(nil),
 		(*SubmitResponse_AlterPartitions)(nil),
+		(*SubmitResponse_AllocateProducerIds)(nil),
 		(*SubmitResponse_CreateTopics)(nil),
 		(*SubmitResponse_DeleteTopics)(nil),
 		(*SubmitResponse_CreatePartitions)(nil),
@@ -1443,7 +1619,7 @@ func file_balsa_node_v1_controller_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_balsa_node_v1_controller_proto_rawDesc), len(file_balsa_node_v1_controller_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -2,6 +2,7 @@ package decide
 
 import (
 	"cmp"
+	"iter"
 
 	"github.com/balsa/balsa/delta"
 	"github.com/balsa/balsa/image"
@@ -83,26 +84,28 @@ func (r *Reports) best(p partition, epochs map[int32]int64) (winner int32, found
 	return winner, found
 }
 
-// ReportLogs keeps a broker's reports, and elects for the partitions that waited only for those.
-// A report that no partition awaits is left out: the broker's image is behind, and will catch up.
+// ReportLogs withdraws the replicas that ask for it. It keeps the broker's other reports, and elects for the
+// partitions that waited only for those. A report that is for another leader epoch, or that no partition awaits,
+// is left out: the broker's image is behind, and will catch up.
 func (d *Decider) ReportLogs(img *image.MetadataImage, id int32, request *nodepb.ReportLogsRequest) Outcome {
 	broker, err := currentBroker(img, id, request.GetBrokerEpoch())
 	if err != nil {
 		return refuse(err)
 	}
+	if out := d.withdraw(img, id, request); len(out.Records) > 0 {
+		out.Again = true // the new epochs make those reports stale
+		return out
+	}
 	var (
 		c          changes
 		elector    = d.elector(img)
 		elected    []string
-		seen       = map[partitionKey]bool{}
 		unfinished bool
 	)
-	for _, log := range request.GetReports() {
-		p, found := findPartition(img.Topics().ByID(metadatapb.UUIDFrom(log.GetTopicId())), log.GetPartition())
-		if !found || !p.AwaitsBestLog() || !p.LastKnown.Contains(id) || log.GetLeaderEpoch() != p.LeaderEpoch || seen[p.key()] {
+	for p, log := range currentReports(img, id, request) {
+		if !p.AwaitsBestLog() || !p.LastKnown.Contains(id) {
 			continue
 		}
-		seen[p.key()] = true
 		d.Reports.put(p, broker, log)
 		if c.bytes >= d.stepBytes() {
 			unfinished = true
@@ -114,4 +117,20 @@ func (d *Decider) ReportLogs(img *image.MetadataImage, id int32, request *nodepb
 		"the best log was elected for %s (broker %d reported last)", named("partition", elected), id))
 	out.Unfinished = unfinished
 	return out
+}
+
+// currentReports yields the first report of each partition, if it is a replica's at the current leader epoch.
+func currentReports(img *image.MetadataImage, id int32, request *nodepb.ReportLogsRequest) iter.Seq2[partition, *nodepb.LogReport] {
+	return func(yield func(partition, *nodepb.LogReport) bool) {
+		seen := map[partitionKey]bool{}
+		for _, log := range request.GetReports() {
+			p, found := findPartition(img.Topics().ByID(metadatapb.UUIDFrom(log.GetTopicId())), log.GetPartition())
+			if !found || !p.Replicas.Contains(id) || log.GetLeaderEpoch() != p.LeaderEpoch || seen[p.key()] {
+				continue
+			}
+			if seen[p.key()] = true; !yield(p, log) {
+				return
+			}
+		}
+	}
 }

@@ -108,8 +108,12 @@ func (c *changes) add(p, next partition, how Election) bool {
 		c.packed.Topics = append(c.packed.Topics, c.patched)
 		c.bytes += topicFrameBytes
 	}
+	leader := updateOf(p.Leader, next.Leader)
+	if next.LeaderEpoch != p.LeaderEpoch { // a new epoch is wanted, even for the same leader
+		leader = update[int32]{true, next.Leader}
+	}
 	number := c.numberOf(patch{
-		leader:     updateOf(p.Leader, next.Leader),
+		leader:     leader,
 		isr:        updateOf(p.ISR, next.ISR),
 		elr:        updateOf(p.ELR, next.ELR),
 		lastKnown:  updateOf(p.LastKnown, next.LastKnown),

@@ -50,9 +50,12 @@ func (d *Decider) RegisterBroker(
 	if restarted || !proto.Equal(record, old.Record()) {
 		out.Records = append(out.Records, record)
 	}
-	out.Reply = &nodepb.SubmitResponse{Kind: &nodepb.SubmitResponse_RegisterBroker{
-		RegisterBroker: &nodepb.RegisterBrokerResponse{Epoch: registration.Epoch},
-	}}
+	response := &nodepb.RegisterBrokerResponse{Epoch: registration.Epoch}
+	if restarted {
+		response.ProducerIds, record = nextProducerIDs(img)
+		out.Records = append(out.Records, record)
+	}
+	out.Reply = &nodepb.SubmitResponse{Kind: &nodepb.SubmitResponse_RegisterBroker{RegisterBroker: response}}
 	return out
 }
 
