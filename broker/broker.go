@@ -7,6 +7,7 @@ package broker
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"net"
 	"sync"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/balsa/balsa/broker/internal/coordinator"
 	"github.com/balsa/balsa/broker/internal/replica"
+	"github.com/balsa/balsa/broker/internal/storage"
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/config"
 	"github.com/balsa/balsa/internal/datadir"
@@ -22,6 +24,7 @@ import (
 	"github.com/balsa/balsa/internal/notify"
 	"github.com/balsa/balsa/internal/reconfig"
 	"github.com/balsa/balsa/internal/transport"
+	"github.com/balsa/balsa/internal/vfs"
 	"github.com/balsa/balsa/loader"
 	"github.com/balsa/balsa/proto/nodepb"
 	"github.com/balsa/balsa/publisher"
@@ -38,18 +41,25 @@ type Config struct {
 	Controller *forward.Client
 	Logger     *slog.Logger
 	Metrics    prometheus.Registerer
+	// Disk holds the logs. Nil is the real one.
+	Disk vfs.FS
+	// Broker is for the frontend, and nil on a node that is only a controller.
+	Broker *Broker
 }
 
 // Broker is one start of a broker. Its owner installs its Publishers, calls Register, and starts
-// Run; then Unfence when the handlers are up; and for a planned stop HandOver, and MarkCleanStop
-// after Run has returned.
+// Run; then Unfence when the handlers are up; and for a planned stop HandOver. After Run has returned
+// comes MarkCleanStop, if the stop was planned, and Close in any case.
 type Broker struct {
 	config     Config
 	replicas   *replica.ReplicaManager
 	publishers []loader.MetadataPublisher
 	metrics    metrics
 
-	epoch int64 // set by Register
+	// Set by Register.
+	epoch       int64
+	producerIDs producerIDs
+
 	// wish is what the heartbeats ask for.
 	wish notify.Value[wish]
 	// released is set when the controller lets the broker stop, or, to an error, when it cannot be asked.
@@ -75,9 +85,12 @@ func New(config Config) *Broker {
 		Dial: func(ctx context.Context, leader image.Broker) (net.Conn, error) {
 			return config.Transport.Dial(ctx, forward.BrokerPeer(leader), nodepb.Channel_CHANNEL_REPLICATION)
 		},
-		Submit:  config.Controller.Submit,
-		Logger:  config.Logger,
-		Metrics: config.Metrics,
+		Submit:    config.Controller.Submit,
+		Storage:   storage.Config{Dirs: config.Node.LogDirs, FS: config.Disk, RetentionInterval: config.Node.RetentionInterval},
+		Settings:  config.Node.Settings,
+		RackAware: config.Node.RackAwareReads,
+		Logger:    config.Logger,
+		Metrics:   config.Metrics,
 	})
 	config.Transport.Handle(nodepb.Channel_CHANNEL_REPLICATION, func(ctx context.Context, conn transport.Conn) {
 		if err := b.replicas.ServeFollower(ctx, conn, conn.Node.GetNodeId()); err != nil {
@@ -112,6 +125,7 @@ func (b *Broker) Run(ctx context.Context) error {
 	defer replicas.Wait()
 	defer stop()
 	replicas.Go(func() { b.replicas.Run(ctx) })
+	replicas.Go(func() { b.refillProducerIDs(ctx) })
 	return b.heartbeats(ctx)
 }
 
@@ -143,5 +157,14 @@ func (b *Broker) HandOver(ctx context.Context) error {
 	return *outcome
 }
 
-// MarkCleanStop records that nothing was lost, so that the broker is trusted on its return.
-func (b *Broker) MarkCleanStop() error { return b.config.Dirs.MarkCleanStop(b.epoch) }
+// MarkCleanStop puts the logs on their disks and records that nothing was lost, so that the broker is trusted
+// on its return.
+func (b *Broker) MarkCleanStop() error {
+	if err := b.replicas.Close(true); err != nil {
+		return fmt.Errorf("the logs could not all be synced, so the next start will count as unclean: %w", err)
+	}
+	return b.config.Dirs.MarkCleanStop(b.epoch)
+}
+
+// Close closes the logs as they are.
+func (b *Broker) Close() { _ = b.replicas.Close(false) }

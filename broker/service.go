@@ -7,9 +7,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"github.com/balsa/balsa/broker/protocol"
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/handler"
+	"github.com/balsa/balsa/internal/records"
 	"github.com/balsa/balsa/proto/metadatapb"
 	"github.com/balsa/balsa/proto/nodepb"
 )
@@ -37,6 +40,20 @@ func (s service) Submit(ctx context.Context, caller protocol.Caller, request *no
 
 func (s service) DescribeQuorum(ctx context.Context, _ protocol.Caller) (*nodepb.DescribeQuorumResponse, error) {
 	return s.config.Controller.DescribeQuorum(ctx)
+}
+
+func (s service) Replicas(protocol.Caller) (records.Replicas, bool) {
+	if s.config.Broker == nil {
+		return nil, false
+	}
+	return s.config.Broker.replicas, true
+}
+
+func (s service) NewProducerID(ctx context.Context, _ protocol.Caller) (int64, error) {
+	if s.config.Broker == nil {
+		return -1, nodepb.Errorf(kerr.NotCoordinator.Code, "node %d is no broker", s.config.Node.ID)
+	}
+	return s.config.Broker.producerIDs.next(ctx)
 }
 
 func (s service) Metadata(_ context.Context, caller protocol.Caller, topics ...string) (protocol.Metadata, error) {

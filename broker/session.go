@@ -17,10 +17,15 @@ import (
 // leavePollInterval is how often a stopping broker asks whether it may go.
 const leavePollInterval = 10 * time.Millisecond
 
-// Register gets this start of the broker an epoch. Protocols is what its handlers advertise. Nothing
-// on disk changes unless it succeeds.
+// Register recovers the logs, and gets this start of the broker an epoch. Protocols is what its handlers
+// advertise. An empty directory stays so unless it succeeds.
 func (b *Broker) Register(ctx context.Context, protocols []image.Protocol) error {
-	node := b.config.Node
+	node, previous := b.config.Node, b.config.Dirs.CleanStop()
+	if intact, err := b.replicas.Open(previous >= 0); err != nil {
+		return err
+	} else if !intact {
+		previous = -1
+	}
 	self := image.Broker{
 		ID:                  node.ID,
 		Incarnation:         b.config.Transport.Incarnation(),
@@ -34,7 +39,7 @@ func (b *Broker) Register(ctx context.Context, protocols []image.Protocol) error
 	request := &nodepb.SubmitRequest{Kind: &nodepb.SubmitRequest_RegisterBroker{RegisterBroker: &nodepb.RegisterBrokerRequest{
 		ClusterId:         b.config.Transport.Cluster().ID,
 		Broker:            self.Record().GetRegisterBroker(),
-		PreviousEpoch:     b.config.Dirs.CleanStop(),
+		PreviousEpoch:     previous,
 		MinInsyncReplicas: node.MinISR,
 	}}}
 
@@ -45,6 +50,7 @@ func (b *Broker) Register(ctx context.Context, protocols []image.Protocol) error
 		response, err := b.config.Controller.Submit(ctx, request)
 		if err == nil {
 			b.epoch = response.GetRegisterBroker().GetEpoch()
+			b.producerIDs.fill(response.GetRegisterBroker().GetProducerIds())
 			return b.config.Dirs.MarkInUse()
 		}
 		if ctx.Err() != nil {

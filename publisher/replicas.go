@@ -13,7 +13,8 @@ type ReplicaManager interface {
 	// ApplyChanges is called for every image, even one that changes no replica: the settings and
 	// the registrations in it matter too. An error is treated as any publisher's is.
 	//
-	// Very many replicas come in several calls with the same image, and the last has the Brokers.
+	// Very many replicas come in several calls with the same image, and the last has the Brokers and the
+	// changes of settings.
 	ApplyChanges(img *image.MetadataImage, changes ReplicaChanges) error
 }
 
@@ -28,6 +29,10 @@ type ReplicaChanges struct {
 	Leaders, Followers []Replica
 	// Brokers holds the ids whose registration was added, changed or dropped.
 	Brokers []int32
+	// Reconfigured holds the topics whose own settings changed. NewDefaults says that settings of this broker's,
+	// or of every broker's, did.
+	Reconfigured []*image.TopicImage
+	NewDefaults  bool
 }
 
 // Replica is a broker's copy of a partition. Its identity is the topic's id and the index, never
@@ -62,8 +67,21 @@ func (r *replicas) OnMetadataUpdate(d *delta.MetadataDelta, img *image.MetadataI
 	for _, change := range d.Cluster().Brokers {
 		u.changes.Brokers = append(u.changes.Brokers, cmp.Or(change.New, change.Old).ID)
 	}
+	u.noteSettings(d.Configs())
 	u.apply()
 	return u.err
+}
+
+func (u *replicaUpdate) noteSettings(changes delta.ConfigsDelta) {
+	listed := map[*image.TopicImage]bool{nil: true}
+	for _, change := range changes {
+		resource := cmp.Or(change.New, change.Old).Resource
+		if resource.Type != image.ResourceTopic {
+			u.changes.NewDefaults = u.changes.NewDefaults || configs{nodeID: u.brokerID}.concerns(change)
+		} else if topic := u.image.Topics().ByName(resource.Name); !listed[topic] {
+			listed[topic], u.changes.Reconfigured = true, append(u.changes.Reconfigured, topic)
+		}
+	}
 }
 
 // replicasPerCall keeps what one call touches in the processor's cache, and lets the manager do other work

@@ -103,6 +103,12 @@ var keys = []key{
 	{"replica.lag.time.max.ms", configdef.Long, "30000",
 		millis(1, func(n *Node) *time.Duration { return &n.ReplicaLagTime })},
 
+	{"log.retention.check.interval.ms", configdef.Long, "300000",
+		millis(1, func(n *Node) *time.Duration { return &n.RetentionInterval })},
+	{"fetch.max.bytes", configdef.Int, "57671680", number(1024, math.MaxInt32, func(n *Node) *int32 { return &n.MaxFetchBytes })},
+	{"max.incremental.fetch.session.cache.slots", configdef.Int, "1000",
+		number(0, math.MaxInt32, func(n *Node) *int { return &n.FetchSessions })},
+
 	{"num.partitions", configdef.Int, "", number(1, math.MaxInt32, func(n *Node) *int32 { return &n.NumPartitions })},
 	{"default.replication.factor", configdef.Int, "",
 		number(1, math.MaxInt16, func(n *Node) *int32 { return &n.ReplicationFactor })},

@@ -114,6 +114,7 @@ func (s *settings) node(environ []string) (*Node, error) {
 	s.note(s.readListeners(n))
 	s.note(s.readDirs(n))
 	s.note(s.checkTimeouts(n))
+	n.RackAwareReads = s.text(keyReplicaSelector) == rackAwareSelector
 	s.checkValues()
 	s.checkOrders()
 	if len(s.faults) > 0 {

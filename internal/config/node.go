@@ -49,6 +49,11 @@ type Node struct {
 	ShutdownTimeout time.Duration // balsa.shutdown.timeout.ms; 20 s
 	ReplicaLagTime  time.Duration // replica.lag.time.max.ms; 30 s
 
+	RetentionInterval time.Duration // log.retention.check.interval.ms; 5 min
+	RackAwareReads    bool          // replica.selector.class; false
+	MaxFetchBytes     int32         // fetch.max.bytes; 55 MiB
+	FetchSessions     int           // max.incremental.fetch.session.cache.slots; 1,000
+
 	// These three are 0 unless they were set.
 	NumPartitions     int32 // num.partitions
 	ReplicationFactor int32 // default.replication.factor

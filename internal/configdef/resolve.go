@@ -96,6 +96,14 @@ func (r Resolver) Broker(replicas int) []Entry {
 	return entries
 }
 
+// Value returns what applies to the node for a broker key that has no synonym, or "".
+func (r Resolver) Value(key string) string {
+	if value := r.def(key).entry(r.offers([]string{key}, 0)).Value; value != nil {
+		return *value
+	}
+	return ""
+}
+
 // Cluster returns, by key, the defaults that were set at run time for every broker.
 func (r Resolver) Cluster() (entries []Entry) {
 	for config := range r.Configs.Of(image.ClusterResource()) {

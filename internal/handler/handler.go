@@ -8,6 +8,7 @@ import (
 
 	"github.com/balsa/balsa/broker/protocol"
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/records"
 	"github.com/balsa/balsa/proto/nodepb"
 )
 
@@ -25,4 +26,8 @@ type Service interface {
 	Submit(ctx context.Context, caller protocol.Caller, request *nodepb.SubmitRequest) (*nodepb.SubmitResponse, error)
 	// DescribeQuorum asks the active controller how far each node has got.
 	DescribeQuorum(ctx context.Context, caller protocol.Caller) (*nodepb.DescribeQuorumResponse, error)
+	// Replicas returns the broker's replicas, or false on a node that is only a controller.
+	Replicas(caller protocol.Caller) (records.Replicas, bool)
+	// NewProducerID returns an id that no producer has had. It waits only if the broker has run out of them.
+	NewProducerID(ctx context.Context, caller protocol.Caller) (int64, error)
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/balsa/balsa/internal/notify"
 	"github.com/balsa/balsa/internal/reconfig"
 	"github.com/balsa/balsa/internal/transport"
+	"github.com/balsa/balsa/internal/vfs"
 	"github.com/balsa/balsa/loader"
 	"github.com/balsa/balsa/publisher"
 	"github.com/balsa/balsa/raftlog"
@@ -32,6 +33,8 @@ type Options struct {
 	Logger *slog.Logger
 	// Network replaces the node's sockets.
 	Network transport.Network
+	// Disk replaces the file system under a broker's logs.
+	Disk vfs.FS
 	// Handlers are run beside Kafka's, on a broker.
 	Handlers []protocol.Definition
 	// Publishers are installed after the node's own.

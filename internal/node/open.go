@@ -49,12 +49,13 @@ func (n *Node) open() (err error) {
 
 	parts := broker.Config{
 		Node: n.config, Settings: n.settings, Dirs: n.dirs, Transport: n.transport, Loader: n.loader, Cache: n.cache,
-		Controller: n.forwarder, Logger: n.logger, Metrics: n.metrics,
+		Controller: n.forwarder, Logger: n.logger, Metrics: n.metrics, Disk: n.options.Disk,
 	}
 	publishers := []loader.MetadataPublisher{n.cache, publisher.NewConfigs(n.config.ID, n.settings)}
 	handlers := []protocol.Definition{kafka.Definition(n.config, n.metrics)}
 	if n.config.Broker {
 		n.broker = broker.New(parts)
+		parts.Broker = n.broker
 		publishers = append(publishers, n.broker.Publishers()...)
 		handlers = append(handlers, n.options.Handlers...)
 	}
@@ -116,6 +117,9 @@ func (n *Node) holdsRegistration(img *image.MetadataImage) bool {
 func (n *Node) Close() (err error) {
 	if n.frontend != nil {
 		err = n.frontend.Close()
+	}
+	if n.broker != nil {
+		n.broker.Close()
 	}
 	if n.forwarder != nil {
 		n.forwarder.Close()

@@ -38,7 +38,7 @@ func settled(b *testing.B, id int32, img *image.MetadataImage) *ReplicaManager {
 		require.NoError(b, m.admit(stream))
 		for p := range m.partitions.all {
 			if p.leader != nil {
-				require.NoError(b, m.subscribe(stream, []subscription{{id: p.id(), end: empty}}))
+				require.NoError(b, m.hear(stream, subscribing(standing{id: p.id(), end: empty})))
 			}
 		}
 	}

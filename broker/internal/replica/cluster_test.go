@@ -19,6 +19,7 @@ import (
 	"github.com/balsa/balsa/delta"
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/metatest"
+	"github.com/balsa/balsa/internal/records"
 	"github.com/balsa/balsa/loader"
 	"github.com/balsa/balsa/proto/metadatapb"
 	"github.com/balsa/balsa/proto/nodepb"
@@ -245,13 +246,14 @@ func (c *cluster) metric(b *broker, name string, labelValues ...string) int {
 type puppet struct {
 	t    *testing.T
 	conn net.Conn
+	in   *receiver
 	// served delivers the result of ServeFollower.
 	served chan error
 }
 
 func (c *cluster) connectPuppet(leader *broker, id int32) *puppet {
 	near, far := net.Pipe()
-	p := &puppet{t: c.t, conn: near, served: make(chan error, 1)}
+	p := &puppet{t: c.t, conn: near, in: newReceiver(near), served: make(chan error, 1)}
 	c.group.Go(func() { p.served <- leader.ServeFollower(leader.ctx, far, id) })
 	return p
 }
@@ -259,15 +261,19 @@ func (c *cluster) connectPuppet(leader *broker, id int32) *puppet {
 func (c *cluster) openPuppet(leader *broker, id int32, brokerEpoch int64) *puppet {
 	c.t.Helper()
 	p := c.connectPuppet(leader, id)
-	require.NoError(c.t, greet(p.conn, brokerEpoch))
+	require.NoError(c.t, greet(p.conn, p.in, brokerEpoch))
 	return p
 }
 
-func (p *puppet) subscribe(index, leaderEpoch int32, end logEnd) {
+func (p *puppet) subscribe(index, leaderEpoch int32, end records.EpochEnd) {
 	p.t.Helper()
-	s := subscription{id: partitionID{orders, index}, leaderEpoch: leaderEpoch, end: end}
-	require.NoError(p.t, send(p.conn, frame{kind: frameSubscribe, subscriptions: []subscription{s}}))
+	s := standing{id: records.Partition{Topic: orders, Index: index}, leaderEpoch: leaderEpoch, end: end, safe: end.Offset}
+	require.NoError(p.t, send(p.conn, frame{kind: frameSubscribe, standings: []standing{s}}))
 	synctest.Wait()
 }
 
-var empty = emptyLog{}.end()
+var empty = records.EpochEnd{Epoch: records.NoEpoch}
+
+func subscribing(standings ...standing) frame {
+	return frame{kind: frameSubscribe, standings: standings}
+}

@@ -38,7 +38,7 @@ func (m *ReplicaManager) unfollow(p *partition) {
 	p.source = image.NoLeader
 }
 
-// touch notes that a partition begins or ceases to follow its source.
+// touch notes that a partition begins or ceases to follow its source, or, with no step, that it must subscribe again.
 func (f *following) touch(p *partition, step int) {
 	if p.source == image.NoLeader {
 		return

@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"bufio"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -9,6 +10,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/balsa/balsa/internal/batch"
+	"github.com/balsa/balsa/internal/records"
 	"github.com/balsa/balsa/proto/metadatapb"
 )
 
@@ -17,23 +20,33 @@ import (
 //
 //	open       follower  the newest version that it speaks (2), its broker epoch (8)
 //	accept     leader    the version of this stream (2)
-//	subscribe  follower  any number of: topic id (16), partition (4), leader epoch (4), and its log's
-//	                     last epoch (4) and end offset (8). Leader epoch -1 ends a subscription
+//	subscribe  follower  any number of standings. Leader epoch -1 ends a subscription
 //	ping       both      nothing. The follower sends it, and the leader answers
+//	progress   follower  any number of standings, of subscriptions that go on
+//	records    leader    a standing, whose end is where the follower's log should end; then batches
+//	truncate   leader    a standing, whose end is the last epoch that the logs share, and where the leader's ends
+//	restart    leader    a standing, whose start is where the follower must begin again
+//
+// A standing is a topic id (16), a partition (4), a leader epoch (4), a log's last epoch (4) and end offset
+// (8), its start (8), and an offset up to which it is safe (8): a leader's high watermark, or what a follower
+// has as durably as the topic asks. The follower answers truncate and restart by subscribing again.
 //
 // A stream begins with open and accept, which are the same in every version. The format is not
 // protobuf so that a body can be a piece of a file, sent behind its header without being copied.
 const (
 	streamVersion = 1
 
-	headerSize       = 5
-	subscriptionSize = 36
-	// maxSubscriptions bounds one frame.
-	maxSubscriptions = 4096
+	headerSize   = 5
+	standingSize = 52
+	// maxStandings bounds one frame.
+	maxStandings = 4096
 
 	pingInterval = 2 * time.Second
-	// streamTimeout bounds each dial, read and write. A peer that is silent for so long is given up.
+	// streamTimeout bounds each dial, read and write. A peer that is silent for so long is given up. A frame
+	// gets a second more for each chunkBytes.
 	streamTimeout = 10 * time.Second
+	// chunkBytes is the most that a frame has of batches, unless one is larger.
+	chunkBytes = 1 << 20
 )
 
 type frameKind uint8
@@ -43,47 +56,51 @@ const (
 	frameAccept
 	frameSubscribe
 	framePing
+	frameProgress
+	frameRecords
+	frameTruncate
+	frameRestart
 )
 
 var errBadFrame = errors.New("bad replication frame")
 
 // frame is one message. Its kind says which of the other fields count.
 type frame struct {
-	kind          frameKind
-	version       uint16
-	brokerEpoch   int64
-	subscriptions []subscription
+	kind        frameKind
+	version     uint16
+	brokerEpoch int64
+	standings   []standing
+	batches     []byte
 }
 
-// subscription says that a replica follows at a leader epoch, and where its log ends. It replaces
-// the stream's last one for the partition.
-type subscription struct {
-	id partitionID
-	// leaderEpoch is noEpoch if the replica no longer follows this broker.
+// standing is how a replica stands at a leader epoch. As a subscription it replaces the stream's last one for
+// the partition, and has records.NoEpoch for that epoch if the replica no longer follows this broker.
+type standing struct {
+	id          records.Partition
 	leaderEpoch int32
-	end         logEnd
+	end         records.EpochEnd
+	start, safe int64
 }
 
-func (f frame) encode() []byte {
-	be := binary.BigEndian
-	b := make([]byte, headerSize, 16+len(f.subscriptions)*subscriptionSize)
+func (f frame) encode() []byte { return f.appendTo(nil, 0) }
+
+// appendTo counts in the size some more bytes of batches, which the caller sends behind the frame.
+func (f frame) appendTo(b []byte, more int) []byte {
+	be, begin := binary.BigEndian, len(b)
+	b = append(slices.Grow(b, 16+len(f.standings)*standingSize), byte(f.kind), 0, 0, 0, 0)
 	switch f.kind {
 	case frameOpen:
 		b = be.AppendUint64(be.AppendUint16(b, f.version), uint64(f.brokerEpoch))
 	case frameAccept:
 		b = be.AppendUint16(b, f.version)
-	case frameSubscribe:
-		for _, s := range f.subscriptions {
-			b = append(b, s.id.topic[:]...)
-			b = be.AppendUint32(b, uint32(s.id.index))
-			b = be.AppendUint32(b, uint32(s.leaderEpoch))
-			b = be.AppendUint32(b, uint32(s.end.epoch))
-			b = be.AppendUint64(b, uint64(s.end.offset))
-		}
-	case framePing:
 	}
-	b[0] = byte(f.kind)
-	be.PutUint32(b[1:], uint32(len(b)-headerSize))
+	for _, s := range f.standings {
+		b = be.AppendUint32(append(b, s.id.Topic[:]...), uint32(s.id.Index))
+		b = be.AppendUint32(be.AppendUint32(b, uint32(s.leaderEpoch)), uint32(s.end.Epoch))
+		b = be.AppendUint64(be.AppendUint64(be.AppendUint64(b, uint64(s.end.Offset)), uint64(s.start)), uint64(s.safe))
+	}
+	b = append(b, f.batches...)
+	be.PutUint32(b[begin+1:], uint32(len(b)-begin-headerSize+more))
 	return b
 }
 
@@ -94,71 +111,99 @@ func (k frameKind) fits(size uint32) bool {
 		return size == 10
 	case frameAccept:
 		return size == 2
-	case frameSubscribe:
-		return size%subscriptionSize == 0 && size/subscriptionSize <= maxSubscriptions
+	case frameSubscribe, frameProgress:
+		return size%standingSize == 0 && size/standingSize <= maxStandings
 	case framePing:
 		return size == 0
+	case frameRecords:
+		return size >= standingSize && size <= standingSize+batch.MaxSize
+	case frameTruncate, frameRestart:
+		return size == standingSize
 	}
 	return false
 }
 
-// decodeFrame reads one frame, which must be of a wanted kind. It returns io.EOF only if r ends
-// before the frame begins.
-func decodeFrame(r io.Reader, wanted ...frameKind) (frame, error) {
-	be := binary.BigEndian
-	var header [headerSize]byte
-	if _, err := io.ReadFull(r, header[:]); err != nil {
-		return frame{}, err
-	}
-	f, size := frame{kind: frameKind(header[0])}, be.Uint32(header[1:])
-	if !slices.Contains(wanted, f.kind) {
-		return frame{}, fmt.Errorf("%w: kind %d is not expected here", errBadFrame, f.kind)
-	}
-	if !f.kind.fits(size) {
-		return frame{}, fmt.Errorf("%w: kind %d cannot have %d bytes", errBadFrame, f.kind, size)
-	}
-	body := make([]byte, size)
-	if _, err := io.ReadFull(r, body); err != nil {
-		if errors.Is(err, io.EOF) {
-			err = io.ErrUnexpectedEOF
-		}
-		return frame{}, err
-	}
+// receiver reads the frames of one connection.
+type receiver struct {
+	source io.Reader
+	// allow gives the peer time to send so many bytes.
+	allow func(bytes int)
+	// body is used again, so a frame's batches last only until the next is read.
+	body []byte
+}
 
-	switch f.kind {
+// Setting a deadline fails only if the connection is closed, which the write or the read reports better.
+
+func deadline(bytes int) time.Time {
+	return time.Now().Add(streamTimeout + time.Duration(bytes/chunkBytes)*time.Second)
+}
+
+func newReceiver(conn net.Conn) *receiver {
+	return &receiver{source: bufio.NewReaderSize(conn, 16<<10), allow: func(bytes int) { _ = conn.SetReadDeadline(deadline(bytes)) }}
+}
+
+// receive reads one frame, which must be of a wanted kind. It returns io.EOF only if the stream ends
+// before the frame begins.
+func (r *receiver) receive(wanted ...frameKind) (frame, error) {
+	var header [headerSize]byte
+	r.allow(0)
+	if _, err := io.ReadFull(r.source, header[:]); err != nil {
+		return frame{}, err
+	}
+	kind, size := frameKind(header[0]), binary.BigEndian.Uint32(header[1:])
+	if !slices.Contains(wanted, kind) {
+		return frame{}, fmt.Errorf("%w: kind %d is not expected here", errBadFrame, kind)
+	}
+	if !kind.fits(size) {
+		return frame{}, fmt.Errorf("%w: kind %d cannot have %d bytes", errBadFrame, kind, size)
+	}
+	if kind == framePing || cap(r.body) > 2*chunkBytes {
+		r.body = nil // an idle stream keeps no memory
+	}
+	if r.body = slices.Grow(r.body[:0], int(size))[:size]; size > chunkBytes {
+		r.allow(int(size))
+	}
+	if _, err := io.ReadFull(r.source, r.body); errors.Is(err, io.EOF) {
+		return frame{}, io.ErrUnexpectedEOF
+	} else if err != nil {
+		return frame{}, err
+	}
+	return decodeBody(kind, r.body)
+}
+
+func decodeBody(kind frameKind, body []byte) (frame, error) {
+	be, f := binary.BigEndian, frame{kind: kind}
+	switch kind {
 	case frameOpen:
 		f.version, f.brokerEpoch = be.Uint16(body), int64(be.Uint64(body[2:]))
+		return f, nil
 	case frameAccept:
 		f.version = be.Uint16(body)
-	case frameSubscribe:
-		f.subscriptions = make([]subscription, 0, size/subscriptionSize)
-		for b := range slices.Chunk(body, subscriptionSize) {
-			s := subscription{
-				id:          partitionID{metadatapb.UUID(b), int32(be.Uint32(b[16:]))},
-				leaderEpoch: int32(be.Uint32(b[20:])),
-				end:         logEnd{int32(be.Uint32(b[24:])), int64(be.Uint64(b[28:]))},
-			}
-			if s.id.index < 0 || s.leaderEpoch < noEpoch || s.end.epoch < noEpoch || s.end.offset < 0 {
-				return frame{}, fmt.Errorf("%w: a subscription to partition %d of topic %s has a negative number",
-					errBadFrame, s.id.index, s.id.topic)
-			}
-			f.subscriptions = append(f.subscriptions, s)
+		return f, nil
+	case frameRecords:
+		body, f.batches = body[:standingSize], body[standingSize:]
+	}
+	f.standings = slices.Grow(f.standings, len(body)/standingSize)
+	for b := range slices.Chunk(body, standingSize) {
+		s := standing{
+			id:          records.Partition{Topic: metadatapb.UUID(b), Index: int32(be.Uint32(b[16:]))},
+			leaderEpoch: int32(be.Uint32(b[20:])),
+			end:         records.EpochEnd{Epoch: int32(be.Uint32(b[24:])), Offset: int64(be.Uint64(b[28:]))},
+			start:       int64(be.Uint64(b[36:])),
+			safe:        int64(be.Uint64(b[44:])),
 		}
-	case framePing:
+		if s.id.Index < 0 || min(s.leaderEpoch, s.end.Epoch) < records.NoEpoch || min(s.end.Offset, s.start, s.safe) < 0 {
+			return frame{}, fmt.Errorf("%w: the standing of partition %d of topic %s has a negative number", errBadFrame, s.id.Index, s.id.Topic)
+		}
+		f.standings = append(f.standings, s)
 	}
 	return f, nil
 }
 
-// send and receive ignore a failure to set the deadline. It means that the connection is closed,
-// which the write or the read reports better.
+func send(conn net.Conn, f frame) error { return write(conn, f.encode()) }
 
-func send(conn net.Conn, f frame) error {
-	_ = conn.SetWriteDeadline(time.Now().Add(streamTimeout))
-	_, err := conn.Write(f.encode())
+func write(conn net.Conn, frames []byte) error {
+	_ = conn.SetWriteDeadline(deadline(len(frames)))
+	_, err := conn.Write(frames)
 	return err
-}
-
-func receive(conn net.Conn, wanted ...frameKind) (frame, error) {
-	_ = conn.SetReadDeadline(time.Now().Add(streamTimeout))
-	return decodeFrame(conn, wanted...)
 }

@@ -8,18 +8,31 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/balsa/balsa/internal/records"
 )
 
-var allKinds = []frameKind{frameOpen, frameAccept, frameSubscribe, framePing}
+var allKinds = []frameKind{frameOpen, frameAccept, frameSubscribe, framePing, frameProgress, frameRecords, frameTruncate, frameRestart}
+
+const exampleStanding = "ba000000000000000000000000000001" + "00000002" + "00000003" + "ffffffff" +
+	"0000000000000005" + "0000000000000001" + "0000000000000004"
+
+var exampleStandings = []standing{{records.Partition{Topic: orders, Index: 2}, 3, records.EpochEnd{Epoch: -1, Offset: 5}, 1, 4}}
+
+func decodeFrame(r io.Reader, wanted ...frameKind) (frame, error) {
+	return (&receiver{source: r, allow: func(int) {}}).receive(wanted...)
+}
 
 // examples pins version 1 of the format, which adjacent releases must share.
 var examples = map[string]frame{
 	"01" + "0000000a" + "0001" + "0000000000000007": {kind: frameOpen, version: 1, brokerEpoch: 7},
 	"02" + "00000002" + "0001":                      {kind: frameAccept, version: 1},
-	"03" + "00000024" + "ba000000000000000000000000000001" + "00000002" + "00000003" + "ffffffff" + "0000000000000005": {
-		kind: frameSubscribe, subscriptions: []subscription{{partitionID{orders, 2}, 3, logEnd{noEpoch, 5}}},
-	},
-	"04" + "00000000": {kind: framePing},
+	"03" + "00000034" + exampleStanding:             {kind: frameSubscribe, standings: exampleStandings},
+	"04" + "00000000":                               {kind: framePing},
+	"05" + "00000034" + exampleStanding:             {kind: frameProgress, standings: exampleStandings},
+	"06" + "00000036" + exampleStanding + "0809":    {kind: frameRecords, standings: exampleStandings, batches: []byte{8, 9}},
+	"07" + "00000034" + exampleStanding:             {kind: frameTruncate, standings: exampleStandings},
+	"08" + "00000034" + exampleStanding:             {kind: frameRestart, standings: exampleStandings},
 }
 
 func TestFrameFormat(t *testing.T) {
@@ -38,14 +51,16 @@ func TestFrameFormat(t *testing.T) {
 }
 
 func TestBadSubscriptionsAreRefused(t *testing.T) {
-	for _, subscriptions := range [][]subscription{
-		{{id: partitionID{index: -1}}},
+	for _, subscriptions := range [][]standing{
+		{{id: records.Partition{Index: -1}}},
 		{{leaderEpoch: -2}},
-		{{end: logEnd{epoch: -2}}},
-		{{end: logEnd{offset: -1}}},
-		make([]subscription, maxSubscriptions+1),
+		{{end: records.EpochEnd{Epoch: -2}}},
+		{{end: records.EpochEnd{Offset: -1}}},
+		{{start: -1}},
+		{{safe: -1}},
+		make([]standing, maxStandings+1),
 	} {
-		encoded := frame{kind: frameSubscribe, subscriptions: subscriptions}.encode()
+		encoded := frame{kind: frameSubscribe, standings: subscriptions}.encode()
 		_, err := decodeFrame(bytes.NewReader(encoded), frameSubscribe)
 		require.ErrorIs(t, err, errBadFrame)
 	}

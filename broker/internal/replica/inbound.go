@@ -6,6 +6,11 @@ import (
 	"fmt"
 	"io"
 	"net"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/records"
 )
 
 // maxEarly bounds the subscriptions that one stream may have waiting for this broker's metadata.
@@ -19,7 +24,13 @@ type inbound struct {
 	stop        context.CancelFunc
 	// early has the subscriptions that came before the metadata that they rest on. Keeping them
 	// spares the follower from asking again. It needs mu.
-	early map[partitionID]subscription
+	early map[records.Partition]standing
+
+	// ready rings when there is something to send. The rest needs mu.
+	ready  notify.Bell
+	pinged bool
+	// current and behind queue the partitions that have news, by whether the follower keeps up with them.
+	current, behind []*partition
 }
 
 // ServeFollower serves the stream that a follower has opened, and closes conn. It returns nil if the
@@ -29,7 +40,7 @@ func (m *ReplicaManager) ServeFollower(ctx context.Context, conn net.Conn, follo
 	defer stop()
 	defer closeWith(ctx, conn)()
 
-	err := m.serve(conn, &inbound{followerID: followerID, stop: stop})
+	err := m.serve(ctx, conn, &inbound{followerID: followerID, stop: stop, ready: notify.NewBell()})
 	if ctx.Err() != nil || errors.Is(err, io.EOF) {
 		return nil
 	}
@@ -46,8 +57,9 @@ func closeWith(ctx context.Context, conn net.Conn) func() {
 }
 
 // serve returns why the stream ended.
-func (m *ReplicaManager) serve(conn net.Conn, stream *inbound) error {
-	open, err := receive(conn, frameOpen)
+func (m *ReplicaManager) serve(ctx context.Context, conn net.Conn, stream *inbound) error {
+	in := newReceiver(conn)
+	open, err := in.receive(frameOpen)
 	if err != nil {
 		return err
 	}
@@ -60,18 +72,24 @@ func (m *ReplicaManager) serve(conn net.Conn, stream *inbound) error {
 	}
 	defer m.release(stream)
 
-	err = send(conn, frame{kind: frameAccept, version: streamVersion})
-	for err == nil {
-		var f frame
-		switch f, err = receive(conn, frameSubscribe, framePing); {
-		case err != nil:
-		case f.kind == framePing:
-			err = send(conn, f)
-		default:
-			err = m.subscribe(stream, f.subscriptions)
-		}
+	if err := send(conn, frame{kind: frameAccept, version: streamVersion}); err != nil {
+		return err
 	}
-	return err
+	group, ctx := errgroup.WithContext(ctx)
+	defer closeWith(ctx, conn)()
+	group.Go(func() error { return m.shipLoop(ctx, conn, stream) })
+	group.Go(func() error {
+		for {
+			f, err := in.receive(frameSubscribe, frameProgress, framePing)
+			if err == nil {
+				err = m.hear(stream, f)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	})
+	return group.Wait()
 }
 
 // admit makes a stream its follower's only one, unless that is from a later start of the broker.
@@ -93,21 +111,30 @@ func (m *ReplicaManager) admit(stream *inbound) error {
 func (m *ReplicaManager) release(stream *inbound) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	stream.early = nil
+	stream.early, stream.current, stream.behind = nil, nil, nil
 	if m.leading.streams[stream.followerID] == stream {
 		delete(m.leading.streams, stream.followerID)
 	}
 }
 
-func (m *ReplicaManager) subscribe(stream *inbound, subscriptions []subscription) error {
+// hear takes in a frame from a follower.
+func (m *ReplicaManager) hear(stream *inbound, heard frame) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.leading.streams[stream.followerID] != stream {
 		return net.ErrClosed // it was replaced while this frame was being read
 	}
-	for _, s := range subscriptions {
+	if heard.kind == framePing {
+		stream.pinged = true
+		stream.ready.Ring()
+	}
+	for _, s := range heard.standings {
 		p := m.partitions.find(s.id)
-		m.place(stream, p, s)
+		if heard.kind == frameSubscribe {
+			m.place(stream, p, s)
+		} else {
+			m.amend(stream, p, s)
+		}
 		if p != nil && p.leader != nil {
 			m.review(p)
 		}
@@ -118,6 +145,18 @@ func (m *ReplicaManager) subscribe(stream *inbound, subscriptions []subscription
 	return nil
 }
 
+// amend applies a follower's progress to its subscription, given the local partition, which may be nil. It
+// needs mu.
+func (m *ReplicaManager) amend(stream *inbound, p *partition, s standing) {
+	if early, found := stream.early[s.id]; found && early.leaderEpoch == s.leaderEpoch {
+		stream.early[s.id] = s
+	} else if p != nil && p.leaderEpoch == s.leaderEpoch {
+		if f := p.leader.follower(stream.followerID); f != nil && f.stream == stream && f.endOffset != unknownOffset {
+			m.noteProgress(p, f, s)
+		}
+	}
+}
+
 // adoptEarly looks again at a subscription that waits for a partition's metadata. It needs mu.
 func (m *ReplicaManager) adoptEarly(stream *inbound, p *partition) {
 	if s, found := stream.early[p.id()]; found {
@@ -126,27 +165,27 @@ func (m *ReplicaManager) adoptEarly(stream *inbound, p *partition) {
 }
 
 // place puts a subscription where it belongs, given the local partition, which may be nil. It needs mu.
-func (m *ReplicaManager) place(stream *inbound, p *partition, s subscription) {
+func (m *ReplicaManager) place(stream *inbound, p *partition, s standing) {
 	if delete(stream.early, s.id); len(stream.early) == 0 {
 		stream.early = nil // gives the memory back
 	}
 	var f *follower
-	if p != nil && p.leader != nil {
+	if p != nil {
 		f = p.leader.follower(stream.followerID)
 	}
 	if f != nil {
 		f.stream = nil
 	}
 	switch {
-	case s.leaderEpoch == noEpoch:
+	case s.leaderEpoch == records.NoEpoch:
 	case p != nil && s.leaderEpoch < p.leaderEpoch:
 		// The follower will subscribe again when its metadata catches up.
 	case f != nil && s.leaderEpoch == p.leaderEpoch:
-		m.noteProgress(p, f, stream, s.end)
+		m.noteSubscription(p, f, stream, s)
 	default:
 		// This broker has yet to hear of the topic, of the epoch, or that the follower was added.
 		if stream.early == nil {
-			stream.early = map[partitionID]subscription{}
+			stream.early = map[records.Partition]standing{}
 		}
 		stream.early[s.id] = s
 	}

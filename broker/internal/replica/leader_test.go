@@ -9,6 +9,7 @@ import (
 
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/metatest"
+	"github.com/balsa/balsa/internal/records"
 	"github.com/balsa/balsa/proto/metadatapb"
 	"github.com/balsa/balsa/publisher"
 )
@@ -76,7 +77,7 @@ func TestKAFKA15221AStreamFromBeforeARestartAdmitsNobody(t *testing.T) {
 		assert.Empty(t, drain(c, &c.proposals), "the new stream does not inherit the old one's progress")
 
 		late := c.connectPuppet(leader, 2)
-		require.Error(t, greet(late.conn, 2))
+		require.Error(t, greet(late.conn, late.in, 2))
 		require.ErrorContains(t, <-late.served, "a later start of that broker is connected")
 
 		restarted.subscribe(0, 0, empty)
@@ -87,8 +88,8 @@ func TestKAFKA15221AStreamFromBeforeARestartAdmitsNobody(t *testing.T) {
 func TestAFollowerThatHasLeftDoesNotJoin(t *testing.T) {
 	for name, leave := range map[string]func(*puppet){
 		"hung up":      func(p *puppet) { _ = p.conn.Close() },
-		"unsubscribed": func(p *puppet) { p.subscribe(0, noEpoch, logEnd{}) },
-		"diverged":     func(p *puppet) { p.subscribe(0, 0, logEnd{epoch: 0, offset: 5}) },
+		"unsubscribed": func(p *puppet) { p.subscribe(0, records.NoEpoch, empty) },
+		"diverged":     func(p *puppet) { p.subscribe(0, 0, records.EpochEnd{Offset: 5}) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			withCluster(t, func(t *testing.T, c *cluster) {
@@ -134,7 +135,7 @@ func TestAFollowerIsServedBeforeTheFirstImage(t *testing.T) {
 		follower := c.openPuppet(leader, 2, 2)
 		follower.subscribe(0, 0, empty)
 		follower.subscribe(1, 0, empty)
-		follower.subscribe(1, noEpoch, logEnd{})
+		follower.subscribe(1, records.NoEpoch, empty)
 		c.stall(leader, false)
 		assert.Equal(t, []int32{1, 2}, c.isr(0))
 		assert.Equal(t, []int32{1}, c.isr(1))
@@ -270,7 +271,7 @@ func TestAReplicaWhoseChangeIsStillToComeProposesNothing(t *testing.T) {
 
 	stream := &inbound{followerID: 2, brokerEpoch: 2}
 	require.NoError(t, m.admit(stream))
-	require.NoError(t, m.subscribe(stream, []subscription{{id: partitionID{orders, 1}, end: empty}}))
+	require.NoError(t, m.hear(stream, subscribing(standing{id: records.Partition{Topic: orders, Index: 1}, end: empty})))
 	assert.Zero(t, m.proposals.unsent.count)
 	lead(img, 1)
 	assert.Equal(t, 1, m.proposals.unsent.count)

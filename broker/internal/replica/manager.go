@@ -1,9 +1,11 @@
-// Package replica keeps a broker's replicas: which it leads and follows, the streams between
-// followers and leaders, and the in-sync replicas (ISR) of the partitions that it leads.
+// Package replica keeps a broker's replicas: which it leads and follows, their logs, the streams between
+// followers and leaders, and the in-sync replicas (ISR) and high watermarks of the partitions that it leads.
 //
 // A follower holds one stream to each broker that it follows, and subscribes there to each
-// partition, saying where its log ends. From that a leader judges who is in sync, and proposes
-// changes to the controller. The outcome arrives as all metadata does, in the next image.
+// partition, saying where its log ends. The leader tells it where to cut that, if it has diverged, and
+// then sends it batches as they come; the follower says how far it has got. From that a leader judges what
+// is committed and who is in sync, and proposes changes to the controller. The outcome arrives as all
+// metadata does, in the next image.
 //
 // An idle partition costs a few small values in memory: no goroutine, no timer and no traffic. Its
 // metadata is read from the image and not copied, and whatever needs work is put on a list, which
@@ -11,10 +13,12 @@
 //
 //	proposeLoop  sends ISR proposals, and repeats those that failed
 //	lagLoop      looks for followers that have fallen behind
-//	reportLoop   reports the logs of partitions that await an election of the best log
+//	reportLoop   reports the logs that an election awaits, and those that must be withdrawn
+//	troubleLoop  mends logs, and resumes followers that have stalled
 //	streamLoop   starts and stops a followLoop for each broker that is followed
 //
-// One mutex guards all of it. It is never held across I/O.
+// One mutex guards all of it. It is never held across I/O, though a change of a replica's role waits for the
+// write that its log has in hand.
 package replica
 
 import (
@@ -28,7 +32,9 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/balsa/balsa/broker/internal/storage"
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/records"
 	"github.com/balsa/balsa/proto/metadatapb"
 	"github.com/balsa/balsa/proto/nodepb"
 	"github.com/balsa/balsa/publisher"
@@ -56,6 +62,12 @@ type Config struct {
 	// Submit takes a request to the active controller, trying until ctx ends. It returns the
 	// failure of a whole request as a *nodepb.Error.
 	Submit func(ctx context.Context, request *nodepb.SubmitRequest) (*nodepb.SubmitResponse, error)
+	// Storage sets up the logs. The manager sets its Moved and Logger.
+	Storage storage.Config
+	// Settings are the node's own, from which topics take their defaults.
+	Settings map[string]string
+	// RackAware has a leader send readers to a follower in their rack.
+	RackAware bool
 	// Logger may be nil.
 	Logger *slog.Logger
 	// Metrics may be nil.
@@ -68,6 +80,9 @@ type ReplicaManager struct { //nolint:revive // Kafka's name for it
 	logger  *slog.Logger
 	metrics *metrics
 	started time.Time
+	store   *storage.Store
+	// sweep sets aside the logs that the first image does not give this broker.
+	sweep sync.Once
 
 	mu    sync.Mutex
 	image *image.MetadataImage
@@ -79,6 +94,10 @@ type ReplicaManager struct { //nolint:revive // Kafka's name for it
 	following   following
 	proposals   proposals
 	reports     reports
+	trouble     trouble
+	watchers    watchers
+	// defaults is nil until it is needed. It is for the topics that have no settings of their own.
+	defaults *settings
 }
 
 var _ publisher.ReplicaManager = (*ReplicaManager)(nil)
@@ -98,15 +117,27 @@ func NewReplicaManager(config Config) *ReplicaManager {
 		following:   newFollowing(),
 		proposals:   newProposals(),
 		reports:     newReports(),
+		trouble:     newTrouble(),
+		watchers:    watchers{},
 	}
+	config.Storage.Moved, config.Storage.Logger = m.moved, m.logger
+	m.store = storage.New(config.Storage)
 	m.metrics = newMetrics(config.Metrics, m)
 	return m
 }
 
+// Open recovers the logs, before the first image. Clean says that the directories were marked after the last
+// Close. The result is whether the logs bear that out.
+func (m *ReplicaManager) Open(clean bool) (intact bool, err error) { return m.store.Open(clean) }
+
+// Close closes the logs after Run has returned. With flush set it first puts them on their disks, and an error
+// says that the stop was not clean.
+func (m *ReplicaManager) Close(flush bool) error { return m.store.Close(flush) }
+
 // Run does the manager's work until ctx ends, and returns when its goroutines have. Call it once.
 func (m *ReplicaManager) Run(ctx context.Context) {
 	var group sync.WaitGroup
-	for _, loop := range [...]func(context.Context){m.proposeLoop, m.lagLoop, m.reportLoop, m.streamLoop} {
+	for _, loop := range [...]func(context.Context){m.proposeLoop, m.lagLoop, m.reportLoop, m.troubleLoop, m.streamLoop, m.store.Run} {
 		group.Go(func() { loop(ctx) })
 	}
 	group.Wait()
@@ -115,6 +146,24 @@ func (m *ReplicaManager) Run(ctx context.Context) {
 // ApplyChanges implements [publisher.ReplicaManager]. The first image must hold the registration of
 // this start of the broker.
 func (m *ReplicaManager) ApplyChanges(img *image.MetadataImage, changes publisher.ReplicaChanges) error {
+	m.sweep.Do(func() {
+		m.store.SetAsideStrays(func(id records.Partition) bool {
+			topic := img.Topics().ByID(id.Topic)
+			if topic == nil {
+				return false
+			}
+			state, _ := topic.Partition(id.Index)
+			return state.Replicas.Contains(m.config.BrokerID)
+		})
+	})
+	for _, log := range m.apply(img, changes) {
+		log.Delete()
+	}
+	return nil
+}
+
+// apply returns the logs to delete.
+func (m *ReplicaManager) apply(img *image.MetadataImage, changes publisher.ReplicaChanges) (deleted []*storage.Log) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	newController := img.Provenance().Controller.Epoch != m.image.Provenance().Controller.Epoch
@@ -122,26 +171,30 @@ func (m *ReplicaManager) ApplyChanges(img *image.MetadataImage, changes publishe
 	m.noteRegistration()
 
 	for _, replica := range changes.Deleted {
-		if p := m.partitions.find(partitionID{replica.Topic.ID(), replica.Index}); p != nil {
+		if p := m.partitions.find(records.Partition{Topic: replica.Topic.ID(), Index: replica.Index}); p != nil {
 			m.stepDown(p)
 			m.unfollow(p)
 			m.reports.forget(p)
-			m.partitions.remove(p)
+			m.trouble.replicas.remove(p)
+			m.watchers.wake(p.id())
+			if m.partitions.remove(p); p.log != nil {
+				deleted = append(deleted, p.log)
+			}
 		}
 	}
 	for _, replica := range changes.Leaders {
-		p := m.partitions.update(replica)
+		p, state := m.update(replica)
 		m.unfollow(p)
-		m.reports.forget(p)
-		m.lead(p, p.metadata())
+		m.lead(p, state)
+		m.checkHealth(p, state)
 	}
 	for _, replica := range changes.Followers {
-		p := m.partitions.update(replica)
-		state := p.metadata()
+		p, state := m.update(replica)
 		m.stepDown(p)
 		m.follow(p, state)
-		m.noteElection(p, state)
+		m.checkHealth(p, state)
 	}
+	m.reconfigure(changes)
 
 	if len(changes.Brokers) > 0 {
 		m.reviewUnderReplicated()
@@ -150,7 +203,26 @@ func (m *ReplicaManager) ApplyChanges(img *image.MetadataImage, changes publishe
 	if newController || slices.Contains(changes.Brokers, m.config.BrokerID) {
 		m.reports.repeat()
 	}
-	return nil
+	return deleted
+}
+
+// update finds a replica that has changed, or adds it, and ends whatever belonged to its last leader epoch. It
+// needs mu.
+func (m *ReplicaManager) update(replica publisher.Replica) (*partition, image.Partition) {
+	p := m.partitions.update(replica)
+	state := p.metadata()
+	if p.leaderEpoch == records.NoEpoch {
+		if log := m.store.Find(p.id()); log != nil {
+			m.attach(p, log)
+		}
+	}
+	if p.leaderEpoch != state.LeaderEpoch {
+		if p.spoke, p.stalled = false, false; p.log != nil {
+			p.log.Fence(state.LeaderEpoch)
+		}
+	}
+	m.watchers.wake(p.id())
+	return p, state
 }
 
 // noteRegistration takes this broker's epoch from the image. If another process has registered

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/records"
 )
 
 // The pause before a stream is dialled again doubles from the one to the other.
@@ -32,7 +33,9 @@ type outbound struct {
 	open bool
 	// unsent has the partitions whose subscription has changed since that connection last heard. One may be
 	// in it twice. It grows for at most streamTimeout before it is sent, or the connection is given up.
-	unsent []partitionID
+	unsent []records.Partition
+	// advanced has those whose logs have got further since. It needs mu.
+	advanced map[*partition]bool
 }
 
 // followLoop connects to a leader again and again, until ctx ends.
@@ -67,12 +70,13 @@ func (m *ReplicaManager) connect(ctx context.Context, stream *outbound) error {
 	group, ctx := errgroup.WithContext(ctx)
 	defer closeWith(ctx, conn)()
 	group.Go(func() error {
-		if err := greet(conn, stream.brokerEpoch); err != nil {
+		in := newReceiver(conn)
+		if err := greet(conn, in, stream.brokerEpoch); err != nil {
 			return err
 		}
-		group.Go(func() error { return listen(conn) })
 		m.setOpen(stream, true)
 		defer m.setOpen(stream, false)
+		group.Go(func() error { return m.listen(in, stream) })
 		return m.speak(ctx, conn, stream)
 	})
 	return group.Wait()
@@ -90,11 +94,11 @@ func (m *ReplicaManager) dial(ctx context.Context, leaderID int32) (net.Conn, er
 	return m.config.Dial(ctx, leader)
 }
 
-func greet(conn net.Conn, brokerEpoch int64) error {
+func greet(conn net.Conn, in *receiver, brokerEpoch int64) error {
 	if err := send(conn, frame{kind: frameOpen, version: streamVersion, brokerEpoch: brokerEpoch}); err != nil {
 		return err
 	}
-	accept, err := receive(conn, frameAccept)
+	accept, err := in.receive(frameAccept)
 	if err != nil {
 		return fmt.Errorf("it did not accept the stream: %w", err)
 	}
@@ -108,7 +112,7 @@ func greet(conn net.Conn, brokerEpoch int64) error {
 func (m *ReplicaManager) setOpen(stream *outbound, open bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	stream.open, stream.unsent = open, nil
+	stream.open, stream.unsent, stream.advanced = open, nil, nil
 	if !open {
 		return
 	}
@@ -119,16 +123,7 @@ func (m *ReplicaManager) setOpen(stream *outbound, open bool) {
 	}
 }
 
-// listen reads what the leader sends, until it fails or falls silent.
-func listen(conn net.Conn) error {
-	for {
-		if _, err := receive(conn, framePing); err != nil {
-			return err
-		}
-	}
-}
-
-// speak sends subscriptions as they change, and pings.
+// speak sends subscriptions as they change, progress, and pings.
 func (m *ReplicaManager) speak(ctx context.Context, conn net.Conn, stream *outbound) error {
 	ticker := time.NewTicker(pingInterval)
 	defer ticker.Stop()
@@ -140,7 +135,9 @@ func (m *ReplicaManager) speak(ctx context.Context, conn net.Conn, stream *outbo
 		case <-ticker.C:
 			err = send(conn, frame{kind: framePing})
 		case <-stream.wake:
-			err = m.sendSubscriptions(conn, stream)
+			if err = m.sendSubscriptions(conn, stream); err == nil {
+				err = m.sendProgress(conn, stream)
+			}
 		}
 	}
 	return err
@@ -151,12 +148,12 @@ func (m *ReplicaManager) sendSubscriptions(conn net.Conn, stream *outbound) erro
 	unsent := stream.unsent
 	stream.unsent = nil
 	m.mu.Unlock()
-	for ids := range slices.Chunk(unsent, maxSubscriptions) {
-		if err := send(conn, frame{kind: frameSubscribe, subscriptions: m.subscriptions(stream, ids)}); err != nil {
+	for ids := range slices.Chunk(unsent, maxStandings) {
+		if err := send(conn, frame{kind: frameSubscribe, standings: m.subscriptions(stream, ids)}); err != nil {
 			return err
 		}
 		// On a slow link the ticker's turn may be far off, and the leader speaks only when pinged.
-		if len(ids) == maxSubscriptions {
+		if len(ids) == maxStandings {
 			if err := send(conn, frame{kind: framePing}); err != nil {
 				return err
 			}
@@ -166,16 +163,38 @@ func (m *ReplicaManager) sendSubscriptions(conn net.Conn, stream *outbound) erro
 }
 
 // subscriptions says how these partitions stand towards a stream's leader now.
-func (m *ReplicaManager) subscriptions(stream *outbound, ids []partitionID) []subscription {
+func (m *ReplicaManager) subscriptions(stream *outbound, ids []records.Partition) []standing {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	subscriptions := make([]subscription, len(ids))
+	subscriptions := make([]standing, len(ids))
 	for i, id := range ids {
-		if p := m.partitions.find(id); p != nil && p.source == stream.leaderID {
-			subscriptions[i] = subscription{id: id, leaderEpoch: p.leaderEpoch, end: p.log.end()}
-		} else {
-			subscriptions[i] = subscription{id: id, leaderEpoch: noEpoch}
+		subscriptions[i] = standing{id: id, leaderEpoch: records.NoEpoch}
+		switch p := m.partitions.find(id); {
+		case p == nil || p.source != stream.leaderID || p.stalled:
+		case m.mayFollow(p):
+			subscriptions[i], p.spoke = p.standing(), true
+		default:
+			p.stalled = true
+			m.watchOver(p)
 		}
 	}
 	return subscriptions
+}
+
+func (m *ReplicaManager) sendProgress(conn net.Conn, stream *outbound) error {
+	m.mu.Lock()
+	standings := make([]standing, 0, len(stream.advanced))
+	for p := range stream.advanced {
+		if p.subscribedTo(stream) {
+			standings = append(standings, p.standing())
+		}
+	}
+	stream.advanced = nil
+	m.mu.Unlock()
+	for some := range slices.Chunk(standings, maxStandings) {
+		if err := send(conn, frame{kind: frameProgress, standings: some}); err != nil {
+			return err
+		}
+	}
+	return nil
 }

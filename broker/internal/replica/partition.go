@@ -1,22 +1,12 @@
 package replica
 
 import (
-	"cmp"
-
+	"github.com/balsa/balsa/broker/internal/storage"
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/records"
 	"github.com/balsa/balsa/proto/metadatapb"
 	"github.com/balsa/balsa/publisher"
 )
-
-// partitionID names a partition. A topic's name would not do, because it can be used again.
-type partitionID struct {
-	topic metadatapb.UUID
-	index int32
-}
-
-func (id partitionID) compare(other partitionID) int {
-	return cmp.Or(id.topic.Compare(other.topic), cmp.Compare(id.index, other.index))
-}
 
 // topic has the local replicas of one topic.
 type topic struct {
@@ -27,12 +17,15 @@ type topic struct {
 	// partitions is by index, with nil for those that have no replica here. count is how many have one.
 	partitions []*partition
 	count      int
+	// settings is nil until they are needed.
+	settings *settings
 }
 
 // partition is one local replica. There may be a million, so whatever only some need belongs
 // behind a pointer or in a [worklist].
 type partition struct {
-	log   emptyLog
+	// log is nil until the replica is first written to.
+	log   *storage.Log
 	topic *topic
 	index int32
 	// leaderEpoch is the epoch at which the replica took up its role.
@@ -41,13 +34,18 @@ type partition struct {
 	source int32
 	// member and listed have a bit for each worklist.
 	member, listed worklistBit
+	// spoke is set once it has led, subscribed or stood for election in this leader epoch, and stalled while it
+	// cannot follow.
+	spoke, stalled bool
 	// leader is nil unless it leads.
 	leader *leadership
 }
 
-func (p *partition) id() partitionID { return partitionID{p.topic.id, p.index} }
+func (p *partition) id() records.Partition {
+	return records.Partition{Topic: p.topic.id, Index: p.index}
+}
 
-func (p *partition) compare(other *partition) int { return p.id().compare(other.id()) }
+func (p *partition) compare(other *partition) int { return p.id().Compare(other.id()) }
 
 // metadata returns the partition's state in the manager's image.
 func (p *partition) metadata() image.Partition {
@@ -63,9 +61,9 @@ type partitions struct {
 }
 
 // find returns nil for a partition that has no replica here.
-func (s *partitions) find(id partitionID) *partition {
-	if t := s.topics[id.topic]; t != nil && int(id.index) < len(t.partitions) {
-		return t.partitions[id.index]
+func (s *partitions) find(id records.Partition) *partition {
+	if t := s.topics[id.Topic]; t != nil && id.Index >= 0 && int(id.Index) < len(t.partitions) {
+		return t.partitions[id.Index]
 	}
 	return nil
 }
@@ -83,7 +81,7 @@ func (s *partitions) update(replica publisher.Replica) *partition {
 	}
 	p := t.partitions[replica.Index]
 	if p == nil {
-		p = &partition{topic: t, index: replica.Index, leaderEpoch: noEpoch, source: image.NoLeader}
+		p = &partition{topic: t, index: replica.Index, leaderEpoch: records.NoEpoch, source: image.NoLeader}
 		t.partitions[p.index] = p
 		t.count++
 		s.count++

@@ -2,6 +2,7 @@ package replica
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/balsa/balsa/image"
@@ -15,7 +16,8 @@ const reportInterval = time.Second
 // reports is the work of the reportLoop.
 type reports struct {
 	ready notify.Bell
-	// awaited has the replicas whose logs the controller needs to know before it elects a leader.
+	// awaited has the replicas whose logs the controller needs to know before it elects a leader, and those
+	// that it must withdraw.
 	awaited worklist
 	// due has those of them that are to be reported now.
 	due worklist
@@ -40,9 +42,14 @@ func (r *reports) repeat() {
 	}
 }
 
-// noteElection begins or ends the reports of a replica that does not lead. It needs mu.
-func (m *ReplicaManager) noteElection(p *partition, state image.Partition) {
-	if !state.AwaitsBestLog() || !state.LastKnown.Contains(m.config.BrokerID) {
+// awaitsReport reports whether an election of the best log needs to know this broker's.
+func (m *ReplicaManager) awaitsReport(state image.Partition) bool {
+	return state.AwaitsBestLog() && state.LastKnown.Contains(m.config.BrokerID)
+}
+
+// noteReport begins or ends a replica's reports. It needs mu.
+func (m *ReplicaManager) noteReport(p *partition, wanted bool) {
+	if !wanted {
 		m.reports.forget(p)
 		return
 	}
@@ -85,7 +92,7 @@ func (m *ReplicaManager) sendReports(ctx context.Context, due []*partition) {
 		_, err := m.submit(ctx, &nodepb.SubmitRequest{Kind: &nodepb.SubmitRequest_ReportLogs{ReportLogs: request}})
 		if err != nil {
 			if ctx.Err() == nil {
-				m.logger.Warn("reports for elections of the best log failed, and will be repeated", "error", err)
+				m.logger.Warn("reports of logs to the controller failed, and will be repeated", "error", err)
 			}
 			return
 		}
@@ -98,16 +105,22 @@ func (m *ReplicaManager) describeLogs(partitions []*partition) *nodepb.ReportLog
 	defer m.mu.Unlock()
 	request := &nodepb.ReportLogsRequest{BrokerEpoch: m.brokerEpoch}
 	for _, p := range partitions {
-		if m.reports.awaited.has(p) {
-			end := p.log.end()
-			request.Reports = append(request.Reports, &nodepb.LogReport{
-				TopicId:     p.topic.id.Bytes(),
-				Partition:   p.index,
-				LeaderEpoch: p.leaderEpoch,
-				LastEpoch:   end.epoch,
-				EndOffset:   end.offset,
-			})
+		state, health := p.metadata(), m.healthOf(p)
+		if !m.reports.awaited.has(p) || state.LeaderEpoch != p.leaderEpoch {
+			continue
 		}
+		end := p.log.Position().End
+		report := &nodepb.LogReport{
+			TopicId: p.topic.id.Bytes(), Partition: p.index, LeaderEpoch: p.leaderEpoch, LastEpoch: end.Epoch, EndOffset: end.Offset,
+			// No batch can be from an epoch that is yet to come, unless that field of it is damaged.
+			Damaged:  health.Failure != nil || health.Incomplete || end.Epoch > p.leaderEpoch,
+			Withdraw: m.mustWithdraw(p, state, health),
+		}
+		if report.Withdraw && request.Trouble == "" {
+			request.Trouble = strings.ToValidUTF8(health.Err().Error(), "?")
+		}
+		p.spoke = p.spoke || !report.Damaged && m.awaitsReport(state)
+		request.Reports = append(request.Reports, report)
 	}
 	return request
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/metatest"
+	"github.com/balsa/balsa/internal/records"
 	"github.com/balsa/balsa/proto/metadatapb"
 )
 
@@ -64,9 +65,9 @@ func TestTrafficIsInProportionToChange(t *testing.T) {
 		c.commit(metatest.Patch(orders, &metadatapb.PartitionPatch{}, 5))
 		assert.Zero(t, written(), "the leader epoch is the same")
 		c.commit(metatest.SetLeader(orders, 1, 5))
-		assert.Equal(t, 2*(headerSize+subscriptionSize), written(), "each subscribes again")
+		assert.Equal(t, 2*(headerSize+standingSize), written(), "each subscribes again")
 		c.commit(metatest.SetLeader(orders, image.NoLeader, 5))
-		assert.Equal(t, 2*(headerSize+subscriptionSize), written(), "each unsubscribes")
+		assert.Equal(t, 2*(headerSize+standingSize), written(), "each unsubscribes")
 		assert.Equal(t, 2, drain(c, &c.dials))
 		assert.Empty(t, drain(c, &c.proposals))
 	})
@@ -123,8 +124,8 @@ func TestBothEndsGiveUpASilentStream(t *testing.T) {
 func TestAStreamSurvivesALongRunOfSubscriptions(t *testing.T) {
 	withCluster(t, func(t *testing.T, c *cluster) {
 		const frames = 3
-		c.tap(streamTimeout * 2 / 5 / (maxSubscriptions * subscriptionSize))
-		c.commit(create(slices.Repeat([]image.Partition{metatest.Partition(1, 2)}, frames*maxSubscriptions)...)...)
+		c.tap(streamTimeout * 2 / 5 / (maxStandings * standingSize))
+		c.commit(create(slices.Repeat([]image.Partition{metatest.Partition(1, 2)}, frames*maxStandings)...)...)
 		c.start(1)
 		c.start(2)
 		time.Sleep(2 * lagTime)
@@ -163,7 +164,7 @@ func TestVersionsAreNegotiated(t *testing.T) {
 	withCluster(t, func(t *testing.T, c *cluster) {
 		newer := c.connectPuppet(c.start(1), 2)
 		require.NoError(t, send(newer.conn, frame{kind: frameOpen, version: streamVersion + 1}))
-		accept, err := receive(newer.conn, frameAccept)
+		accept, err := newer.in.receive(frameAccept)
 		require.NoError(t, err)
 		assert.EqualValues(t, streamVersion, accept.version)
 		require.NoError(t, newer.conn.Close())
@@ -171,22 +172,22 @@ func TestVersionsAreNegotiated(t *testing.T) {
 
 		near, far := net.Pipe()
 		c.group.Go(func() {
-			_, _ = receive(far, frameOpen)
+			_, _ = newReceiver(far).receive(frameOpen)
 			_ = send(far, frame{kind: frameAccept, version: streamVersion + 1})
 		})
-		require.ErrorContains(t, greet(near, 1), "it speaks version 2")
+		require.ErrorContains(t, greet(near, newReceiver(near), 1), "it speaks version 2")
 	})
 }
 
 func TestEarlySubscriptionsAreBounded(t *testing.T) {
 	m, stream := NewReplicaManager(Config{}), &inbound{followerID: 2}
 	require.NoError(t, m.admit(stream))
-	subscriptions := make([]subscription, maxSubscriptions)
+	subscriptions := make([]standing, maxStandings)
 	for first := 0; first < maxEarly; first += len(subscriptions) {
 		for i := range subscriptions {
-			subscriptions[i].id.index = int32(first + i)
+			subscriptions[i].id.Index = int32(first + i)
 		}
-		require.NoError(t, m.subscribe(stream, subscriptions))
+		require.NoError(t, m.hear(stream, subscribing(subscriptions...)))
 	}
-	require.ErrorContains(t, m.subscribe(stream, []subscription{{id: partitionID{topic: orders}}}), "more than 1048576")
+	require.ErrorContains(t, m.hear(stream, subscribing(standing{id: records.Partition{Topic: orders}})), "more than 1048576")
 }

@@ -15,6 +15,7 @@ const (
 	pausedBit
 	awaitedBit
 	dueBit
+	troubledBit
 )
 
 // worklist is a set of the partitions that need some kind of work. Membership is a bit in the partition, as

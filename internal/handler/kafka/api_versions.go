@@ -76,5 +76,8 @@ func versionNotServed(apiVersions api) kmsg.Response {
 }
 
 func (a api) advertised() kmsg.ApiVersionsResponseApiKey {
+	if a.claimsAll {
+		a.minVersion = 0
+	}
 	return kmsg.ApiVersionsResponseApiKey{ApiKey: a.key.Int16(), MinVersion: a.minVersion, MaxVersion: a.maxVersion}
 }

@@ -3,27 +3,37 @@ package kafka
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/balsa/balsa/broker/protocol"
+	"github.com/balsa/balsa/internal/records"
 )
 
 // apis is everything that is served, and so everything that ApiVersions advertises, by key.
 var apis = []api{
+	produceAPI,
+	fetchAPI,
+	listOffsetsAPI,
 	metadataAPI,
 	apiVersionsAPI,
 	createTopicsAPI,
 	deleteTopicsAPI,
+	deleteRecordsAPI,
+	initProducerIDAPI,
+	offsetForLeaderEpochAPI,
 	describeACLsAPI,
 	describeConfigsAPI,
 	alterConfigsAPI,
+	describeLogDirsAPI,
 	createPartitionsAPI,
 	electLeadersAPI,
 	incrementalAlterConfigsAPI,
 	describeQuorumAPI,
 	updateFeaturesAPI,
 	describeClusterAPI,
+	describeProducersAPI,
 	unregisterBrokerAPI,
 	listConfigResourcesAPI,
 	describeTopicPartitionsAPI,
@@ -36,6 +46,8 @@ var apis = []api{
 type api struct {
 	key                    kmsg.Key
 	minVersion, maxVersion int16
+	// claimsAll advertises the versions from 0, as Kafka does for Produce: librdkafka compresses only then.
+	claimsAll bool
 	// layout is the request's body on the wire.
 	layout field
 	answer answerFunc
@@ -70,4 +82,16 @@ type call struct {
 	onController bool
 	// claim must be grown before anything is built whose size the request's own does not bound.
 	claim claim
+	// itemsClaim is the part of it that is not the frame.
+	itemsClaim int64
+
+	began         time.Time
+	correlationID uint32
+	response      kmsg.Response
+	// spans has the batches that the response encloses.
+	spans []records.Span
+	// An API may set finish, to complete the response after the connection has gone on to the next request, or
+	// silent, to have none sent.
+	finish func(context.Context)
+	silent bool
 }

@@ -12,6 +12,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/balsa/balsa/broker/protocol"
 	"github.com/balsa/balsa/internal/config"
 )
@@ -32,6 +34,7 @@ type connection struct {
 	reader       *bufio.Reader
 	address      string
 	onController bool
+	pipeline     pipeline
 }
 
 func newConnection(s *server, conn protocol.Conn) *connection {
@@ -47,23 +50,33 @@ func (c *connection) serve(ctx context.Context) {
 	// A drain interrupts reading, and nothing else. An error means that the connection is closed already.
 	stop := context.AfterFunc(c.draining, func() { _ = c.conn.SetReadDeadline(time.Now()) })
 	defer stop()
+	defer c.pipeline.close()
 	for {
-		if err := c.serveOne(ctx); err != nil {
+		if err := contain(func() error { return c.serveOne(ctx) }); err != nil {
 			c.report(ctx, err)
 			return
 		}
 	}
 }
 
-func (c *connection) serveOne(ctx context.Context) (err error) {
-	call := &call{
-		server: c.server, onController: c.onController, claim: claim{budget: c.memory},
-		caller: protocol.Caller{Principal: protocol.Anonymous, Address: c.address, Listener: c.conn.Listener},
-	}
+// contain keeps a bug from costing more than a connection.
+func contain(work func() error) (err error) {
 	defer func() {
-		call.claim.shrinkTo(0)
 		if cause := recover(); cause != nil {
 			err = badFrame(panicked, "a bug in balsa: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	return work()
+}
+
+func (c *connection) serveOne(ctx context.Context) error {
+	call, postponed := &call{
+		server: c.server, onController: c.onController, claim: claim{budget: c.memory},
+		caller: protocol.Caller{Principal: protocol.Anonymous, Address: c.address, Listener: c.conn.Listener},
+	}, false
+	defer func() {
+		if !postponed {
+			call.claim.shrinkTo(0)
 		}
 	}()
 
@@ -71,16 +84,43 @@ func (c *connection) serveOne(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	reply, err := call.respond(ctx, frame)
+	if keyOf(frame) != kmsg.Produce { // it must see what the requests before it have done
+		c.pipeline.waiting.Wait()
+	}
+	if err := call.respond(ctx, frame); err != nil {
+		return err
+	}
+	if postponed = call.finish != nil; postponed {
+		call.claim.shrinkTo(call.itemsClaim)
+		c.postpone(ctx, call)
+		return nil
+	}
+	return c.reply(ctx, call)
+}
+
+func (c *connection) reply(ctx context.Context, call *call) error {
+	if call.finish != nil {
+		call.finish(ctx)
+	}
+	name := kmsg.NameForKey(call.response.Key())
+	c.metrics.requests.WithLabelValues(name).Inc()
+	c.metrics.requestSeconds.WithLabelValues(name).Observe(time.Since(call.began).Seconds())
+	if call.silent {
+		return nil
+	}
+	reply, err := call.encode()
 	if err != nil {
 		return err
 	}
-	call.claim.shrinkTo(int64(cap(reply)))
-	if err := c.conn.SetWriteDeadline(transferDeadline(len(reply))); err != nil {
+	call.response, call.finish = nil, nil
+	call.claim.shrinkTo(int64(reply.held))
+	for _, span := range reply.spans {
+		c.metrics.fetchedBytes.Add(float64(span.Len()))
+	}
+	if err := c.conn.SetWriteDeadline(transferDeadline(reply.size)); err != nil {
 		return err
 	}
-	_, err = c.conn.Write(reply)
-	return err
+	return reply.send(c.conn.Conn)
 }
 
 // readFrame returns the next request, without its size.

@@ -80,7 +80,7 @@ func TestABadFrameCostsOnlyItsConnection(t *testing.T) {
 		"one byte too large": {sized(make([]byte, 1001)), tooLarge},
 		"HTTP":               {[]byte("GET / HTTP/1.1\r\n\r\n"), tooLarge},
 		"unknown key":        {sized([]byte{0x7f, 0, 0, 0, 0, 0, 0, 1, 0, 0}), unsupported},
-		"an API not served":  {frameOf(&kmsg.ProduceRequest{Version: 9}, 1), unsupported},
+		"an API not served":  {frameOf(&kmsg.VoteRequest{}, 1), unsupported},
 		"too new":            {frameOf(&kmsg.MetadataRequest{Version: 14}, 1), unsupported},
 		"too old":            {frameOf(&kmsg.CreateTopicsRequest{Version: 1}, 1), unsupported},
 		"a panic":            {frameOf(deleteOrders, 1), panicked},

@@ -21,6 +21,7 @@ import (
 	"github.com/balsa/balsa/delta"
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/config"
+	"github.com/balsa/balsa/internal/records"
 	"github.com/balsa/balsa/proto/metadatapb"
 	"github.com/balsa/balsa/proto/nodepb"
 	"github.com/balsa/balsa/raftlog"
@@ -34,10 +35,11 @@ var ordersID, offsetsID = metadatapb.UUID{1}, metadatapb.UUID{2}
 type fakeService struct {
 	protocol.BrokerService
 
-	image  *image.MetadataImage
-	level  slog.LevelVar
-	decide func(context.Context, *nodepb.SubmitRequest) (*nodepb.SubmitResponse, error)
-	quorum func() (*nodepb.DescribeQuorumResponse, error)
+	image    *image.MetadataImage
+	replicas records.Replicas
+	level    slog.LevelVar
+	decide   func(context.Context, *nodepb.SubmitRequest) (*nodepb.SubmitResponse, error)
+	quorum   func() (*nodepb.DescribeQuorumResponse, error)
 
 	// The last that was submitted.
 	mu      sync.Mutex
@@ -46,6 +48,12 @@ type fakeService struct {
 }
 
 func (f *fakeService) Image() *image.MetadataImage { return f.image }
+
+func (f *fakeService) Replicas(protocol.Caller) (records.Replicas, bool) {
+	return f.replicas, f.replicas != nil
+}
+
+func (f *fakeService) NewProducerID(context.Context, protocol.Caller) (int64, error) { return 7, nil }
 
 func (f *fakeService) LogLevel() *slog.LevelVar { return &f.level }
 

@@ -1,7 +1,7 @@
 // Package kafka is the handler that speaks Kafka's protocol.
 //
-// Each connection has one goroutine, which reads a request, answers it, and only then reads the
-// next. A request is checked against its API's layout before it is decoded, and whatever memory it
+// Each connection has one goroutine, which reads a request, answers it, and only then reads the next. Only
+// Produce is pipelined: its waiting and its answer are left to a second goroutine. A request is checked against its API's layout before it is decoded, and whatever memory it
 // takes is counted against one budget. Nothing that a client sends costs more than its connection.
 //
 // To add an API, give it a file that holds its [api] and its function, and list it in apis.go.
@@ -43,13 +43,14 @@ func Definition(node *config.Node, metrics prometheus.Registerer) protocol.Defin
 
 // server implements [protocol.Handler].
 type server struct {
-	node    *config.Node
-	metrics *metrics
-	apis    []api
-	logger  *slog.Logger
-	service handler.Service
-	memory  *budget
-	wishes  *wishList
+	node     *config.Node
+	metrics  *metrics
+	apis     []api
+	logger   *slog.Logger
+	service  handler.Service
+	memory   *budget
+	wishes   *wishList
+	sessions *fetchSessions
 	// background has the goroutine that creates wished topics. It ends with draining.
 	background sync.WaitGroup
 
@@ -69,6 +70,7 @@ func (s *server) Initialize(cfg protocol.Config) error {
 	}
 	s.memory = newBudget(max(minBudgetBytes, 4*int64(s.node.MaxRequestBytes)))
 	s.wishes = newWishList()
+	s.sessions = &fetchSessions{slots: s.node.FetchSessions, sessions: map[int32]*fetchSession{}}
 	s.connections = semaphore.NewWeighted(allConnections)
 	s.draining, s.beginDrain = context.WithCancel(context.Background())
 	return nil

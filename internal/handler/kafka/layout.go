@@ -28,6 +28,8 @@ type walker struct {
 	version  int16
 	flexible bool
 	items    int
+	// recordBytes is how much of it is batches, which decoding does not copy.
+	recordBytes int64
 	// badText is set if any string is not UTF-8.
 	badText bool
 	err     error
@@ -77,11 +79,14 @@ var (
 	int8Field  = fixed(1)
 	int16Field = fixed(2)
 	int32Field = fixed(4)
+	int64Field = fixed(8)
 	uuidField  = fixed(16)
 )
 
 func stringField(w *walker)         { w.text(false) }
 func nullableStringField(w *walker) { w.text(true) }
+
+func recordsField(w *walker) { w.recordBytes += int64(len(w.take(w.length(4, true)))) }
 
 func array(element field) field         { return func(w *walker) { w.array(element, false) } }
 func nullableArray(element field) field { return func(w *walker) { w.array(element, true) } }

@@ -154,7 +154,8 @@ func TestClaimsCoverWhatRequestsAllocate(t *testing.T) {
 		c := &call{server: f.server, claim: claim{budget: f.memory}}
 		frame := frameOf(request, 1)[4:]
 		allocated := allocatedBy(func() {
-			_, err := c.respond(t.Context(), frame)
+			require.NoError(t, c.respond(t.Context(), frame))
+			_, err := c.encode()
 			require.NoError(t, err)
 		})
 		// What was allocated includes the garbage of growing slices, which is not held.

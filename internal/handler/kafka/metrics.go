@@ -11,6 +11,7 @@ type metrics struct {
 	requests       *prometheus.CounterVec
 	requestSeconds *prometheus.HistogramVec
 	badFrames      *prometheus.CounterVec
+	fetchedBytes   prometheus.Counter
 }
 
 func newMetrics(registerer prometheus.Registerer) *metrics {
@@ -23,6 +24,9 @@ func newMetrics(registerer prometheus.Registerer) *metrics {
 			metric.Seconds("balsa_kafka_request_seconds",
 				"Time from a Kafka request's last byte until its answer was ready."),
 			[]string{"api"}),
+		fetchedBytes: with.NewCounter(prometheus.CounterOpts{
+			Name: "balsa_kafka_fetched_bytes_total", Help: "Bytes of batches sent to Kafka consumers.",
+		}),
 		badFrames: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "balsa_kafka_bad_frames_total", Help: "Kafka requests that got no answer, and cost their connection.",
 		}, []string{"reason"}),

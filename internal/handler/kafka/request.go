@@ -13,11 +13,10 @@ import (
 // fixedHeaderBytes is what every request begins with: its key, version and correlation id.
 const fixedHeaderBytes = 8
 
-// respond turns a request's frame, which is at least fixedHeaderBytes long, into its response's,
-// which includes the size.
-func (c *call) respond(ctx context.Context, frame []byte) ([]byte, error) {
-	began := time.Now()
-	key, version := kmsg.Key(binary.BigEndian.Uint16(frame)), int16(binary.BigEndian.Uint16(frame[2:]))
+// respond works out the response to a request's frame, which is at least fixedHeaderBytes long.
+func (c *call) respond(ctx context.Context, frame []byte) error {
+	c.began, c.correlationID = time.Now(), binary.BigEndian.Uint32(frame[4:])
+	key, version := keyOf(frame), int16(binary.BigEndian.Uint16(frame[2:]))
 	var response kmsg.Response
 	var err error
 	switch api, found := c.findAPI(key); {
@@ -31,20 +30,13 @@ func (c *call) respond(ctx context.Context, frame []byte) ([]byte, error) {
 		err = badFrame(unsupported, "balsa does not serve this API")
 	}
 	if err != nil {
-		return nil, fmt.Errorf("request %s (key %d) version %d: %w", key.Name(), key, version, err)
+		return fmt.Errorf("request %s (key %d) version %d: %w", key.Name(), key, version, err)
 	}
-
-	reply := append(make([]byte, 4, 512), frame[4:fixedHeaderBytes]...)
-	// A client reads ApiVersions before it knows which headers the broker speaks, so that has the old one.
-	if response.IsFlexible() && key != kmsg.ApiVersions {
-		reply = append(reply, 0) // no tagged fields
-	}
-	reply = response.AppendTo(reply)
-	binary.BigEndian.PutUint32(reply, uint32(len(reply)-4))
-	c.metrics.requests.WithLabelValues(key.Name()).Inc()
-	c.metrics.requestSeconds.WithLabelValues(key.Name()).Observe(time.Since(began).Seconds())
-	return reply, nil
+	c.response = response
+	return nil
 }
+
+func keyOf(frame []byte) kmsg.Key { return kmsg.Key(binary.BigEndian.Uint16(frame)) }
 
 // answer decodes what follows the fixed part of the header, and has the API answer it.
 func (c *call) answer(ctx context.Context, api api, version int16, rest []byte) (kmsg.Response, error) {
@@ -60,7 +52,8 @@ func (c *call) answer(ctx context.Context, api api, version int16, rest []byte) 
 		return nil, w.err
 	}
 	// The request's strings are copied when it is decoded, and most of them again into its answer.
-	if err := c.claim.grow(ctx, 2*int64(len(body))+int64(w.items)*itemBytes); err != nil {
+	c.itemsClaim = 2*(int64(len(body))-w.recordBytes) + int64(w.items)*itemBytes
+	if err := c.claim.grow(ctx, c.itemsClaim); err != nil {
 		return nil, err
 	}
 	if err := request.ReadFrom(body); err != nil {

@@ -18,15 +18,18 @@ const (
 	noTimeout      = 0
 )
 
+func deadlineFor(timeoutMillis int32) time.Time {
+	if timeoutMillis <= 0 {
+		return time.Now().Add(defaultTimeout)
+	}
+	return time.Now().Add(min(time.Duration(timeoutMillis)*time.Millisecond, maxTimeout))
+}
+
 // submit gets a request to the controller, which does all the checking.
 func (c *call) submit(
 	ctx context.Context, timeoutMillis int32, request *nodepb.SubmitRequest,
 ) (*nodepb.SubmitResponse, *nodepb.Error) {
-	timeout := defaultTimeout
-	if timeoutMillis > 0 {
-		timeout = min(time.Duration(timeoutMillis)*time.Millisecond, maxTimeout)
-	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	ctx, cancel := context.WithDeadline(ctx, deadlineFor(timeoutMillis))
 	defer cancel()
 	response, err := c.service.Submit(ctx, c.caller, request)
 	if err != nil {

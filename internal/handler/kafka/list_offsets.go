@@ -1,0 +1,79 @@
+package kafka
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/records"
+)
+
+var listOffsetsAPI = api{
+	key: kmsg.ListOffsets, minVersion: 1, maxVersion: 11, answer: typed(listOffsets),
+	layout: structure(
+		int32Field, since(2, int8Field), // replica id, isolation
+		array(structure(stringField, array(structure(int32Field, since(4, int32Field), int64Field)))),
+		since(10, int32Field), // timeout
+	),
+}
+
+// The places that belong to tiered storage.
+const (
+	earliestLocal         = -4
+	latestTiered          = -5
+	earliestPendingUpload = -6
+)
+
+// placeVersions has the first version that may ask for each place.
+var placeVersions = map[int64]int16{
+	records.Latest: 1, records.Earliest: 1, records.MaxTimestamp: 7, earliestLocal: 8, latestTiered: 9, earliestPendingUpload: 11,
+}
+
+var nowhere = records.Found{Offset: -1, Timestamp: -1, LeaderEpoch: records.NoEpoch}
+
+func listOffsets(_ context.Context, c *call, request *kmsg.ListOffsetsRequest, response *kmsg.ListOffsetsResponse) error {
+	img, asked := c.service.Image(), map[fetchKey]int{}
+	for _, topic := range request.Topics {
+		for _, p := range topic.Partitions {
+			asked[fetchKey{named(topic.Topic), p.Partition}]++
+		}
+	}
+	for _, topic := range request.Topics {
+		results := kmsg.ListOffsetsResponseTopic{Topic: topic.Topic}
+		for _, p := range topic.Partitions {
+			found, err := nowhere, error(refusal(kerr.InvalidRequest, "the partition is named twice"))
+			if asked[fetchKey{named(topic.Topic), p.Partition}] == 1 {
+				found, err = c.findOffset(img, request.Version, topic.Topic, p)
+			}
+			code := codeOf(err)
+			if code == kerr.OffsetNotAvailable.Code && request.Version < 5 { // which such a client does not know
+				code = kerr.LeaderNotAvailable.Code
+			}
+			results.Partitions = append(results.Partitions, kmsg.ListOffsetsResponseTopicPartition{
+				Partition: p.Partition, ErrorCode: code, Timestamp: found.Timestamp, Offset: found.Offset, LeaderEpoch: found.LeaderEpoch,
+			})
+		}
+		response.Topics = append(response.Topics, results)
+	}
+	return nil
+}
+
+func (c *call) findOffset(img *image.MetadataImage, version int16, topic string, p kmsg.ListOffsetsRequestTopicPartition) (records.Found, error) {
+	if first, known := placeVersions[p.Timestamp]; p.Timestamp < 0 && (!known || version < first) {
+		return nowhere, refusal(kerr.UnsupportedVersion, "version %d has no timestamp %d", version, p.Timestamp)
+	}
+	in, err := c.locate(img, named(topic), p.Partition)
+	switch {
+	case err != nil:
+		return nowhere, err
+	case p.Timestamp >= records.MaxTimestamp:
+		return in.FindOffset(in.id, p.CurrentLeaderEpoch, p.Timestamp)
+	}
+	found, err := in.FindOffset(in.id, p.CurrentLeaderEpoch, records.Earliest)
+	if p.Timestamp != earliestLocal { // nothing is ever uploaded
+		found = nowhere
+	}
+	return found, err
+}

@@ -1,0 +1,36 @@
+package kafka
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/balsa/balsa/internal/records"
+)
+
+var offsetForLeaderEpochAPI = api{
+	key: kmsg.OffsetForLeaderEpoch, minVersion: 2, maxVersion: 4, answer: typed(offsetForLeaderEpoch),
+	layout: structure(
+		since(3, int32Field), // replica id
+		array(structure(stringField, array(structure(int32Field, int32Field, int32Field)))),
+	),
+}
+
+func offsetForLeaderEpoch(_ context.Context, c *call, request *kmsg.OffsetForLeaderEpochRequest, response *kmsg.OffsetForLeaderEpochResponse) error {
+	img := c.service.Image()
+	for _, topic := range request.Topics {
+		results := kmsg.OffsetForLeaderEpochResponseTopic{Topic: topic.Topic}
+		for _, p := range topic.Partitions {
+			end := records.EpochEnd{Epoch: records.NoEpoch, Offset: -1}
+			in, err := c.locate(img, named(topic.Topic), p.Partition)
+			if err == nil {
+				end, err = in.EpochEnd(in.id, p.CurrentLeaderEpoch, p.LeaderEpoch)
+			}
+			results.Partitions = append(results.Partitions, kmsg.OffsetForLeaderEpochResponseTopicPartition{
+				Partition: p.Partition, ErrorCode: codeOf(err), LeaderEpoch: end.Epoch, EndOffset: end.Offset,
+			})
+		}
+		response.Topics = append(response.Topics, results)
+	}
+	return nil
+}

@@ -1,0 +1,97 @@
+package kafka
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/records"
+	"github.com/balsa/balsa/proto/metadatapb"
+	"github.com/balsa/balsa/proto/nodepb"
+)
+
+// topicRef is how a request names a topic: by id in the later versions of some APIs, and otherwise by name.
+type topicRef struct {
+	name string
+	id   metadatapb.UUID
+	byID bool
+}
+
+func named(topic string) topicRef { return topicRef{name: topic} }
+
+func (t topicRef) find(img *image.MetadataImage) *image.TopicImage {
+	if t.byID {
+		return img.Topics().ByID(t.id)
+	}
+	return img.Topics().ByName(t.name)
+}
+
+var (
+	errNoTopicID   = refusal(kerr.UnknownTopicID, "no topic has that id")
+	errNoPartition = refusal(kerr.UnknownTopicOrPartition, "there is no such partition")
+	errNoBroker    = refusal(kerr.NotLeaderForPartition, "this node is only a controller")
+)
+
+// target is a partition that a request is about, and this broker's replicas.
+type target struct {
+	records.Replicas
+	id    records.Partition
+	topic *image.TopicImage
+}
+
+// locate finds a partition in the image, though it may not be on this broker.
+func (c *call) locate(img *image.MetadataImage, ref topicRef, index int32) (target, error) {
+	topic := ref.find(img)
+	switch {
+	case topic == nil && ref.byID:
+		return target{}, errNoTopicID
+	case topic == nil:
+		return target{}, errNoTopic
+	case index < 0 || index >= topic.PartitionCount():
+		return target{}, errNoPartition
+	}
+	replicas, isBroker := c.service.Replicas(c.caller)
+	found := target{replicas, records.Partition{Topic: topic.ID(), Index: index}, topic}
+	if !isBroker {
+		return found, errNoBroker
+	}
+	return found, nil
+}
+
+// codeOf returns 0 for nil.
+func codeOf(err error) int16 {
+	if err == nil {
+		return 0
+	}
+	if refused, ok := errors.AsType[*nodepb.Error](err); ok {
+		return int16(refused.GetCode())
+	}
+	return kerr.UnknownServerError.Code
+}
+
+// hints gathers the leaders that a response names to a client which has asked the wrong broker. They save it a
+// round trip for metadata.
+type hints struct{ leaders []int32 }
+
+// leader returns -1 twice if the partition is gone.
+func (h *hints) leader(img *image.MetadataImage, id records.Partition) (leader, epoch int32) {
+	if topic := img.Topics().ByID(id.Topic); topic != nil {
+		if p, found := topic.Partition(id.Index); found {
+			if !slices.Contains(h.leaders, p.Leader) {
+				h.leaders = append(h.leaders, p.Leader)
+			}
+			return p.Leader, p.LeaderEpoch
+		}
+	}
+	return image.NoLeader, records.NoEpoch
+}
+
+// hinted returns the brokers that have been named.
+func (c *call) hinted(img *image.MetadataImage, h hints) []brokerView {
+	if len(h.leaders) == 0 {
+		return nil
+	}
+	return slices.DeleteFunc(c.brokers(img), func(b brokerView) bool { return b.fenced || !slices.Contains(h.leaders, b.id) })
+}
