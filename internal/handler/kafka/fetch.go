@@ -14,7 +14,8 @@ import (
 
 var fetchAPI = api{
 	key: kmsg.Fetch, minVersion: 4, maxVersion: 18, answer: typed(fetch),
-	layout: structure(
+	layout: structureWith(
+		map[int64]field{0: nullableStringField, 1: structure(int32Field, int64Field)}, // cluster id, replica
 		versions(0, 14, int32Field),                   // replica id
 		int32Field, int32Field, int32Field, int8Field, // the most to wait, the least and most bytes, isolation
 		since(7, int32Field), since(7, int32Field), // session and its epoch
@@ -95,6 +96,10 @@ func (c *call) readAll(request *kmsg.FetchRequest, all []fetched) (enough bool) 
 // awaitRecords reads again whenever there is news, until there is enough or the time is up. No partition is
 // unknown, or there would have been enough.
 func (c *call) awaitRecords(ctx context.Context, request *kmsg.FetchRequest, all []fetched) {
+	// However large the request was, all that it holds while it waits is what it takes to name each partition once.
+	request.Topics, request.ForgottenTopics, request.UnknownTags, request.ReplicaState.UnknownTags = nil, nil, kmsg.Tags{}, kmsg.Tags{}
+	c.claim.shrinkTo(allowanceBytes + itemBytes*int64(len(all)))
+
 	ids, news := make([]records.Partition, len(all)), notify.NewBell()
 	for i := range all {
 		ids[i] = all[i].id

@@ -14,6 +14,8 @@ import (
 const (
 	// maxSessionEntries bounds the partitions of all sessions together.
 	maxSessionEntries = 1 << 20
+	// A partition counts once more for each entryBytes of its topic's name, which a client may make up.
+	entryBytes = 128
 	// sessionIdle is how long a session must have been unused before another may take its place.
 	sessionIdle = 2 * time.Minute
 
@@ -39,6 +41,7 @@ type fetchSession struct {
 	entries     []*fetchEntry
 	index       map[fetchKey]*fetchEntry
 	incremental bool
+	weight      int
 
 	// These need the cache's mu.
 	epoch    int32
@@ -52,6 +55,8 @@ type fetchKey struct {
 	topic topicRef
 	index int32
 }
+
+func (k fetchKey) weight() int { return 1 + len(k.topic.name)/entryBytes }
 
 // fetchEntry is a partition as the client last asked for it, and as it was last told.
 type fetchEntry struct {
@@ -79,11 +84,11 @@ func (c *fetchSessions) begin(request *kmsg.FetchRequest) (*fetchSession, *kerr.
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.drop(c.sessions[request.SessionID])
-	if request.SessionEpoch == openingEpoch && len(s.entries) > 0 && c.makeRoom(len(s.entries)) {
+	if request.SessionEpoch == openingEpoch && len(s.entries) > 0 && c.makeRoom(s.weight) {
 		for s.id == 0 || c.sessions[s.id] != nil {
 			s.id = rand.Int32()
 		}
-		s.epoch, s.byID, s.busy, s.counted = 1, request.Version >= 13, true, len(s.entries)
+		s.epoch, s.byID, s.busy, s.counted = 1, request.Version >= 13, true, s.weight
 		c.sessions[s.id], c.entries = s, c.entries+s.counted
 	}
 	return s, nil
@@ -113,7 +118,7 @@ func (s *fetchSession) update(request *kmsg.FetchRequest) {
 			e := s.index[key]
 			if e == nil {
 				e = &fetchEntry{fetchKey: key, toldHighWatermark: -1}
-				s.index[key], s.entries = e, append(s.entries, e)
+				s.index[key], s.entries, s.weight = e, append(s.entries, e), s.weight+key.weight()
 			}
 			e.offset, e.leaderEpoch, e.lastEpoch, e.maxBytes = p.FetchOffset, p.CurrentLeaderEpoch, p.LastFetchedEpoch, p.PartitionMaxBytes
 		}
@@ -123,7 +128,10 @@ func (s *fetchSession) update(request *kmsg.FetchRequest) {
 	}
 	for _, topic := range request.ForgottenTopics {
 		for _, index := range topic.Partitions {
-			delete(s.index, fetchKey{topicRef{topic.Topic, topic.TopicID, byID}, index})
+			if key := (fetchKey{topicRef{topic.Topic, topic.TopicID, byID}, index}); s.index[key] != nil {
+				delete(s.index, key)
+				s.weight -= key.weight()
+			}
 		}
 	}
 	s.entries = slices.DeleteFunc(s.entries, func(e *fetchEntry) bool { return s.index[e.fetchKey] == nil })
@@ -150,8 +158,8 @@ func (c *fetchSessions) end(s *fetchSession) {
 	if c.sessions[s.id] != s {
 		return
 	}
-	c.entries += len(s.entries) - s.counted
-	s.counted, s.busy, s.lastUsed = len(s.entries), false, time.Now()
+	c.entries += s.weight - s.counted
+	s.counted, s.busy, s.lastUsed = s.weight, false, time.Now()
 	if !s.kept() || c.entries > maxSessionEntries {
 		c.drop(s)
 	}

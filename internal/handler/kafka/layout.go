@@ -35,9 +35,11 @@ type walker struct {
 	err     error
 }
 
-// structure is fields in a row, and in flexible versions the tagged fields after them. Those are
-// skipped whole, so this is not enough for a request that has an array inside a tagged field.
-func structure(fields ...field) field {
+// structure is fields in a row, and in flexible versions the tagged fields after them, which are skipped whole.
+func structure(fields ...field) field { return structureWith(nil, fields...) }
+
+// structureWith is for a structure of which kmsg decodes some tagged fields that have items in them.
+func structureWith(tagged map[int64]field, fields ...field) field {
 	return func(w *walker) {
 		for _, f := range fields {
 			f(w)
@@ -46,8 +48,14 @@ func structure(fields ...field) field {
 			return
 		}
 		for n := w.count(w.uvarint()); n > 0 && w.err == nil; n-- {
-			w.uvarint()
-			w.take(w.uvarint())
+			inner := tagged[w.uvarint()]
+			if content := w.take(w.uvarint()); inner != nil && w.err == nil {
+				after := w.rest
+				w.rest = content
+				if inner(w); w.err == nil {
+					w.rest = after
+				}
+			}
 		}
 	}
 }

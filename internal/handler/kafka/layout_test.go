@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"iter"
 	"reflect"
@@ -123,6 +124,9 @@ func TestCountsAreCheckedBeforeAnythingIsAllocated(t *testing.T) {
 		"a map for every four bytes": {
 			withHeader(kmsg.Metadata, 9, noTags, uvarint(300_001),
 				slices.Repeat([]byte{1, 1, 9, 0}, 300_000), make([]byte, 4)), tooLarge},
+		"a million tags inside a tag": {
+			withHeader(kmsg.Fetch, 15, noTags, make([]byte, 21), []byte{1, 1, 1}, []byte{1, 1}, uvarint(15+2*million),
+				make([]byte, 12), uvarint(million), make([]byte, 2*million)), tooLarge},
 		"a million topics to create": {
 			frameOf(&kmsg.CreateTopicsRequest{Version: 7, Topics: make([]kmsg.CreateTopicsRequestTopic, million)}, 1), tooLarge},
 	} {
@@ -177,12 +181,17 @@ func FuzzRespond(fuzz *testing.F) {
 		c := &call{server: f.server, claim: claim{budget: f.memory}}
 		c.caller.Listener = "EXTERNAL"
 		defer c.claim.shrinkTo(0)
-		reply, err := c.respond(t.Context(), frame)
-		if err != nil {
-			var bad *badFrameError
-			require.ErrorAs(t, err, &bad)
+		if err := c.respond(t.Context(), frame); err != nil || c.silent {
+			_, bad := errors.AsType[*badFrameError](err)
+			require.True(t, bad || c.silent, "%v", err)
 			return
 		}
+		if c.finish != nil {
+			c.finish(t.Context())
+		}
+		encoded, err := c.encode()
+		require.NoError(t, err)
+		reply := encoded.pieces[0]
 		require.Equal(t, frame[4:8], reply[4:8], "the correlation id")
 		key, version, body := kmsg.Key(binary.BigEndian.Uint16(frame)), int16(binary.BigEndian.Uint16(frame[2:])), reply[8:]
 		response := key.Response()
