@@ -136,6 +136,7 @@ func (f *Follower) Run(parent context.Context) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, f.ledger.journal.Close()) }()
+	f.ledger.dispensable = true
 	err = replay(f.survey, f.config.StateMachine)
 	f.ledger.diverged = errors.Is(err, ErrDiverged)
 	if err := f.tolerate(err); err != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/balsa/balsa/internal/disk"
 	"github.com/balsa/balsa/internal/notify"
 	"github.com/balsa/balsa/proto/metadatapb"
 	"github.com/balsa/balsa/raftlog/internal/frame"
@@ -21,6 +22,8 @@ import (
 const (
 	// pruneInterval is how often the journal's age is looked at.
 	pruneInterval = time.Minute
+	// resumeInterval is how often a full disk is tried.
+	resumeInterval = 2 * time.Second
 	// A snapshot waits until the log has grown by less than burstBytes in a lullInterval, but no longer
 	// than maxLullWait.
 	burstBytes   = 256 << 10
@@ -37,11 +40,17 @@ type ledger struct {
 	snapshots prometheus.Counter
 	grown     notify.Bell
 	// applied is the state machine's position. On a controller that has just started it is behind
-	// the journal's end; it is never ahead.
+	// the journal's end; it is ahead only while that is paused.
 	applied notify.Value[Position]
+
+	// dispensable is set on a broker, which can do without its journal for as long as the disk is full. It must go on
+	// following, to hand its partitions over.
+	dispensable bool
 
 	mu       sync.Mutex // orders the calls of the state machine
 	diverged bool
+	// paused is set while the journal has been left behind. A snapshot takes it up again.
+	paused bool
 }
 
 // openLedger opens a journal, after setting aside whatever the survey found damaged.
@@ -83,21 +92,53 @@ func (l *ledger) commit(at Position, batch *metadatapb.Batch, encoded []byte) er
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	previous := PositionFrom(batch.GetPrevious())
-	err := l.journal.Append(journal.Entry{Position: journal.Position(at), Previous: journal.Position(previous), Batch: encoded})
-	if err != nil {
-		return fmt.Errorf("writing the journal: %w", err)
+	if !l.paused {
+		err := l.journal.Append(journal.Entry{Position: journal.Position(at), Previous: journal.Position(previous), Batch: encoded})
+		if err := l.pauseIfFull(err); err != nil {
+			return fmt.Errorf("writing the journal: %w", err)
+		}
 	}
-	err = l.config.StateMachine.Commit(at, batch)
+	err := l.config.StateMachine.Commit(at, batch)
 	if errors.Is(err, ErrDiverged) {
 		l.diverged = true
 	} else if err != nil {
 		return err
 	}
 	l.applied.Set(at)
-	if l.journal.Stats().TailBytes >= l.config.SnapshotBytes {
+	if !l.paused && l.journal.Stats().TailBytes >= l.config.SnapshotBytes {
 		l.grown.Ring()
 	}
 	return err
+}
+
+// pauseIfFull passes on an error of the journal's, unless the node can live with it. It needs mu.
+func (l *ledger) pauseIfFull(err error) error {
+	if !l.dispensable || !disk.IsFull(err) {
+		return err
+	}
+	if !l.paused {
+		l.paused = true
+		l.config.Logger.Error("the disk is full; following the metadata without a journal until there is room", "error", err)
+		l.grown.Ring()
+	}
+	return nil
+}
+
+// resume tries to take up a journal that is paused, and reports whether it still is.
+func (l *ledger) resume() (paused bool, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.paused || l.diverged {
+		return l.paused, nil
+	}
+	if Position(l.journal.Stats().End).Before(l.applied.Get()) {
+		if err := l.store(l.config.StateMachine.Snapshot()); err != nil {
+			return true, l.pauseIfFull(err)
+		}
+	}
+	l.paused = false
+	l.config.Logger.Info("the journal is being written again")
+	return false, nil
 }
 
 // errUnusableSnapshot is wrapped by the error of a restore that changed nothing.
@@ -120,7 +161,7 @@ func (l *ledger) restore(encoded io.Reader) error {
 		return fmt.Errorf("%w: %w", errUnusableSnapshot, err)
 	}
 	if Position(l.journal.Stats().End).Before(at) {
-		if err := l.store(l.config.StateMachine.Snapshot()); err != nil {
+		if err := l.pauseIfFull(l.store(l.config.StateMachine.Snapshot())); err != nil {
 			return err
 		}
 	}
@@ -157,6 +198,13 @@ func (l *ledger) compact(ctx context.Context, taken notify.Bell) error {
 		tick = min(tick, interval)
 	}
 	for last := time.Now(); notify.Sleep(ctx, tick, l.grown) == nil; {
+		if paused, err := l.resume(); err != nil {
+			return err
+		} else if paused {
+			_ = notify.Sleep(ctx, resumeInterval, nil) // the loop looks at ctx
+			l.grown.Ring()
+			continue
+		}
 		threshold := l.config.SnapshotBytes
 		if interval > 0 && time.Since(last) >= interval {
 			threshold = 1
@@ -171,6 +219,9 @@ func (l *ledger) compact(ctx context.Context, taken notify.Bell) error {
 		}
 		if err == nil {
 			err = l.journal.Prune(l.config.RetentionBytes, l.config.RetentionTime)
+		}
+		if l.dispensable && disk.IsFull(err) { // the snapshot can wait
+			err, _ = nil, notify.Sleep(ctx, resumeInterval, nil)
 		}
 		if err != nil {
 			return err

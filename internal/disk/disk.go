@@ -21,6 +21,9 @@ const (
 	TempSuffix = ".tmp"
 )
 
+// IsFull reports whether an error says that a disk, or the user's share of it, has no room.
+func IsFull(err error) bool { return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) }
+
 // SyncDir makes the creations, renamings and removals in a directory durable.
 func SyncDir(path string) error {
 	dir, err := os.Open(path)

@@ -91,7 +91,8 @@ func (j *Journal) startSegment(start Position) error {
 }
 
 // Append adds the entry after the last. One that is in the journal already is ignored, as Raft
-// delivers entries again after a restart. After an error the journal must be closed.
+// delivers entries again after a restart. After an error the journal must be closed, unless the disk is
+// only full.
 func (j *Journal) Append(entry Entry) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -106,6 +107,9 @@ func (j *Journal) Append(entry Entry) error {
 		return fmt.Errorf("the entry at %s: %w", entry.Position, err)
 	}
 	if _, err := j.active.Write(entry.encode()); err != nil {
+		if undoing := j.active.Truncate(last.size); undoing != nil {
+			return fmt.Errorf("%v, and then: %w", err, undoing) //nolint:errorlint // the first no longer says what to do
+		}
 		return err
 	}
 	last.end, last.size = entry.Position, last.size+entry.size()
