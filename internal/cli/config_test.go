@@ -74,7 +74,7 @@ func TestConfigCheckListsKafkasOtherDefaultsOnlyWithAll(t *testing.T) {
 		_, listed := all[def.Key]
 		assert.Equal(t, !def.RuntimeOnly(), listed, def.Key)
 	}
-	assert.Equal(t, config.Effective{Key: "log.retention.hours", Value: new("168"), Source: "default", Note: "no records yet"},
+	assert.Equal(t, config.Effective{Key: "log.retention.hours", Value: new("168"), Source: "default", Honoured: true},
 		all["log.retention.hours"])
 }
 

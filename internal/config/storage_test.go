@@ -55,10 +55,11 @@ func TestFormTopicDefaultsUnderOtherNames(t *testing.T) {
 		{"log.segment.bytes", "1048576", "segment.bytes", "1048576"},
 		{"message.max.bytes", "200000000", "max.message.bytes", "200000000"},
 	} {
-		keptWithoutEffect(t, noRecords, test.key, test.value)
+		assert.Empty(t, load(t, combined+test.key+"="+test.value).Warnings)
 		assert.Equal(t, test.want, topicValues(t, test.key+"="+test.value, 1)[test.topicKey])
 		assert.Contains(t, refusal(t, combined+test.key+"=1g"), test.key)
 	}
+	keptWithoutEffect(t, otherLogs, "log.preallocate", "true")
 	const minutes = "log.retention.minutes=3\nlog.retention.hours=2\n"
 	assert.Equal(t, "180000", topicValues(t, minutes, 1)["retention.ms"])
 	assert.Equal(t, "4", topicValues(t, "log.retention.ms=4\n"+minutes, 1)["retention.ms"])
@@ -66,7 +67,7 @@ func TestFormTopicDefaultsUnderOtherNames(t *testing.T) {
 
 func TestFormFlushIntervalOfNever(t *testing.T) {
 	const key, never = "log.flush.interval.messages", "9223372036854775807"
-	keptWithoutEffect(t, noRecords, key, never)
+	assert.Empty(t, load(t, combined+key+"="+never).Warnings)
 	assert.Equal(t, never, topicValues(t, key+"="+never, 1)["flush.messages"])
 	assert.Contains(t, refusal(t, combined+key+"=9223372036854775808"), key)
 }
@@ -100,7 +101,10 @@ group.share.max.size=10`)
 }
 
 func TestFormRackAwareReplicaSelector(t *testing.T) {
-	keptWithoutEffect(t, noRecords, keyReplicaSelector, rackAwareSelector)
+	node := load(t, combined+keyReplicaSelector+"="+rackAwareSelector)
+	assert.True(t, node.RackAwareReads)
+	assert.Empty(t, node.Warnings)
+	assert.False(t, load(t, combined).RackAwareReads)
 	keptWithoutEffect(t, jvmOnly, keyReplicaSelector, "com.example.NearestSelector")
 	for _, class := range []string{"RackAwareReplicaSelector", "org.apache.kafka.common.replica.RackAwareSelector"} {
 		assert.Contains(t, refusal(t, combined+keyReplicaSelector+"="+class), "want "+rackAwareSelector)

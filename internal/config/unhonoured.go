@@ -23,7 +23,7 @@ var (
 	noListener  = reason{"no such listener", "ignoring, as Kafka does, keys that do not name a listener of this node in lower case"}
 	noProvider  = reason{"no provider reads it", "ignoring keys that no environment, file or directory provider in config.providers reads"}
 	noShare     = reason{"no share groups", "balsa has no share groups, so what these keys say of them has no effect"}
-	noRecords   = reason{"no records yet", "these keys have no effect yet, because balsa stores no records yet"}
+	otherLogs   = reason{"logs work otherwise", "ignoring keys that tune parts of Kafka's logs and replication which balsa does not have"}
 	noGroups    = reason{"no groups yet", "these keys have no effect yet, because balsa has no consumer groups yet"}
 	noTxns      = reason{"no transactions yet", "these keys have no effect yet, because balsa has no transactions yet"}
 	noSecurity  = reason{"no TLS, SASL or ACLs yet", "these settings have no effect yet, because balsa has no TLS, SASL or ACLs yet"}
@@ -31,7 +31,7 @@ var (
 
 	// reasons is in the order of the warnings.
 	reasons = []reason{
-		unknownKey, removedKey, jvmOnly, runtimeOnly, noListener, noProvider, noShare, noRecords, noGroups, noTxns, noSecurity, notYet,
+		unknownKey, removedKey, jvmOnly, runtimeOnly, noListener, noProvider, noShare, otherLogs, noGroups, noTxns, noSecurity, notYet,
 	}
 )
 
@@ -46,7 +46,7 @@ var families = []struct {
 	{regexp.MustCompile(`(^|\.)(ssl|sasl|authentication|reauth)\.|^(authorizer|principal|delegation|super|allow)\.`), noSecurity},
 	{regexp.MustCompile(`^(group|offsets?)\.`), noGroups},
 	{regexp.MustCompile(`^transaction|\.txn\.`), noTxns},
-	{regexp.MustCompile(`^(log|replica|fetch|producer)\.|^num\.replica\.`), noRecords},
+	{regexp.MustCompile(`^(log|replica|fetch|producer)\.|^num\.replica\.`), otherLogs},
 }
 
 var (
@@ -80,14 +80,14 @@ func (s *settings) whyIgnored(key string) (why reason, ignored bool) {
 		return runtimeOnly, true
 	case s.forAnotherListener(key):
 		return noListener, true
-	case listenerLimit.MatchString(key):
+	case listenerLimit.MatchString(key) || def.GuidesLogs():
 		return reason{}, false
-	case def.TopicDefault():
-		return noRecords, true
 	case key == keyProtocols && slices.Contains(s.list(key), "share"):
 		return noShare, true
 	case key == keyReplicaSelector && s.text(key) != "" && s.text(key) != rackAwareSelector:
 		return jvmOnly, true
+	case key == keyReplicaSelector:
+		return reason{}, false
 	}
 	for _, family := range families {
 		if family.keys.MatchString(key) {
@@ -186,7 +186,7 @@ func (n *Node) WhyIgnored(key string) string {
 	}
 	why, _ := s.whyIgnored(key)
 	if why == runtimeOnly {
-		why = noRecords // they throttle replication
+		why = notYet // they throttle replication
 	}
 	return why.brief
 }

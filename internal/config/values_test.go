@@ -102,7 +102,6 @@ func TestValuesThatKafkaRefuses(t *testing.T) {
 
 func TestValuesThatKafkaTakes(t *testing.T) {
 	for _, lines := range []string{
-		"log.retention.ms=1\nlog.retention.hours=0",
 		"log.cleaner.threads=127",
 		"max.connections.per.ip=0\nmax.connections.per.ip.overrides=127.0.0.1:5,[::1]:5",
 		"early.start.listeners=CONTROLLER",
@@ -111,10 +110,12 @@ func TestValuesThatKafkaTakes(t *testing.T) {
 		"group.consumer.heartbeat.interval.ms=100\ngroup.consumer.min.heartbeat.interval.ms=100",
 		"connections.max.idle.ms=-1\nconnection.failed.authentication.delay.ms=5",
 		"auto.leader.rebalance.enable=False",
-		"log.flush.interval.ms=5\nlog.flush.scheduler.interval.ms=-1",
 		"ssl.truststore.certificates=" + strings.Repeat("x", 1<<16),
 	} {
 		assert.Len(t, load(t, combined+lines).Warnings, 1, "%.100s", lines)
+	}
+	for _, lines := range []string{"log.retention.ms=1\nlog.retention.hours=0", "log.flush.interval.ms=5\nlog.flush.scheduler.interval.ms=-1"} {
+		assert.Empty(t, load(t, combined+lines).Warnings, lines)
 	}
 	keptWithoutEffect(t, runtimeOnly, "leader.replication.throttled.rate", "x")
 	keptWithoutEffect(t, noListener, "listener.name.other.max.connections", "x")

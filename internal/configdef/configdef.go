@@ -44,6 +44,8 @@ type Def struct {
 	rule *rule
 	// lacks names the feature, missing from balsa, that the value "true" would switch on.
 	lacks string
+	// idle keys are checked and stored, and have no effect.
+	idle bool
 	// clusterWide keys feed the controller's decisions, so no broker may have a value of its own.
 	clusterWide bool
 	// perBroker keys have no default for the whole cluster.
@@ -62,6 +64,12 @@ type Def struct {
 
 // TopicDefault reports whether a broker key gives a topic key its default.
 func (d Def) TopicDefault() bool { return len(d.inherits) > 0 && d.plainKey == "" }
+
+// Idle reports whether a topic key has no effect.
+func (d Def) Idle() bool { return d.idle }
+
+// GuidesLogs reports whether a broker's logs follow a broker key, at the start and when it changes.
+func (d Def) GuidesLogs() bool { return d.TopicDefault() && !d.idle || d.Key == ProducerExpiryKey }
 
 // GuidesController reports whether the controller's decisions depend on a key.
 func (d Def) GuidesController() bool { return d.clusterWide && d.plainKey == "" }

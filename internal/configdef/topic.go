@@ -9,7 +9,9 @@ import (
 const (
 	// MinISRKey is a topic key, and the broker key of its default.
 	MinISRKey = "min.insync.replicas"
-	never     = "9223372036854775807"
+	// ProducerExpiryKey is a broker key: how long a log remembers an idempotent producer that is silent.
+	ProducerExpiryKey = "producer.id.expiration.ms"
+	never             = "9223372036854775807"
 )
 
 // topicKeys is every topic key of Kafka 4.4, by name.
@@ -56,10 +58,10 @@ var topicKeys = []Def{
 		Doc: "A segment size that has no lower limit, for tests."},
 	{Key: "leader.replication.throttled.replicas", Type: List, Default: new(""), rule: replicaList,
 		Doc: "The replicas whose sending counts against the leaders' replication quota."},
-	{Key: "local.retention.bytes", Type: Long, Default: new("-2"), rule: atLeast(-2),
+	{Key: "local.retention.bytes", Type: Long, idle: true, Default: new("-2"), rule: atLeast(-2),
 		inherits: from("log.local.retention.bytes"),
 		Doc:      "With tiered storage, how much of a partition stays on the broker; -2 follows retention.bytes."},
-	{Key: "local.retention.ms", Type: Long, Default: new("-2"), rule: atLeast(-2),
+	{Key: "local.retention.ms", Type: Long, idle: true, Default: new("-2"), rule: atLeast(-2),
 		inherits: from("log.local.retention.ms"),
 		Doc:      "With tiered storage, how long records stay on the broker; -2 follows retention.ms."},
 	{Key: "max.compaction.lag.ms", Type: Long, Default: new(never), rule: atLeast(1),
@@ -89,18 +91,18 @@ var topicKeys = []Def{
 	{Key: MinISRKey, Type: Int, Default: new("1"), rule: atLeast(1), clusterWide: true,
 		inherits: from(MinISRKey),
 		Doc:      "How many replicas must be in sync for records to commit. Unset, it is 2 for three or more replicas."},
-	{Key: "preallocate", Type: Boolean, Default: new("false"),
+	{Key: "preallocate", Type: Boolean, idle: true, Default: new("false"),
 		inherits: from("log.preallocate"),
 		Doc:      "Whether a new segment takes its full size on the disk at once."},
-	{Key: "remote.copy.lag.bytes", Type: Long, Default: new("-1"), rule: atLeast(-1),
+	{Key: "remote.copy.lag.bytes", Type: Long, idle: true, Default: new("-1"), rule: atLeast(-1),
 		inherits: from("log.remote.copy.lag.bytes"),
 		Doc:      "With tiered storage, how much newer data makes a segment due for upload."},
-	{Key: "remote.copy.lag.ms", Type: Long, Default: new("0"), rule: atLeast(-1),
+	{Key: "remote.copy.lag.ms", Type: Long, idle: true, Default: new("0"), rule: atLeast(-1),
 		inherits: from("log.remote.copy.lag.ms"),
 		Doc:      "With tiered storage, the age at which a segment is due for upload."},
-	{Key: "remote.log.copy.disable", Type: Boolean, Default: new("false"),
+	{Key: "remote.log.copy.disable", Type: Boolean, idle: true, Default: new("false"),
 		Doc: "With tiered storage, whether uploads have stopped."},
-	{Key: "remote.log.delete.on.disable", Type: Boolean, Default: new("false"),
+	{Key: "remote.log.delete.on.disable", Type: Boolean, idle: true, Default: new("false"),
 		Doc: "Whether switching tiered storage off deletes what was uploaded."},
 	{Key: "remote.storage.enable", Type: Boolean, Default: new("false"), lacks: "tiered storage",
 		Doc: "Whether old segments move to tiered storage."},

@@ -115,7 +115,7 @@ func (s *Settings) Reconfigure(dynamic map[string]string) {
 // HasEffect reports whether setting a broker key at run time changes what a node, or the cluster, does.
 func HasEffect(node *config.Node, key string) bool {
 	def, _ := configdef.Lookup(image.ResourceBroker, key)
-	return def.GuidesController() || slices.ContainsFunc(node.Listeners, func(l config.Listener) bool {
+	return def.GuidesController() || node.Broker && def.GuidesLogs() || slices.ContainsFunc(node.Listeners, func(l config.Listener) bool {
 		return !l.Controller && (key == maxConnectionsKey || key == limitKey(l.Name))
 	})
 }

@@ -56,6 +56,9 @@ func (c *call) documentation(entry configdef.Entry, of kmsg.ConfigResourceType) 
 		}
 		text = strings.TrimSpace(text + " " + effect)
 	}
+	if of == kmsg.ConfigResourceTypeTopic && entry.Idle() {
+		text += " It has no effect in balsa."
+	}
 	if text == "" {
 		return nil
 	}
