@@ -16,17 +16,22 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"go.uber.org/goleak"
 
+	"github.com/balsa/balsa/broker/internal/storage"
 	"github.com/balsa/balsa/delta"
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/metatest"
 	"github.com/balsa/balsa/internal/records"
+	"github.com/balsa/balsa/internal/vfs/vfstest"
 	"github.com/balsa/balsa/loader"
 	"github.com/balsa/balsa/proto/metadatapb"
 	"github.com/balsa/balsa/proto/nodepb"
 	"github.com/balsa/balsa/publisher"
 )
 
-const lagTime = 30 * time.Second
+const (
+	lagTime = 30 * time.Second
+	logDir  = "/logs"
+)
 
 var orders = metatest.ID(1)
 
@@ -55,6 +60,7 @@ type broker struct {
 	ctx      context.Context
 	stop     context.CancelFunc
 	registry *prometheus.Registry
+	disk     *vfstest.Disk
 	// published and stalled need the cluster's mu. A stalled broker gets no metadata.
 	published *image.MetadataImage
 	stalled   bool
@@ -114,14 +120,22 @@ func (c *cluster) append(records ...*metadatapb.Record) {
 }
 
 // startStalled runs a broker that has no image yet.
-func (c *cluster) startStalled(id int32) *broker {
-	b := &broker{registry: prometheus.NewRegistry(), published: image.Empty(), stalled: true}
+func (c *cluster) startStalled(id int32) *broker { return c.startOn(id, vfstest.New(logDir)) }
+
+func (c *cluster) startOn(id int32, disk *vfstest.Disk) *broker {
+	b := &broker{registry: prometheus.NewRegistry(), disk: disk, published: image.Empty(), stalled: true}
 	b.ctx, b.stop = context.WithCancel(c.t.Context())
 	b.ReplicaManager = NewReplicaManager(Config{
-		BrokerID: id, LagTime: lagTime, Submit: c.submit, Metrics: b.registry,
-		Dial: func(_ context.Context, leader image.Broker) (net.Conn, error) { return c.dial(id, leader.ID) },
+		BrokerID: id, LagTime: lagTime, Submit: c.submit, Metrics: b.registry, RackAware: true,
+		Storage: storage.Config{Dirs: []string{logDir}, FS: disk},
+		Dial:    func(_ context.Context, leader image.Broker) (net.Conn, error) { return c.dial(id, leader.ID) },
 	})
-	c.group.Go(func() { b.Run(b.ctx) })
+	_, err := b.Open(false)
+	require.NoError(c.t, err)
+	c.group.Go(func() {
+		b.Run(b.ctx)
+		assert.NoError(c.t, b.Close(false))
+	})
 	c.with(func() { c.brokers[id] = b })
 	return b
 }

@@ -37,13 +37,17 @@ type Cluster struct {
 	tb       testing.TB
 	binary   string
 	settings map[string]string
-	Nodes    []*Node
+	// openFiles is 0 for no limit.
+	openFiles int
+	Nodes     []*Node
 }
 
 // Node is one node through all its starts. Process is the latest.
 type Node struct {
 	*Process
 	config.Shorthand
+	// DiskBytes, if set, gives each start an empty disk of that size, which others reach through [Process.Root].
+	DiskBytes  int
 	cluster    *Cluster
 	properties string
 }
@@ -51,7 +55,17 @@ type Node struct {
 // Start starts a cluster, with these settings besides the defaults, and waits until it is healthy.
 func Start(tb testing.TB, shape Shape, settings map[string]string) *Cluster {
 	tb.Helper()
-	c := &Cluster{tb: tb, binary: Build(tb), settings: settings}
+	return (&Cluster{tb: tb, binary: Build(tb), settings: settings}).start(shape)
+}
+
+// StartWithin is Start with the default settings, for processes that may have only so many files open.
+func StartWithin(tb testing.TB, shape Shape, openFiles int) *Cluster {
+	tb.Helper()
+	return (&Cluster{tb: tb, binary: Build(tb), openFiles: openFiles}).start(shape)
+}
+
+func (c *Cluster) start(shape Shape) *Cluster {
+	c.tb.Helper()
 	controllers := map[Shape]int32{Apart: 3, Combined: 3, OneController: 1}[shape]
 	var quorum []string
 	for id := range map[Shape]int32{Apart: 6, Combined: 3, OneController: 4}[shape] {
@@ -140,7 +154,15 @@ func (c *Cluster) Balsa(args ...string) string {
 
 // Start starts the node, and does not wait.
 func (n *Node) Start() {
-	n.Process = Spawn(n.cluster.tb, exec.Command(n.cluster.binary, "server", n.properties))
+	command := []string{n.cluster.binary, "server", n.properties}
+	if limit := n.cluster.openFiles; limit > 0 {
+		command = append([]string{"sh", "-c", fmt.Sprintf(`ulimit -n %d && exec "$0" "$@"`, limit)}, command...)
+	}
+	if n.DiskBytes > 0 {
+		script := fmt.Sprintf(`mkdir -p "$0" && mount -t tmpfs -o size=%d none "$0" && exec "$@"`, n.DiskBytes)
+		command = append([]string{"unshare", "--map-root-user", "--mount", "sh", "-c", script, n.Dir}, command...)
+	}
+	n.Process = Spawn(n.cluster.tb, exec.Command(command[0], command[1:]...))
 }
 
 // Address returns the node's broker's address, or else its controller's.

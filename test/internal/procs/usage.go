@@ -27,3 +27,13 @@ func (p *Process) CPU() time.Duration {
 	require.NoError(p.tb, unix.ClockGettime(int32(^p.command.Process.Pid<<3|schedulerClock), &used))
 	return time.Duration(used.Nano())
 }
+
+// OpenFiles returns how many files and sockets the process has open.
+func (p *Process) OpenFiles() int {
+	open, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", p.command.Process.Pid))
+	require.NoError(p.tb, err)
+	return len(open)
+}
+
+// Root returns where the process's own view of the file system can be reached.
+func (p *Process) Root() string { return fmt.Sprintf("/proc/%d/root", p.command.Process.Pid) }
