@@ -31,6 +31,8 @@ func newRoot() *cobra.Command {
 		Short: "A Kafka-compatible broker whose metadata can be inspected",
 		Example: `  balsa dev
   balsa topic create orders --partitions 6
+  echo hello | balsa produce orders
+  balsa consume orders
   balsa image cat /topics/orders`,
 		SilenceUsage:  true,
 		SilenceErrors: true,
@@ -44,7 +46,9 @@ func newRoot() *cobra.Command {
 		command.GroupID = "run"
 		root.AddCommand(command)
 	}
-	for _, command := range []*cobra.Command{topicCommand(), quorumCommand(), imageCommand(), doctorCommand()} {
+	for _, command := range []*cobra.Command{
+		topicCommand(), produceCommand(), consumeCommand(), quorumCommand(), imageCommand(), doctorCommand(),
+	} {
 		command.GroupID = "use"
 		root.AddCommand(command)
 	}

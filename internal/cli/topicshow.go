@@ -86,17 +86,28 @@ type partitionDescription struct {
 	Offline     []int32 `json:"offline"`
 }
 
-func showTopic(command *cobra.Command, r remote, name string) error {
+// lookUpTopic returns a topic that exists, and the brokers that are up.
+func lookUpTopic(command *cobra.Command, r remote, name string) (topic kmsg.MetadataResponseTopic, _ []kmsg.MetadataResponseBroker, _ error) {
 	request := kmsg.NewPtrMetadataRequest()
 	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &name}}
 	response, err := ask[*kmsg.MetadataResponse](command, r, request)
 	if err != nil {
-		return err
+		return topic, nil, err
 	}
-	topic, err := only(response.Topics)
+	topic, err = only(response.Topics)
 	if topic.ErrorCode == kerr.UnknownTopicOrPartition.Code {
-		return refusal(topic.ErrorCode, new(fmt.Sprintf("topic %q does not exist", name)))
-	} else if err = errors.Join(err, refusal(topic.ErrorCode, nil)); err != nil {
+		return topic, nil, unknownTopic(name)
+	}
+	return topic, response.Brokers, errors.Join(err, refusal(topic.ErrorCode, nil))
+}
+
+func unknownTopic(name string) error {
+	return refusal(kerr.UnknownTopicOrPartition.Code, new(fmt.Sprintf("topic %q does not exist", name)))
+}
+
+func showTopic(command *cobra.Command, r remote, name string) error {
+	topic, _, err := lookUpTopic(command, r, name)
+	if err != nil {
 		return err
 	}
 	description := topicDescription{topicSummary: summarize(topic)}
@@ -114,7 +125,7 @@ func showTopic(command *cobra.Command, r remote, name string) error {
 	return description.print(command.OutOrStdout())
 }
 
-func ownConfigs(command *cobra.Command, r remote, topic string) (map[string]string, error) {
+func topicConfigs(command *cobra.Command, r remote, topic string) ([]kmsg.DescribeConfigsResponseResourceConfig, error) {
 	request := kmsg.NewPtrDescribeConfigsRequest()
 	request.Resources = []kmsg.DescribeConfigsRequestResource{{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic}}
 	response, err := ask[*kmsg.DescribeConfigsResponse](command, r, request)
@@ -122,13 +133,18 @@ func ownConfigs(command *cobra.Command, r remote, topic string) (map[string]stri
 		return nil, err
 	}
 	resource, err := only(response.Resources)
+	return resource.Configs, errors.Join(err, refusal(resource.ErrorCode, resource.ErrorMessage))
+}
+
+func ownConfigs(command *cobra.Command, r remote, topic string) (map[string]string, error) {
+	all, err := topicConfigs(command, r, topic)
 	configs := map[string]string{}
-	for _, config := range resource.Configs {
+	for _, config := range all {
 		if config.Source == kmsg.ConfigSourceDynamicTopicConfig && config.Value != nil {
 			configs[config.Name] = *config.Value
 		}
 	}
-	return configs, errors.Join(err, refusal(resource.ErrorCode, resource.ErrorMessage))
+	return configs, err
 }
 
 func (d topicDescription) print(w io.Writer) error {

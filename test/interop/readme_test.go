@@ -96,6 +96,18 @@ func awaitOutput(t *testing.T, p *procs.Process, text string) {
 
 var addresses = []string{"localhost:9192", "localhost:9193", "localhost:9194", "localhost:9092", "localhost:9093", "localhost:9094"}
 
+// takeTour runs the README's commands, and looks at what its two consumers print.
+func (s *shell) takeTour(tour []string) {
+	s.t.Helper()
+	printed := map[string][]string{}
+	for _, line := range tour {
+		printed[line] = lines(s.run(line))
+	}
+	assert.Equal(s.t, []string{"hello from balsa"}, printed["./balsa consume orders"])
+	assert.Subset(s.t, printed["kcat -C -b localhost:9092 -t orders -e"], []string{"hello from balsa", "hello from kcat"})
+	assert.ElementsMatch(s.t, []string{"hello from balsa", "hello from kcat"}, lines(s.run("./balsa consume orders")))
+}
+
 // wantOrdersEverywhere looks at the README's topic with kcat, and on every node.
 func (s *shell) wantOrdersEverywhere() {
 	s.t.Helper()
@@ -118,9 +130,7 @@ func TestTheFirstScreenAndGettingStarted(t *testing.T) {
 	s.run(tour[0]) // builds, so that the next line is quick
 	dev := s.spawn("go run ./cmd/balsa dev")
 	awaitOutput(t, dev, "The cluster is ready")
-	for _, line := range tour[1:] {
-		s.run(line)
-	}
+	s.takeTour(tour[1:])
 	s.wantOrdersEverywhere()
 	assert.Equal(t, 3, strings.Count(s.run("./balsa quorum status"), "observer"))
 
@@ -142,7 +152,7 @@ func TestTheFirstScreenAndGettingStarted(t *testing.T) {
 	s.run(start[0])
 	dev = s.spawn(start[1])
 	awaitOutput(t, dev, "The cluster is ready")
-	for _, heading := range []string{"## Make a topic", "## Look at the metadata"} {
+	for _, heading := range []string{"## Make a topic", "## Write and read records", "## Look at the metadata"} {
 		for _, line := range s.commands("docs/getting-started.md", heading) {
 			s.run(line)
 		}
@@ -155,7 +165,7 @@ func TestTheFirstScreenAndGettingStarted(t *testing.T) {
 	require.ErrorContains(t, err, "give --controllers 3")
 	dev = s.spawn(start[1])
 	awaitOutput(t, dev, "The cluster is ready")
-	assert.Contains(t, s.run("./balsa topic list"), "orders")
+	assert.ElementsMatch(t, []string{"3 pears", "1 melon", "2 plums"}, lines(s.run("./balsa consume orders")))
 	dev.Terminate()
 }
 
@@ -186,9 +196,7 @@ func TestSixProcessesInAnyOrder(t *testing.T) {
 			for _, n := range nodes {
 				awaitOutput(t, n, " is ready")
 			}
-			for _, line := range tour[1:] {
-				s.run(line)
-			}
+			s.takeTour(tour[1:])
 			s.wantOrdersEverywhere()
 
 			for i := 5; i >= 0; i-- {
