@@ -29,7 +29,7 @@ func (l *Log) Append(leaderEpoch int32, b batch.Batch) (Appended, error) {
 	if err := l.changeable(leaderEpoch); err != nil {
 		return Appended{}, err
 	}
-	if leaderEpoch < l.epochs.last() {
+	if leaderEpoch < max(l.epochs.last(), 0) {
 		return Appended{}, fmt.Errorf("%s has records of leader epoch %d, so it cannot be led at epoch %d", l.folder, l.epochs.last(), leaderEpoch)
 	}
 	b.Place(l.end(), leaderEpoch)
@@ -58,11 +58,35 @@ func (l *Log) Copy(leaderEpoch int32, from int64, batches []byte) error {
 		}
 		from = min(from, first.BaseOffset)
 	}
-	gaps, err := l.copy(leaderEpoch, from, batches)
-	if gaps && err == nil { // recovery takes a gap after the checkpoint for damage
-		err = l.flush()
+	l.writing.Lock()
+	unforeseen, err := l.copy(leaderEpoch, from, batches)
+	l.writing.Unlock()
+	if !unforeseen {
+		return err
+	}
+	defer l.lockFiles()()
+	if err = l.changeable(leaderEpoch); err == nil {
+		err = l.foreseeGaps()
+	}
+	if err == nil {
+		_, err = l.copy(leaderEpoch, from, batches)
 	}
 	return err
+}
+
+// foreseeGaps needs flushing and writing.
+func (l *Log) foreseeGaps() error {
+	set := func(to bool) {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.copiesGaps = to
+	}
+	set(true)
+	if err := l.checkpoint(); err != nil {
+		set(false)
+		return l.stumble(err)
+	}
+	return nil
 }
 
 // alignWith moves an empty log back to where a batch begins, if the leader's log starts inside that.
@@ -76,13 +100,12 @@ func (l *Log) alignWith(leaderEpoch int32, h batch.Header) error {
 	return l.Restart(leaderEpoch, h.BaseOffset)
 }
 
-func (l *Log) copy(leaderEpoch int32, from int64, batches []byte) (gaps bool, err error) {
-	l.writing.Lock()
-	defer l.writing.Unlock()
+// copy writes nothing if the batches have a gap that is unforeseen. It needs writing.
+func (l *Log) copy(leaderEpoch int32, from int64, batches []byte) (unforeseen bool, err error) {
 	if err := l.changeable(leaderEpoch); err != nil {
 		return false, err
 	}
-	end, epoch := l.end(), l.epochs.last()
+	end, epoch, gaps := l.end(), max(l.epochs.last(), 0), false
 	if from > end {
 		return false, ErrGap
 	}
@@ -101,7 +124,10 @@ func (l *Log) copy(leaderEpoch int32, from int64, batches []byte) (gaps bool, er
 	if len(batches) == 0 {
 		return false, nil
 	}
-	return gaps, l.write(batches)
+	if gaps && !l.copiesGaps {
+		return true, nil
+	}
+	return false, l.write(batches)
 }
 
 // write adds sound batches to one segment. It needs writing.
@@ -160,6 +186,9 @@ func (l *Log) makeFolder() error {
 	l.onDisk.Store(true)
 	l.owed.folder = true
 	l.dir.listingChanged()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.soil(0) // a clean stop leaves no folder without a checkpoint
 	return nil
 }
 
@@ -182,12 +211,18 @@ func (l *Log) mustRoll(settings *Settings, next batch.Header, bytes int, now int
 
 // roll begins a new segment. It needs writing.
 func (l *Log) roll() error {
+	// A log that has no checkpoint yet must not lose its first segment to a power cut and keep its second.
+	if l.active().Base == 0 {
+		if err := l.store.fs.SyncDir(l.folder); err != nil {
+			return err
+		}
+	}
 	if err := l.saveProducers(l.producers, l.end()); err != nil {
 		return err
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.segments = append(l.segments, l.newSegment(l.end()))
+	l.segments = append(l.segments, l.newSegment(segmentID{Base: l.end()}))
 	l.soil(0)
 	return nil
 }

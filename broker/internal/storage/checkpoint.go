@@ -3,6 +3,7 @@ package storage
 import (
 	"fmt"
 
+	"github.com/balsa/balsa/internal/batch"
 	"github.com/balsa/balsa/internal/records"
 )
 
@@ -13,9 +14,9 @@ const (
 
 // checkpointHead begins a checkpoint. The segments' summaries, the epochs and the producers follow.
 type checkpointHead struct {
-	ID                              records.Partition
-	Start, HighWatermark, GapsBelow int64
-	Incomplete                      bool
+	ID                                      records.Partition
+	Start, HighWatermark, Cleaned, Scrubbed int64
+	CopiesGaps, Incomplete                  bool
 }
 
 func (l *Log) encodeCheckpoint(c *contents) []byte {
@@ -23,7 +24,7 @@ func (l *Log) encodeCheckpoint(c *contents) []byte {
 	for i, s := range c.segments {
 		summaries[i] = s.summary
 	}
-	b := appendValue(beginSealed(checkpointKind), checkpointHead{l.id, c.start, c.highWatermark, c.gapsBelow, c.incomplete})
+	b := appendValue(beginSealed(checkpointKind), checkpointHead{l.id, c.start, c.highWatermark, c.cleaned, c.scrubbed, c.copiesGaps, c.incomplete})
 	return seal(appendList(appendList(appendList(b, summaries), c.epochs), c.producers.sorted()))
 }
 
@@ -37,17 +38,43 @@ func (l *Log) readCheckpoint() (contents, error) {
 	}
 	var head checkpointHead
 	b.value(&head)
-	c := contents{start: head.Start, highWatermark: head.HighWatermark, gapsBelow: head.GapsBelow, incomplete: head.Incomplete}
+	c := contents{
+		start: head.Start, highWatermark: head.HighWatermark, cleaned: head.Cleaned, scrubbed: head.Scrubbed,
+		copiesGaps: head.CopiesGaps, incomplete: head.Incomplete,
+	}
 	for _, stored := range readList[summary](b) {
-		s := l.newSegment(stored.Base)
+		s := l.newSegment(stored.segmentID)
 		s.summary, c.segments = stored, append(c.segments, s)
 	}
 	c.epochs, c.producers = readList[epochStart](b), readProducers(b)
 	switch {
-	case b.err != nil || len(c.segments) == 0:
+	case b.err != nil || len(b.rest) > 0 || !c.coherent():
 		return contents{}, fmt.Errorf("%s: %w", l.path(checkpointName), errUnsound)
 	case head.ID != l.id:
 		return contents{}, fmt.Errorf("%s: %w", l.path(checkpointName), errForeign)
 	}
 	return c, nil
+}
+
+// coherent checks what the rest of the package relies on.
+func (c *contents) coherent() bool {
+	if len(c.segments) == 0 || c.segments[0].Base < 0 {
+		return false
+	}
+	end := c.segments[0].Base
+	for _, s := range c.segments {
+		empty := s == c.active() && s.summary == emptySummary(s.segmentID)
+		filled := s.Base < s.End && s.End < unknownEnd && 0 <= s.Last.Position && s.Last.Position < s.Size &&
+			0 <= s.Entries && s.Entries <= s.Size/batch.HeaderSize
+		if s.Base != end || !empty && !filled {
+			return false
+		}
+		end = s.End
+	}
+	for i := 1; i < len(c.epochs); i++ {
+		if c.epochs[i].Epoch <= c.epochs[i-1].Epoch || c.epochs[i].Offset <= c.epochs[i-1].Offset {
+			return false
+		}
+	}
+	return c.segments[0].Base <= c.start && c.start <= c.highWatermark && c.highWatermark <= end && c.cleaned <= end
 }

@@ -28,7 +28,16 @@ func (l *Log) Restart(leaderEpoch int32, offset int64) error {
 	if err := l.changeable(leaderEpoch); err != nil {
 		return err
 	}
-	return l.shrinkTo(l.emptyAt(offset), l.segments, false)
+	return l.beginAgain(offset, false)
+}
+
+// beginAgain drops everything. It needs flushing and writing.
+func (l *Log) beginAgain(offset int64, damaged bool) error {
+	next := l.emptyAt(offset)
+	if old := l.segments[l.segmentAt(offset)]; old.Base == offset { // or a crash could bring deleted records back
+		next.segments[0] = l.newSegment(segmentID{offset, old.Generation + 1})
+	}
+	return l.shrinkTo(next, l.segments, damaged)
 }
 
 // cutAt needs flushing and writing. With damaged set, the offset is a segment's base.
@@ -37,38 +46,48 @@ func (l *Log) cutAt(offset int64, damaged bool) error {
 		if damaged {
 			offset = l.start
 		}
-		return l.shrinkTo(l.emptyAt(offset), l.segments, damaged)
+		return l.beginAgain(offset, damaged)
 	}
 	i := l.segmentAt(offset)
 	old := l.segments[i]
 	l.mu.Lock()
 	current := l.contents
 	l.mu.Unlock()
-	next := l.reopenedAt(&current, i)
+	next, err := l.reopenedAt(&current, i)
+	if err != nil {
+		return l.stumble(err)
+	}
 	if offset > old.Base {
-		if stored, err := l.readCheckpoint(); err == nil && stored.active().Base == old.Base && stored.end() <= offset {
+		if stored, err := l.readCheckpoint(); err == nil && stored.active().segmentID == old.segmentID && stored.end() <= offset {
 			next.active().summary, next.epochs, next.producers = stored.active().summary, l.epochs.below(stored.end()), stored.producers
 		}
-		if err := l.replay(&next, old.Size, l.gapsBelow, offset); err != nil {
-			return l.judge(l.view(old), err)
+		v, from := l.view(old), next.active().ending().place
+		err := l.replay(&next, v, offset)
+		if err == nil {
+			err = v.vouch(from, next.active().ending().place)
 		}
+		if err != nil {
+			return l.judge(v, err)
+		}
+		next.active().Created, next.active().Written = old.Created, old.Written
 	}
 	if next.end() < l.start { // the start was inside the batch that held the offset
-		return l.shrinkTo(l.emptyAt(l.start), l.segments, false)
+		return l.beginAgain(l.start, false)
 	}
 	dropped := l.segments[i+1:]
 	if next.active().Size == 0 {
-		next.segments[i], dropped = l.newSegment(old.Base), l.segments[i:]
+		next.segments[i], dropped = l.newSegment(old.segmentID), l.segments[i:]
 	}
 	return l.shrinkTo(next, dropped, damaged)
 }
 
 // reopenedAt returns some contents as they were when a segment had just been begun.
-func (l *Log) reopenedAt(c *contents, i int) contents {
+func (l *Log) reopenedAt(c *contents, i int) (_ contents, err error) {
 	next, old := *c, c.segments[i]
-	next.segments = append(slices.Clone(c.segments[:i]), &segment{summary: emptySummary(old.Base), data: old.data, index: old.index})
-	next.epochs, next.producers = c.epochs.below(old.Base), l.producersBefore(next.segments, c.gapsBelow)
-	return next
+	next.segments = append(slices.Clone(c.segments[:i]), &segment{summary: emptySummary(old.segmentID), data: old.data, index: old.index})
+	next.epochs = c.epochs.below(old.Base)
+	next.producers, err = l.producersBefore(next.segments)
+	return next, err
 }
 
 // shrinkTo replaces the contents with less. The checkpoint goes first: a crash after it brings back some of
@@ -78,10 +97,11 @@ func (l *Log) shrinkTo(next contents, dropped []*segment, damaged bool) error {
 	l.cuts.Add(1)
 	l.mu.Lock()
 	next.highWatermark = max(next.start, min(l.highWatermark, next.end()))
-	next.gapsBelow, next.incomplete = min(next.gapsBelow, next.end()), l.incomplete || damaged
-	l.contents, l.freshness, l.synced, l.settled = next, freshness{}, min(l.synced, next.end()), 0
+	next.cleaned, next.incomplete = min(next.cleaned, next.end()), l.incomplete || damaged
+	l.contents, l.freshness, l.synced, l.settled = next, freshness{}, min(l.synced, next.end()), min(l.settled, next.end())
 	if l.damage != nil && (l.damage.offset >= next.end() || l.damage.offset < next.segments[0].Base) {
 		l.damage = nil
+		l.store.HealthChanged.Ring()
 	}
 	l.mu.Unlock()
 
@@ -106,25 +126,46 @@ func (s *segment) cutFile() error {
 	return s.data.use(0, func(file vfs.File) error { return cmp.Or(file.Truncate(s.Size), file.Sync()) })
 }
 
-// drop removes a segment's files, or keeps its batches aside. The producers before it stay if the log ends there.
+// drop removes a segment's files, or keeps its batches aside.
 func (l *Log) drop(s *segment, keep bool) error {
+	remove := (*file).remove
 	if keep {
-		err := cmp.Or(l.store.fs.Mkdir(l.path(asideName)), s.data.move(func(path string) string {
-			return filepath.Join(l.path(asideName), uniqueStamp()+"-"+filepath.Base(path))
-		}))
-		if s.data.close(); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-	} else if err := s.data.remove(); err != nil {
+		remove = l.keepAside
+	}
+	if err := remove(s.data); err != nil {
 		return err
 	}
 	return l.dropDerived(s)
 }
 
-// dropDerived removes what can be derived from a segment that is gone.
+func (l *Log) keepAside(f *file) error {
+	defer f.close()
+	err := l.store.fs.Mkdir(l.path(asideName))
+	if err == nil {
+		err = f.move(func(path string) string {
+			return filepath.Join(l.path(asideName), uniqueStamp()+"-"+filepath.Base(path))
+		})
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+// needsProducersAt reports whether a file of the producers before an offset belongs to the log.
+func (c *contents) needsProducersAt(base int64) bool {
+	s := c.segments[c.segmentAt(base)]
+	return s.Base == base && (s.Size > 0 || len(c.producers) > 0)
+}
+
+// dropDerived removes what can be derived from a segment that is gone. The producers before it stay if
+// another has taken its place.
 func (l *Log) dropDerived(s *segment) error {
-	if l.active().Base != s.Base || len(l.producers) == 0 {
-		if err := l.store.fs.Remove(l.path(segmentName(s.Base, producersSuffix))); err != nil {
+	l.mu.Lock()
+	inherited := l.needsProducersAt(s.Base)
+	l.mu.Unlock()
+	if !inherited {
+		if err := l.store.fs.Remove(l.path(producersName(s.Base))); err != nil {
 			return err
 		}
 	}

@@ -78,7 +78,11 @@ func (d *directory) findLogs() error {
 		}
 	}
 	d.listingChanged()
-	return nil
+	if len(entries) == 0 {
+		return nil
+	}
+	// A process that died may have left names unsynced, which no log would know to sync.
+	return cmp.Or(d.store.fs.SyncDir(d.partitions()), d.store.fs.SyncDir(d.path))
 }
 
 // setAside moves a folder to where it stays until an operator removes it.

@@ -143,7 +143,13 @@ func (l *Log) writeBack() {
 func (l *Log) flush() error {
 	defer l.lockFlushing()()
 	l.writing.Lock()
+	return l.flushAndUnlock()
+}
+
+// flushAndUnlock needs flushing and writing, and lets go of the latter before it syncs.
+func (l *Log) flushAndUnlock() error {
 	l.mu.Lock()
+	stop(&l.writeBackTimer) // even if there is nothing to do, or the next change would not set it
 	dirty, err := l.dirty, l.usable()
 	l.mu.Unlock()
 	if err != nil || !dirty || !l.onDisk.Load() {
@@ -193,15 +199,13 @@ type draft struct {
 
 // draft needs flushing and writing.
 func (l *Log) draft() (draft, error) {
-	l.mu.Lock()
-	l.stopTimers()
-	l.mu.Unlock()
 	for _, s := range l.segments {
 		if err := l.saveIndex(s); err != nil {
 			return draft{}, err
 		}
 	}
 	l.mu.Lock()
+	l.stopTimers()
 	stored := l.contents
 	l.dirty, l.undurable, l.unsavedBytes = false, true, 0
 	l.mu.Unlock()

@@ -103,7 +103,7 @@ func (l *Log) Mend(leaderEpoch int32, cut bool) error {
 		return health.Full
 	}
 	if health.Failure != nil {
-		if err := l.recover(recovery{again: true}); err != nil {
+		if err := l.recover(&recovery{again: true}); err != nil {
 			return l.fail(err)
 		}
 		l.store.logger.Info("a log that had failed is open again", "log", l.folder)

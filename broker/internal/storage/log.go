@@ -24,8 +24,8 @@ type Log struct {
 	id       records.Partition
 	folder   string
 	settings atomic.Pointer[Settings]
-	// onDisk is set once the folder has been made.
-	onDisk atomic.Bool
+	// onDisk is set once the folder has been made, and retired once it is given up.
+	onDisk, retired atomic.Bool
 	// cuts counts the times that bytes were taken back, after which no earlier view holds.
 	cuts atomic.Uint64
 
@@ -34,7 +34,7 @@ type Log struct {
 	doomed   []doomedFile
 
 	// writing is held while the contents change, disk and all. It suffices for reading them, apart from the
-	// high watermark and incomplete.
+	// high watermark, incomplete and scrubbed.
 	writing     sync.Mutex
 	leaderEpoch int32
 	owed        debt
@@ -56,10 +56,14 @@ type contents struct {
 	segments  []*segment
 	epochs    epochs
 	producers producers
-	// gapsBelow is the offset from which each batch begins where the one before ends. Checksums do not cover
-	// offsets, so that is how a damaged one shows.
-	gapsBelow  int64
+	// copiesGaps is set, in a checkpoint, before a batch is copied that begins later than the log ends. Without it,
+	// recovery takes such a batch for the work of a crash.
+	copiesGaps bool
 	incomplete bool
+	// cleaned is the offset below which compaction has left no key twice.
+	cleaned int64
+	// scrubbed is when all segments were last verified.
+	scrubbed int64
 }
 
 func newLog(dir *directory, id records.Partition, topic string) *Log {
@@ -73,7 +77,7 @@ func newLog(dir *directory, id records.Partition, topic string) *Log {
 }
 
 func (l *Log) emptyAt(offset int64) contents {
-	return contents{start: offset, highWatermark: offset, segments: []*segment{l.newSegment(offset)}, producers: producers{}}
+	return contents{start: offset, highWatermark: offset, segments: []*segment{l.newSegment(segmentID{Base: offset})}, producers: producers{}}
 }
 
 func (l *Log) path(name string) string { return filepath.Join(l.folder, name) }
@@ -90,9 +94,6 @@ func (c *contents) segmentAt(offset int64) int {
 
 // note takes in a batch that has been added to the last segment's file.
 func (c *contents) note(h batch.Header, indexInterval, now int64) {
-	if h.BaseOffset > c.end() {
-		c.gapsBelow = h.BaseOffset
-	}
 	c.active().note(h, indexInterval, now)
 	c.epochs = c.epochs.with(h.LeaderEpoch, h.BaseOffset)
 	c.producers.note(h, now)
@@ -195,8 +196,11 @@ func (l *Log) lockFiles() (unlock func()) {
 func (l *Log) Delete() { l.retire(l.dir.throwAway) }
 
 func (l *Log) retire(dispose func(folder string) error) {
-	_ = l.close(false)
+	if l.retired.Swap(true) { // the folder's name may be another log's by now
+		return
+	}
 	l.cuts.Add(1)
+	_ = l.close(false)
 	if l.onDisk.Load() {
 		if err := dispose(l.folder); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			l.dir.met(err)

@@ -2,6 +2,8 @@ package storage
 
 import (
 	"cmp"
+	"errors"
+	"io/fs"
 	"maps"
 	"slices"
 
@@ -130,7 +132,7 @@ func (l *Log) Producers() (list []records.Producer) {
 // saveProducers stores the producers as they are where a segment begins, so that cutting the log never has to
 // read more than that segment. It needs writing.
 func (l *Log) saveProducers(all producers, base int64) error {
-	path := l.path(segmentName(base, producersSuffix))
+	path := l.path(producersName(base))
 	if err := writeFile(l.store.fs, path, seal(appendList(beginSealed(producersKind), all.sorted())), false); err != nil {
 		return err
 	}
@@ -139,21 +141,27 @@ func (l *Log) saveProducers(all producers, base int64) error {
 }
 
 // producersBefore works out the producers as they were before the last of some segments. If those were not
-// stored, it reads the segments before, as far as they can be read.
-func (l *Log) producersBefore(segments []*segment, gapsBelow int64) producers {
+// stored, it reads the segments before, as far as they are sound.
+func (l *Log) producersBefore(segments []*segment) (producers, error) {
 	last := len(segments) - 1
 	all, from := producers{}, last
 	for ; from >= 0; from-- {
-		if content, err := readSealed(l.store.fs, l.path(segmentName(segments[from].Base, producersSuffix)), producersKind); err == nil {
+		content, err := readSealed(l.store.fs, l.path(producersName(segments[from].Base)), producersKind)
+		if err == nil {
 			if stored := readProducers(content); content.err == nil {
 				all = stored
 				break
 			}
+		} else if !errors.Is(err, errUnsound) && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
 		}
 	}
 	for _, s := range segments[max(from, 0):last] {
-		v := &view{segment: *s, log: l, gapsBelow: gapsBelow}
-		_, _ = v.walk(s.beginning().place(), true, func(place, batch.Header) bool { return true }, func(h batch.Header) { all.note(h, s.Written) })
+		v := &view{segment: *s, log: l}
+		_, err := v.walk(s.beginning().place, true, func(place, batch.Header) bool { return true }, func(h batch.Header) { all.note(h, s.Written) })
+		if err != nil && !unsound(err) && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
 	}
-	return all
+	return all, nil
 }

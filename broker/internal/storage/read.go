@@ -81,8 +81,8 @@ func (l *Log) viewAt(offset int64) (v *view, checked bool, err error) {
 }
 
 func (v *view) span(offset, limit, maxBytes int64, atLeastOne, checked bool) (*Span, error) {
-	s := &Span{view: v}
-	from, err := v.walk(v.floor(func(e entry) bool { return e.Offset <= offset }).place(), false, func(_ place, h batch.Header) bool {
+	s, floor := &Span{view: v}, v.floor(func(e entry) bool { return e.Offset <= offset })
+	from, err := v.walk(floor, false, func(_ place, h batch.Header) bool {
 		if h.End() > offset && atLeastOne {
 			maxBytes = max(maxBytes, int64(h.Size))
 		}
@@ -92,15 +92,20 @@ func (v *view) span(offset, limit, maxBytes int64, atLeastOne, checked bool) (*S
 		return s, err
 	}
 	s.from, s.to = from, from
-	last := from.position + maxBytes
+	last := from.Position + min(maxBytes, v.Size)
 	if !checked {
 		if v.End <= limit && v.Size <= last {
-			s.to = place{v.End, v.Size}
-		} else if near := v.floor(func(e entry) bool { return e.Offset <= limit && e.Position <= last }); near.Position > from.position {
-			s.to = near.place()
+			s.to = v.ending().place
+		} else if near := v.floor(func(e entry) bool { return e.Offset <= limit && e.Position <= last }); near.Position > from.Position {
+			s.to = near
 		}
 	}
-	s.to, err = v.walk(s.to, checked, func(at place, h batch.Header) bool { return h.End() <= limit && at.position+int64(h.Size) <= last }, nil)
+	s.to, err = v.walk(s.to, checked, func(at place, h batch.Header) bool { return h.End() <= limit && at.Position+int64(h.Size) <= last }, nil)
+	if checked {
+		if doubt := v.vouch(floor, s.to); doubt != nil {
+			s.to, err = s.from, doubt
+		}
+	}
 	return s, err
 }
 
@@ -130,17 +135,17 @@ func (v *view) holds() error {
 }
 
 // Len returns the size of the batches.
-func (s *Span) Len() int { return int(s.to.position - s.from.position) }
+func (s *Span) Len() int { return int(s.to.Position - s.from.Position) }
 
 // End returns the offset to go on from.
-func (s *Span) End() int64 { return s.to.offset }
+func (s *Span) End() int64 { return s.to.Offset }
 
 // AppendTo copies the batches.
 func (s *Span) AppendTo(b []byte) ([]byte, error) {
 	had := len(b)
 	b = slices.Grow(b, s.Len())[:had+s.Len()]
 	err := s.view.data.use(0, func(file vfs.File) error {
-		_, err := file.ReadAt(b[had:], s.from.position)
+		_, err := file.ReadAt(b[had:], s.from.Position)
 		return err
 	})
 	if err := s.view.log.judge(s.view, s.view.blame(s.from, err)); err != nil {
@@ -152,7 +157,7 @@ func (s *Span) AppendTo(b []byte) ([]byte, error) {
 // WriteTo sends the batches. An error may be the writer's, so it is not held against the log.
 func (s *Span) WriteTo(w io.Writer) (sent int64, err error) {
 	err = s.view.data.use(0, func(file vfs.File) (err error) {
-		sent, err = vfs.Send(w, file, s.from.position, int64(s.Len()), s.view.holds)
+		sent, err = vfs.Send(w, file, s.from.Position, int64(s.Len()), s.view.holds)
 		return err
 	})
 	if err == nil {

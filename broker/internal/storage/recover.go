@@ -6,7 +6,8 @@ import (
 	"io"
 	"io/fs"
 	"maps"
-	"math"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -22,35 +23,41 @@ type recovery struct {
 
 	contents
 	log *Log
-	// sizes has the segment files by their base offsets.
-	sizes map[int64]int64
+	// sizes has the segments' files of batches, and latest the last generation of those at each base.
+	sizes  map[segmentID]int64
+	latest map[int64]uint32
+	// names has all in the folder.
+	names []string
 	// checkpointed is where the checkpoint ends, if there is one.
 	checkpointed  int64
 	hasCheckpoint bool
-	damage        *damageError
+	// doubted is set if there was a checkpoint, and it is gone or damaged.
+	doubted bool
+	damage  *damageError
 	// lost says why the log has been found incomplete just now.
 	lost string
 }
 
-// open recovers a log at the start. Only a format that is too new is an error; the health shows all else.
-func (l *Log) open(clean bool) error {
+// open recovers a log at the start, and reports whether it is known to be as long as it was. Only a format that is
+// too new is an error; the health shows all else.
+func (l *Log) open(clean bool) (intact bool, err error) {
 	defer l.lockFiles()()
-	err := l.recover(recovery{clean: clean})
-	if errors.Is(err, errFormat) {
-		return err
+	r := &recovery{clean: clean}
+	if err = l.recover(r); errors.Is(err, errFormat) {
+		return false, err
 	}
-	_ = l.fail(err)
-	return nil
+	return l.fail(err) == nil && !r.incomplete && !r.doubted, nil
 }
 
 // recover needs flushing and writing.
-func (l *Log) recover(r recovery) error {
+func (l *Log) recover(r *recovery) error {
 	l.cuts.Add(1)
 	l.closeFiles()
 	r.log, l.doomed, l.owed = l, nil, debt{}
 	if err := r.run(); err != nil {
 		return err
 	}
+	l.owed.folder = r.again && l.onDisk.Load()
 	l.mu.Lock()
 	// Whatever it has told a leader, or a producer, may be counted on.
 	if r.again && (r.end() < l.end() || l.incomplete) {
@@ -58,7 +65,9 @@ func (l *Log) recover(r recovery) error {
 	}
 	r.incomplete = r.incomplete || r.lost != ""
 	r.start = min(r.start, r.end())
-	r.highWatermark = min(r.highWatermark, r.end())
+	r.highWatermark, r.cleaned = min(r.highWatermark, r.end()), min(r.cleaned, r.end())
+	l.dirty = false
+	l.stopTimers()
 	l.contents, l.failure, l.damage, l.freshness = r.contents, nil, nil, freshness{}
 	l.synced, l.settled = min(r.checkpointed, r.end()), 0
 	if l.settle(); r.end() != r.checkpointed || !r.hasCheckpoint {
@@ -68,10 +77,14 @@ func (l *Log) recover(r recovery) error {
 		l.noteDamage(r.damage)
 	}
 	l.mu.Unlock()
-	if r.lost == "" {
+	switch {
+	case r.lost != "":
+		l.store.logger.Error("a log has lost records, and must copy them from another replica", "log", l.folder, "because", r.lost)
+	case r.doubted:
+		l.store.logger.Warn("a log's checkpoint is missing or damaged, and has been rebuilt from its segments", "log", l.folder)
+	default:
 		return nil
 	}
-	l.store.logger.Error("a log has lost records, and must copy them from another replica", "log", l.folder, "because", r.lost)
 	return l.checkpoint()
 }
 
@@ -89,7 +102,7 @@ func (r *recovery) run() error {
 		return err
 	}
 	// A log that a crash caught before its first checkpoint has lost nothing that was promised.
-	doubted := err != nil && (r.clean || errors.Is(err, errUnsound))
+	r.doubted = err != nil && (r.clean || errors.Is(err, errUnsound))
 
 	if err := r.list(); errors.Is(err, fs.ErrNotExist) {
 		if r.contents = l.emptyAt(0); l.onDisk.Swap(false) {
@@ -101,13 +114,15 @@ func (r *recovery) run() error {
 	}
 	if r.hasCheckpoint {
 		r.checkpointed = r.end()
-		r.compareSizes()
+		err = r.compareSizes()
 	} else {
-		r.contents = l.emptyAt(r.nextBase(-1, 0))
-		r.producers, r.checkpointed = l.producersBefore(r.segments, 0), r.start
+		err = r.beginWithoutCheckpoint()
+	}
+	if err != nil {
+		return err
 	}
 	whole, err := r.readTail()
-	if doubted && (!whole || len(r.sizes) == 0) {
+	if r.doubted && (!whole || len(r.sizes) == 0) {
 		r.lost = "its checkpoint is gone, and so are batches"
 	}
 	if err != nil {
@@ -117,81 +132,120 @@ func (r *recovery) run() error {
 }
 
 func (r *recovery) list() error {
-	entries, err := r.log.store.fs.List(r.log.folder)
-	r.sizes = map[int64]int64{}
+	l := r.log
+	entries, err := l.store.fs.List(l.folder)
+	r.sizes, r.latest = map[segmentID]int64{}, map[int64]uint32{}
 	for _, entry := range entries {
-		if strings.HasSuffix(entry.Name, deletedSuffix) || strings.HasSuffix(entry.Name, disk.TempSuffix) {
-			err = cmp.Or(err, r.log.store.fs.Remove(r.log.path(entry.Name)))
-		} else if base, suffix, ok := parseSegmentName(entry.Name); ok && suffix == dataSuffix {
-			r.sizes[base] = entry.Size
+		r.names = append(r.names, entry.Name)
+		if id, suffix, ok := parseSegmentName(entry.Name); ok && suffix == dataSuffix {
+			r.sizes[id], r.latest[id.Base] = entry.Size, max(r.latest[id.Base], id.Generation)
 		}
 	}
+	if err != nil || r.clean {
+		return err
+	}
+	// What is decided from these names must not be undone by a power cut.
+	return l.store.fs.SyncDir(l.folder)
+}
+
+// beginWithoutCheckpoint starts from the first segment there is. Until its first checkpoint a log begins at 0,
+// and has been neither compacted nor given gaps.
+func (r *recovery) beginWithoutCheckpoint() (err error) {
+	var first int64
+	if len(r.latest) > 0 {
+		first = slices.Min(slices.Collect(maps.Keys(r.latest)))
+	}
+	for id := range r.sizes {
+		r.doubted = r.doubted || first > 0 || id.Generation > 0
+	}
+	r.contents = r.log.emptyAt(first)
+	r.segments[0] = r.log.newSegment(segmentID{first, r.latest[first]})
+	r.checkpointed = first
+	r.producers, err = r.log.producersBefore(r.segments)
 	return err
 }
 
-// nextBase finds the first segment file after an offset.
-func (r *recovery) nextBase(after, otherwise int64) int64 {
-	next := int64(math.MaxInt64)
-	for base := range r.sizes {
-		if base > after {
-			next = min(next, base)
-		}
-	}
-	if next == math.MaxInt64 {
-		return otherwise
-	}
-	return next
-}
-
 // compareSizes finds the segments that are shorter than the checkpoint says.
-func (r *recovery) compareSizes() {
+func (r *recovery) compareSizes() (err error) {
 	for _, s := range r.segments {
 		switch {
-		case r.sizes[s.Base] >= s.Size:
+		case r.sizes[s.segmentID] >= s.Size:
 		case s == r.active():
 			r.lost = "its last segment is missing or cut short"
-			r.contents = r.log.reopenedAt(&r.contents, len(r.segments)-1)
+			r.contents, err = r.log.reopenedAt(&r.contents, len(r.segments)-1)
 		case r.damage == nil:
 			r.damage = &damageError{s.data.path, s.Base, errors.New("it is missing or cut short")}
 		}
 	}
+	return err
 }
 
 // readTail takes in the sound batches that follow the checkpoint, and cuts off what follows them in their file.
 // It reports whether there was nothing else.
 func (r *recovery) readTail() (whole bool, err error) {
 	l := r.log
-	for {
-		s, size := r.active(), r.sizes[r.active().Base]
-		from, gapsBelow := s.Size, r.gapsBelow
-		if !r.hasCheckpoint {
-			gapsBelow = math.MaxInt64
-		}
-		if err := l.replay(&r.contents, size, gapsBelow, math.MaxInt64); err != nil && !unsound(err) {
+	for whole = true; ; {
+		s := r.active()
+		from, v := s.Size, &view{segment: *s, log: l}
+		v.Size, v.End, v.Gaps = r.sizes[s.segmentID], unknownEnd, r.copiesGaps || r.doubted
+		if err := l.replay(&r.contents, v, unknownEnd); err != nil && !unsound(err) {
 			return false, err
 		}
 		if s.Size > from {
 			l.owed.addData(s.data)
-			l.owed.names, l.owed.folder = true, true
+			l.owed.names = true
 			if err := cmp.Or(r.rewrite(s, from), l.saveIndex(s)); err != nil {
 				return false, err
 			}
 		}
-		if s.Size < size {
-			l.store.logger.Warn("cutting off the end of a log, which a crash left unfinished", "log", l.folder, "offset", s.End, "bytes", size-s.Size)
-			return false, s.cutFile()
+		if s.Size < v.Size {
+			l.store.logger.Warn("cutting off the end of a log, which a crash left unfinished", "log", l.folder, "offset", s.End, "bytes", v.Size-s.Size)
+			if err := r.cutOff(s); err != nil {
+				return false, err
+			}
+			whole = false
+		} else if _, exists := r.sizes[s.segmentID]; exists && s.Size == from && !r.clean {
+			// It may have been cut and not synced, and what was cut off must not come back.
+			if err := s.data.sync(); err != nil {
+				return false, err
+			}
 		}
-		next := r.nextBase(s.Base, -1)
-		if next < s.End || next > s.End && r.hasCheckpoint || s.Size == 0 {
-			return next < 0, nil
+		next := segmentID{Base: s.End}
+		if !r.hasCheckpoint {
+			next.Generation = r.latest[next.Base]
 		}
-		if err := l.saveProducers(r.producers, next); err != nil {
+		if _, found := r.sizes[next]; !found || s.Size == 0 {
+			for base := range r.latest {
+				whole = whole && base <= s.End
+			}
+			return whole, nil
+		}
+		if err := l.saveProducers(r.producers, next.Base); err != nil {
 			return false, err
 		}
-		if r.segments = append(r.segments, l.newSegment(next)); next > s.End {
-			r.gapsBelow = next
+		r.segments = append(r.segments, l.newSegment(next))
+	}
+}
+
+// cutOff drops what a segment's file has beyond its size. If a crash does not explain that, a copy is kept.
+func (r *recovery) cutOff(s *segment) error {
+	if l := r.log; r.doubted {
+		if err := l.store.fs.Mkdir(l.path(asideName)); err != nil {
+			return err
+		}
+		kept := l.store.files.file(filepath.Join(l.path(asideName), uniqueStamp()+"-"+s.name(dataSuffix)))
+		defer kept.close()
+		err := kept.use(os.O_CREATE, func(to vfs.File) error {
+			return s.data.use(0, func(from vfs.File) error {
+				_, err := io.Copy(io.NewOffsetWriter(to, 0), io.NewSectionReader(from, s.Size, r.sizes[s.segmentID]-s.Size))
+				return cmp.Or(err, to.Sync())
+			})
+		})
+		if err != nil {
+			return err
 		}
 	}
+	return s.cutFile()
 }
 
 // rewrite writes the end of a segment over itself if the log has failed. After a failed sync, Linux goes on
@@ -206,14 +260,11 @@ func (r *recovery) rewrite(s *segment, from int64) error {
 	})
 }
 
-// replay takes in the batches that follow what is known of the last segment, up to a size of its file and an
-// offset.
-func (l *Log) replay(c *contents, size, gapsBelow, until int64) error {
-	s, interval, now := c.active(), l.settings.Load().IndexInterval, nowMs()
-	v := &view{segment: *s, log: l, gapsBelow: gapsBelow}
-	v.Size, v.End = size, math.MaxInt64
+// replay takes in the batches of a view that follow what is known of the last segment, up to an offset.
+func (l *Log) replay(c *contents, v *view, until int64) error {
+	interval, now := l.settings.Load().IndexInterval, nowMs()
 	var backwards bool
-	at, err := v.walk(place{s.End, s.Size}, true, func(_ place, h batch.Header) bool {
+	at, err := v.walk(c.active().ending().place, true, func(_ place, h batch.Header) bool {
 		backwards = h.LeaderEpoch < max(c.epochs.last(), 0)
 		return !backwards && h.End() <= until
 	}, func(h batch.Header) { c.note(h, interval, now) })
@@ -223,15 +274,22 @@ func (l *Log) replay(c *contents, size, gapsBelow, until int64) error {
 	return err
 }
 
-// clearAway drops the files of segments that are not part of the log. Those before it were being deleted.
-// Those after it follow a hole, and are kept aside if that is damage.
+// clearAway drops the files that are not part of the log, lest they be taken for part of it when it has grown.
+// Segments before its end were being deleted or compacted. Those after it follow a hole, and are kept aside if
+// that is damage.
 func (r *recovery) clearAway() error {
 	l, cleared := r.log, false
-	for _, base := range slices.Backward(slices.Sorted(maps.Keys(r.sizes))) {
-		if r.segments[r.segmentAt(base)].Base == base {
+	for _, name := range slices.Backward(r.names) {
+		id, suffix, ours := parseSegmentName(name)
+		s, remove := r.segments[r.segmentAt(id.Base)], (*file).remove
+		switch {
+		case strings.HasSuffix(name, deletedSuffix), strings.HasSuffix(name, disk.TempSuffix):
+		case !ours, suffix != producersSuffix && id == s.segmentID, suffix == producersSuffix && r.needsProducersAt(id.Base):
 			continue
+		case suffix == dataSuffix && id.Base >= r.end() && (r.lost != "" || r.incomplete):
+			remove = l.keepAside
 		}
-		if err := l.drop(l.newSegment(base), r.lost != "" && base > r.end()); err != nil {
+		if err := remove(l.store.files.file(l.path(name))); err != nil {
 			return err
 		}
 		cleared = true

@@ -5,8 +5,6 @@ import (
 	"io/fs"
 	"slices"
 	"time"
-
-	"github.com/balsa/balsa/internal/batch"
 )
 
 // doomedFile is a segment that is no longer part of the log, and stays for those who are reading it.
@@ -41,12 +39,8 @@ func (l *Log) retain() bool {
 	l.producers.expire(now - settings.ProducerExpiryMs)
 	start, bytes := l.start, l.bytes()
 	for _, s := range l.segments {
-		newest := s.MaxTimestamp
-		if newest <= batch.NoTimestamp {
-			newest = s.Written
-		}
 		bytes -= s.Size
-		tooOld := settings.RetentionMs >= 0 && now-newest > settings.RetentionMs
+		tooOld := settings.RetentionMs >= 0 && now-s.newest() > settings.RetentionMs
 		tooMuch := settings.RetentionBytes >= 0 && bytes >= settings.RetentionBytes
 		if s.End > l.highWatermark || !tooOld && !tooMuch {
 			break
@@ -79,17 +73,32 @@ func (l *Log) startAt(start int64) error {
 	}
 	l.mu.Unlock()
 
-	// On a full disk the segments go all the same, since that is the cure. A crash before the next checkpoint
-	// then makes the log look damaged, until they are dropped again.
-	if err := l.checkpoint(); outOfSpace(err) {
+	// On a full disk the segments must make room for the checkpoint, since dropping them is the cure. What can be
+	// derived goes first. If the batches must too, a crash before the checkpoint makes the log look damaged.
+	err := l.checkpoint()
+	for _, free := range []func(*segment) error{l.dropDerived, func(s *segment) error { return s.data.remove() }} {
+		if !outOfSpace(err) || l.Health().Failure != nil {
+			break
+		}
 		l.dir.markFull()
-		l.store.writeBacks.add(l)
+		for _, s := range dropped {
+			l.owed.forget(s)
+			_ = free(s) // the checkpoint shows whether it helped
+		}
+		err = l.checkpoint()
+	}
+	if outOfSpace(err) && len(dropped) == 0 { // a later checkpoint will have it
+		return l.stumble(err)
 	} else if err != nil {
 		return l.fail(err)
 	}
+	return l.doom(dropped)
+}
+
+// doom drops segments that may still have readers. It needs flushing.
+func (l *Log) doom(dropped []*segment) error {
 	delay := time.Duration(min(l.settings.Load().DeleteDelayMs, (24*time.Hour).Milliseconds())) * time.Millisecond
 	for _, s := range dropped {
-		l.owed.forget(s)
 		err := s.data.move(func(path string) string { return path + "." + uniqueStamp() + deletedSuffix })
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return l.fail(err)

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"path/filepath"
+	"math"
 	"sync"
 
 	"github.com/balsa/balsa/internal/batch"
@@ -26,33 +26,30 @@ type view struct {
 	log  *Log
 	cuts uint64
 	// epochs is nil if they are being learned.
-	epochs    epochs
-	gapsBelow int64
+	epochs epochs
 }
 
 // view needs mu or writing.
 func (l *Log) view(s *segment) *view {
-	return &view{segment: *s, log: l, cuts: l.cuts.Load(), epochs: l.epochs, gapsBelow: l.gapsBelow}
+	return &view{segment: *s, log: l, cuts: l.cuts.Load(), epochs: l.epochs}
 }
 
-// place is between two batches: the position, and the least offset that the next may have.
-type place struct{ offset, position int64 }
-
-func (e entry) place() place { return place{e.Offset, e.Position} }
+// unknownEnd is the end of a view whose batches are being learned.
+const unknownEnd = math.MaxInt64
 
 // walk goes from batch to batch for as long as pass returns true, and returns where it stopped. With checked
 // set, it verifies the checksum of each batch that pass has let by, and then gives that to passed, if not nil.
 // Whatever keeps it from going on is a *damageError, unless the process is out of files.
 func (v *view) walk(at place, checked bool, pass func(at place, h batch.Header) bool, passed func(batch.Header)) (place, error) {
-	if at.position >= v.Size {
+	if at.Position >= v.Size {
 		return at, nil
 	}
 	err := v.data.use(0, func(file vfs.File) error {
 		window := windows.Get().(*[checkWindow]byte)
 		defer windows.Put(window)
 		r := &segmentReader{file: file, size: v.Size, room: window[:]}
-		for at.position < v.Size {
-			h, err := r.header(at.position)
+		for at.Position < v.Size {
+			h, err := r.header(at.Position)
 			if err == nil {
 				err = v.fits(at, h)
 			}
@@ -60,11 +57,11 @@ func (v *view) walk(at place, checked bool, pass func(at place, h batch.Header) 
 				return err
 			}
 			if checked {
-				if err := r.verify(at.position, h); err != nil {
+				if err := r.verify(at.Position, h); err != nil {
 					return err
 				}
 			}
-			if at = (place{h.End(), at.position + int64(h.Size)}); passed != nil {
+			if at = at.after(h); passed != nil {
 				passed(h)
 			}
 		}
@@ -77,15 +74,15 @@ func (v *view) blame(at place, err error) error {
 	if err == nil || outOfFiles(err) {
 		return err
 	}
-	return &damageError{filepath.Join(v.log.folder, segmentName(v.Base, dataSuffix)), at.offset, err}
+	return &damageError{v.log.path(v.name(dataSuffix)), at.Offset, err}
 }
 
 // fits checks the fields that a batch's checksum does not cover.
 func (v *view) fits(at place, h batch.Header) error {
-	switch {
-	case h.BaseOffset < at.offset, h.BaseOffset > max(at.offset, v.gapsBelow), h.End() > v.End:
+	switch last := at.Position+int64(h.Size) == v.Size && v.End != unknownEnd; {
+	case h.BaseOffset < at.Offset, h.BaseOffset > at.Offset && !v.Gaps, h.End() > v.End, last && h.End() < v.End:
 		return fmt.Errorf("%w: it claims offsets %d to %d", batch.ErrCorrupt, h.BaseOffset, h.End()-1)
-	case at.position+int64(h.Size) > v.Size:
+	case at.Position+int64(h.Size) > v.Size:
 		return fmt.Errorf("%w: its %d bytes go past the segment's end", batch.ErrCorrupt, h.Size)
 	case v.epochs != nil && v.epochs.at(h.BaseOffset) != h.LeaderEpoch:
 		return fmt.Errorf("%w: it claims leader epoch %d", batch.ErrCorrupt, h.LeaderEpoch)
@@ -93,11 +90,25 @@ func (v *view) fits(at place, h batch.Header) error {
 	return nil
 }
 
+// vouch verifies the offsets that a walk from one place to another has passed, which fits cannot where there are
+// gaps. It walks on to a place whose trail is known.
+func (v *view) vouch(from, to place) error {
+	if !v.Gaps || to.Position == 0 {
+		return nil
+	}
+	_, known := v.around(func(e entry) bool { return e.Position < to.Position })
+	reached, err := v.walk(to, false, func(at place, _ batch.Header) bool { return at.Position < known.Position }, nil)
+	if err == nil && reached != known.place {
+		return v.blame(from, fmt.Errorf("%w: some batch before offset %d has other offsets than it had", batch.ErrCorrupt, known.Offset))
+	}
+	return err
+}
+
 // load reads and verifies the batch at a place.
 func (v *view) load(at place, h batch.Header) (batch.Batch, error) {
 	bytes := make([]byte, h.Size)
 	err := v.data.use(0, func(file vfs.File) error {
-		_, err := file.ReadAt(bytes, at.position)
+		_, err := file.ReadAt(bytes, at.Position)
 		return err
 	})
 	if err == nil {

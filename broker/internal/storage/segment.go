@@ -2,16 +2,14 @@ package storage
 
 import (
 	"fmt"
-	"os"
-	"sort"
+	"math"
 	"strconv"
 	"strings"
 
 	"github.com/balsa/balsa/internal/batch"
-	"github.com/balsa/balsa/internal/vfs"
 )
 
-// A segment's files are named for its base offset.
+// The suffixes of a segment's files.
 const (
 	dataSuffix = ".log"
 	// indexSuffix is not Kafka's, because the format is not.
@@ -19,23 +17,54 @@ const (
 	producersSuffix = ".producers"
 )
 
-func segmentName(base int64, suffix string) string { return fmt.Sprintf("%020d%s", base, suffix) }
+// never is a time that does not come.
+const never = math.MaxInt64
 
-func parseSegmentName(name string) (base int64, suffix string, ok bool) {
-	digits, _, _ := strings.Cut(name, ".")
-	base, err := strconv.ParseInt(digits, 10, 64)
-	return base, name[len(digits):], err == nil && base >= 0 && segmentName(base, "") == digits
+// segmentID names a segment's files. Compaction writes the next generation beside the one that it replaces, so
+// no name ever stands for two contents, and the checkpoint alone says which counts.
+type segmentID struct {
+	// Base is where the segment before ends. The first batch may begin later.
+	Base       int64
+	Generation uint32
+}
+
+func (id segmentID) name(suffix string) string {
+	if id.Generation == 0 {
+		return fmt.Sprintf("%020d%s", id.Base, suffix)
+	}
+	return fmt.Sprintf("%020d.%d%s", id.Base, id.Generation, suffix)
+}
+
+// producersName is the same for all generations.
+func producersName(base int64) string { return segmentID{Base: base}.name(producersSuffix) }
+
+func parseSegmentName(name string) (id segmentID, suffix string, ok bool) {
+	parts := strings.Split(name, ".")
+	// What does not parse gives another name.
+	id.Base, _ = strconv.ParseInt(parts[0], 10, 64)
+	if len(parts) == 3 {
+		generation, _ := strconv.ParseUint(parts[1], 10, 32)
+		id.Generation = uint32(generation)
+	}
+	suffix = "." + parts[len(parts)-1]
+	known := suffix == dataSuffix || suffix == indexSuffix || suffix == producersSuffix
+	return id, suffix, known && id.Base >= 0 && id.name(suffix) == name
 }
 
 // summary is what a checkpoint stores of a segment.
 type summary struct {
-	// Base is at most the first batch's offset, and End the offset after the last batch.
-	Base, End int64
-	Size      int64
+	segmentID
+	// End is the offset after the last batch.
+	End, Size int64
+	// Gaps is set if some batch begins later than the one before ends. Trail is that of the segment's end.
+	Gaps  bool
+	Trail uint64
 	// FirstTimestamp is the greatest in the first batch.
 	FirstTimestamp, MaxTimestamp int64
 	// Created and Written are by the broker's clock, for records that have no timestamp.
 	Created, Written int64
+	// Horizon is the earliest time at which compaction may drop some tombstone, or never.
+	Horizon int64
 	// Entries is how many the index file has. Last is the latest entry, whether or not it is there yet.
 	Entries int64
 	Last    entry
@@ -49,81 +78,44 @@ type segment struct {
 	pending []entry
 }
 
-// entry says where a batch is. It serves to find offsets and times alike.
-type entry struct {
-	Offset, Position int64
-	// MaxBefore is the greatest timestamp in the segment before the batch.
-	MaxBefore int64
-}
-
-// entrySize is that of an entry in a file: the offset (8), the position (4), the timestamp (8), and a CRC-32C
-// of them (4). One that fails its check is done without, so an index is never more than slow.
-const entrySize = 24
-
-func (l *Log) newSegment(base int64) *segment {
+func (l *Log) newSegment(id segmentID) *segment {
 	return &segment{
-		summary: emptySummary(base),
-		data:    l.store.files.file(l.path(segmentName(base, dataSuffix))),
-		index:   l.store.files.file(l.path(segmentName(base, indexSuffix))),
+		summary: emptySummary(id),
+		data:    l.store.files.file(l.path(id.name(dataSuffix))),
+		index:   l.store.files.file(l.path(id.name(indexSuffix))),
 	}
 }
 
-func emptySummary(base int64) summary {
-	s := summary{Base: base, End: base, FirstTimestamp: batch.NoTimestamp, MaxTimestamp: batch.NoTimestamp}
+func emptySummary(id segmentID) summary {
+	s := summary{segmentID: id, End: id.Base, FirstTimestamp: batch.NoTimestamp, MaxTimestamp: batch.NoTimestamp, Horizon: never}
 	s.Last = s.beginning()
 	return s
 }
 
-func (s *summary) beginning() entry { return entry{Offset: s.Base, MaxBefore: batch.NoTimestamp} }
+func (s *summary) beginning() entry { return entry{place{Offset: s.Base}, batch.NoTimestamp} }
+func (s *summary) ending() entry    { return entry{place{s.End, s.Size, s.Trail}, s.MaxTimestamp} }
+
+// newest is the time by which retention and compaction judge the segment's age.
+func (s *summary) newest() int64 {
+	if s.MaxTimestamp <= batch.NoTimestamp {
+		return s.Written
+	}
+	return s.MaxTimestamp
+}
 
 func (s *segment) note(h batch.Header, indexInterval, now int64) {
 	if s.Size == 0 {
 		s.FirstTimestamp, s.Created = h.MaxTimestamp, now
 	} else if s.Size-s.Last.Position > indexInterval {
-		s.Last = entry{h.BaseOffset, s.Size, s.MaxTimestamp}
+		s.Last = s.ending()
 		s.pending = append(s.pending, s.Last)
 	}
-	s.End, s.Size, s.MaxTimestamp, s.Written = h.End(), s.Size+int64(h.Size), max(s.MaxTimestamp, h.MaxTimestamp), now
-}
-
-// writeIndex puts the pending entries into the file, and leaves it to the caller to count them.
-func (s *segment) writeIndex() error {
-	out := make([]byte, 0, len(s.pending)*entrySize)
-	for _, e := range s.pending {
-		out = be.AppendUint64(be.AppendUint32(be.AppendUint64(out, uint64(e.Offset)), uint32(e.Position)), uint64(e.MaxBefore))
-		out = be.AppendUint32(out, batch.Checksum(0, out[len(out)-entrySize+sealBytes:]))
-	}
-	return s.index.use(os.O_CREATE, func(file vfs.File) error {
-		_, err := file.WriteAt(out, s.Entries*entrySize)
-		return err
-	})
-}
-
-// floor returns the last entry that fits, or the segment's beginning. Those that fit must come first.
-func (s *segment) floor(fits func(entry) bool) entry {
-	if fits(s.Last) {
-		return s.Last
-	}
-	if i := sort.Search(len(s.pending), func(i int) bool { return !fits(s.pending[i]) }); i > 0 {
-		return s.pending[i-1]
-	}
-	best := s.beginning()
-	if s.Entries == 0 {
-		return best
-	}
-	_ = s.index.use(0, func(file vfs.File) error {
-		b := make([]byte, entrySize)
-		for low, high := int64(0), s.Entries; low < high; {
-			middle := (low + high) / 2
-			_, err := file.ReadAt(b, middle*entrySize)
-			e := entry{int64(be.Uint64(b)), int64(be.Uint32(b[8:])), int64(be.Uint64(b[12:]))}
-			if err == nil && be.Uint32(b[20:]) == batch.Checksum(0, b[:20]) && e.Position < s.Size && fits(e) {
-				best, low = e, middle+1
-			} else {
-				high = middle
-			}
+	if h.Count > 0 { // an emptied batch has the times of records that are gone
+		if s.MaxTimestamp = max(s.MaxTimestamp, h.MaxTimestamp); h.Attributes.Has(batch.DeleteHorizon) {
+			s.Horizon = min(s.Horizon, h.FirstTimestamp)
 		}
-		return nil
-	})
-	return best
+	}
+	end := s.ending().after(h)
+	s.Gaps = s.Gaps || h.BaseOffset > s.End
+	s.End, s.Size, s.Trail, s.Written = end.Offset, end.Position, end.Trail, now
 }

@@ -18,6 +18,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -110,14 +111,15 @@ func (s *Store) Open(clean bool) (intact bool, err error) {
 			}
 		}
 	}
-	if err := s.each(func(l *Log) error { return l.open(clean) }); err != nil {
-		return false, err
-	}
-	for _, l := range s.all() {
-		health := l.Health()
-		intact = intact && health.Failure == nil && !health.Incomplete
-	}
-	return intact, nil
+	var doubted atomic.Bool
+	err = s.each(func(l *Log) error {
+		intact, err := l.open(clean)
+		if !intact {
+			doubted.Store(true)
+		}
+		return err
+	})
+	return intact && err == nil && !doubted.Load(), err
 }
 
 // Run does the background work until ctx ends.
