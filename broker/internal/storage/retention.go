@@ -87,8 +87,8 @@ func (l *Log) startAt(start int64) error {
 		}
 		err = l.checkpoint()
 	}
-	if outOfSpace(err) && len(dropped) == 0 { // a later checkpoint will have it
-		return l.stumble(err)
+	if outOfSpace(err) { // the log goes on, and its next write-back makes up for it
+		return err
 	} else if err != nil {
 		return l.fail(err)
 	}
