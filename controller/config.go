@@ -34,6 +34,8 @@ type Config struct {
 	UncleanElection bool
 	// KeepTopics refuses to delete topics.
 	KeepTopics bool
+	// BalanceInterval is how often partitions are given back to their preferred leaders. Zero is never.
+	BalanceInterval time.Duration
 
 	Logger *slog.Logger
 	// Metrics may be nil.

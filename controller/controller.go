@@ -76,6 +76,7 @@ func (c *Controller) Run(ctx context.Context) {
 
 		c.active.Set(w)
 		group.Go(func() { w.forgetFormerMembers(ctx) })
+		group.Go(func() { w.balanceLeaders(ctx) })
 		err = w.run(ctx)
 		c.active.Set(nil)
 		w.close()

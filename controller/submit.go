@@ -91,6 +91,8 @@ func (w *writer) decide(img *image.MetadataImage, request *nodepb.SubmitRequest)
 		return w.decider.AlterConfigs(img, request)
 	case *nodepb.SubmitRequest_ElectLeaders:
 		return w.decider.ElectLeaders(img, request)
+	case *nodepb.SubmitRequest_Reassign:
+		return w.decider.Reassign(img, request)
 	case *nodepb.SubmitRequest_UpdateFeatures:
 		return w.decider.UpdateFeatures(img, request, w.config.Log.Voters())
 	case *nodepb.SubmitRequest_UnregisterBroker:

@@ -116,6 +116,9 @@ var keys = []key{
 	{"unclean.leader.election.enable", configdef.Boolean, "false", flag(func(n *Node) *bool { return &n.UncleanElection })},
 	{"auto.create.topics.enable", configdef.Boolean, "true", flag(func(n *Node) *bool { return &n.AutoCreateTopics })},
 	{"delete.topic.enable", configdef.Boolean, "true", flag(func(n *Node) *bool { return &n.DeleteTopics })},
+	{"auto.leader.rebalance.enable", configdef.Boolean, "true", flag(func(n *Node) *bool { return &n.BalanceLeaders })},
+	{"leader.imbalance.check.interval.seconds", configdef.Long, "300",
+		number(1, math.MaxInt64, func(n *Node) *int64 { return &n.BalanceSeconds })},
 
 	{keyProviders, configdef.List, "", nil},
 

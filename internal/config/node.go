@@ -63,6 +63,9 @@ type Node struct {
 	AutoCreateTopics bool // auto.create.topics.enable; true
 	DeleteTopics     bool // delete.topic.enable; true
 
+	BalanceLeaders bool  // auto.leader.rebalance.enable; true
+	BalanceSeconds int64 // leader.imbalance.check.interval.seconds; 300
+
 	MaxRequestBytes   int32         // socket.request.max.bytes; 100 MiB
 	MaxPagePartitions int32         // max.request.partition.size.limit; 2,000
 	MaxConnections    int           // max.connections; 65,536
@@ -77,6 +80,14 @@ type Node struct {
 	Warnings []string
 	// UnknownKeys names the settings that neither balsa nor Kafka knows. They may be a handler's.
 	UnknownKeys []string
+}
+
+// BalanceInterval is how often partitions go back to their preferred leaders. Zero is never.
+func (n *Node) BalanceInterval() time.Duration {
+	if !n.BalanceLeaders {
+		return 0
+	}
+	return time.Duration(min(n.BalanceSeconds, int64(longest/time.Second))) * time.Second
 }
 
 // UnknownID is the id of a [Voter] that is configured by its address alone.

@@ -185,8 +185,10 @@ func (n *Node) WhyIgnored(key string) string {
 		}
 	}
 	why, _ := s.whyIgnored(key)
-	if why == runtimeOnly {
-		why = notYet // they throttle replication
+	if def, _ := kafkaDef(key); def.GuidesLogs() {
+		return "" // though perhaps only at run time
+	} else if why == runtimeOnly {
+		why = notYet
 	}
 	return why.brief
 }

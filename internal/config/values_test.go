@@ -109,7 +109,7 @@ func TestValuesThatKafkaTakes(t *testing.T) {
 		"cordoned.log.dirs=/a\nlog.dirs=/a,/b",
 		"group.consumer.heartbeat.interval.ms=100\ngroup.consumer.min.heartbeat.interval.ms=100",
 		"connections.max.idle.ms=-1\nconnection.failed.authentication.delay.ms=5",
-		"auto.leader.rebalance.enable=False",
+		"unstable.api.versions.enable=False",
 		"ssl.truststore.certificates=" + strings.Repeat("x", 1<<16),
 	} {
 		assert.Len(t, load(t, combined+lines).Warnings, 1, "%.100s", lines)

@@ -69,7 +69,9 @@ func (d Def) TopicDefault() bool { return len(d.inherits) > 0 && d.plainKey == "
 func (d Def) Idle() bool { return d.idle }
 
 // GuidesLogs reports whether a broker's logs follow a broker key, at the start and when it changes.
-func (d Def) GuidesLogs() bool { return d.TopicDefault() && !d.idle || d.Key == ProducerExpiryKey }
+func (d Def) GuidesLogs() bool {
+	return d.TopicDefault() && !d.idle || d.Key == ProducerExpiryKey || d.Key == LeaderRateKey || d.Key == FollowerRateKey
+}
 
 // GuidesController reports whether the controller's decisions depend on a key.
 func (d Def) GuidesController() bool { return d.clusterWide && d.plainKey == "" }

@@ -11,7 +11,10 @@ const (
 	MinISRKey = "min.insync.replicas"
 	// ProducerExpiryKey is a broker key: how long a log remembers an idempotent producer that is silent.
 	ProducerExpiryKey = "producer.id.expiration.ms"
-	never             = "9223372036854775807"
+	// LeaderRateKey and FollowerRateKey are broker keys: the bytes a second that throttled replicas share.
+	LeaderRateKey   = "leader.replication.throttled.rate"
+	FollowerRateKey = "follower.replication.throttled.rate"
+	never           = "9223372036854775807"
 )
 
 // topicKeys is every topic key of Kafka 4.4, by name.

@@ -46,6 +46,7 @@ func (r *controllerRole) start(ctx context.Context) error {
 		ReplicationFactor: n.config.ReplicationFactor,
 		UncleanElection:   n.config.UncleanElection,
 		KeepTopics:        !n.config.DeleteTopics,
+		BalanceInterval:   n.config.BalanceInterval(),
 		Logger:            n.logger,
 		Metrics:           n.metrics,
 	})

@@ -1270,6 +1270,174 @@ func (x *PartitionResult) GetError() *Error {
 	return nil
 }
 
+// ReassignRequest moves partitions to other brokers, or cancels that. Each is decided on its own.
+type ReassignRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Reassignments []*Reassignment        `protobuf:"bytes,1,rep,name=reassignments,proto3" json:"reassignments,omitempty"`
+	// Refuses those that would change the number of replicas.
+	KeepReplicationFactor bool `protobuf:"varint,2,opt,name=keep_replication_factor,json=keepReplicationFactor,proto3" json:"keep_replication_factor,omitempty"`
+	unknownFields         protoimpl.UnknownFields
+	sizeCache             protoimpl.SizeCache
+}
+
+func (x *ReassignRequest) Reset() {
+	*x = ReassignRequest{}
+	mi := &file_balsa_node_v1_admin_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReassignRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReassignRequest) ProtoMessage() {}
+
+func (x *ReassignRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_balsa_node_v1_admin_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReassignRequest.ProtoReflect.Descriptor instead.
+func (*ReassignRequest) Descriptor() ([]byte, []int) {
+	return file_balsa_node_v1_admin_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *ReassignRequest) GetReassignments() []*Reassignment {
+	if x != nil {
+		return x.Reassignments
+	}
+	return nil
+}
+
+func (x *ReassignRequest) GetKeepReplicationFactor() bool {
+	if x != nil {
+		return x.KeepReplicationFactor
+	}
+	return false
+}
+
+type Reassignment struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Topic     string                 `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
+	Partition int32                  `protobuf:"varint,2,opt,name=partition,proto3" json:"partition,omitempty"`
+	// The replicas that it is to have, unless `cancel` is set.
+	Replicas      []int32 `protobuf:"varint,3,rep,packed,name=replicas,proto3" json:"replicas,omitempty"`
+	Cancel        bool    `protobuf:"varint,4,opt,name=cancel,proto3" json:"cancel,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Reassignment) Reset() {
+	*x = Reassignment{}
+	mi := &file_balsa_node_v1_admin_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Reassignment) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Reassignment) ProtoMessage() {}
+
+func (x *Reassignment) ProtoReflect() protoreflect.Message {
+	mi := &file_balsa_node_v1_admin_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Reassignment.ProtoReflect.Descriptor instead.
+func (*Reassignment) Descriptor() ([]byte, []int) {
+	return file_balsa_node_v1_admin_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *Reassignment) GetTopic() string {
+	if x != nil {
+		return x.Topic
+	}
+	return ""
+}
+
+func (x *Reassignment) GetPartition() int32 {
+	if x != nil {
+		return x.Partition
+	}
+	return 0
+}
+
+func (x *Reassignment) GetReplicas() []int32 {
+	if x != nil {
+		return x.Replicas
+	}
+	return nil
+}
+
+func (x *Reassignment) GetCancel() bool {
+	if x != nil {
+		return x.Cancel
+	}
+	return false
+}
+
+type ReassignResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One per reassignment.
+	Results       []*PartitionResult `protobuf:"bytes,1,rep,name=results,proto3" json:"results,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReassignResponse) Reset() {
+	*x = ReassignResponse{}
+	mi := &file_balsa_node_v1_admin_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReassignResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReassignResponse) ProtoMessage() {}
+
+func (x *ReassignResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_balsa_node_v1_admin_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReassignResponse.ProtoReflect.Descriptor instead.
+func (*ReassignResponse) Descriptor() ([]byte, []int) {
+	return file_balsa_node_v1_admin_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *ReassignResponse) GetResults() []*PartitionResult {
+	if x != nil {
+		return x.Results
+	}
+	return nil
+}
+
 // UpdateFeaturesRequest succeeds or fails as a whole.
 type UpdateFeaturesRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1281,7 +1449,7 @@ type UpdateFeaturesRequest struct {
 
 func (x *UpdateFeaturesRequest) Reset() {
 	*x = UpdateFeaturesRequest{}
-	mi := &file_balsa_node_v1_admin_proto_msgTypes[23]
+	mi := &file_balsa_node_v1_admin_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1293,7 +1461,7 @@ func (x *UpdateFeaturesRequest) String() string {
 func (*UpdateFeaturesRequest) ProtoMessage() {}
 
 func (x *UpdateFeaturesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_node_v1_admin_proto_msgTypes[23]
+	mi := &file_balsa_node_v1_admin_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1306,7 +1474,7 @@ func (x *UpdateFeaturesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateFeaturesRequest.ProtoReflect.Descriptor instead.
 func (*UpdateFeaturesRequest) Descriptor() ([]byte, []int) {
-	return file_balsa_node_v1_admin_proto_rawDescGZIP(), []int{23}
+	return file_balsa_node_v1_admin_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *UpdateFeaturesRequest) GetUpdates() []*FeatureUpdate {
@@ -1334,7 +1502,7 @@ type FeatureUpdate struct {
 
 func (x *FeatureUpdate) Reset() {
 	*x = FeatureUpdate{}
-	mi := &file_balsa_node_v1_admin_proto_msgTypes[24]
+	mi := &file_balsa_node_v1_admin_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1346,7 +1514,7 @@ func (x *FeatureUpdate) String() string {
 func (*FeatureUpdate) ProtoMessage() {}
 
 func (x *FeatureUpdate) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_node_v1_admin_proto_msgTypes[24]
+	mi := &file_balsa_node_v1_admin_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1359,7 +1527,7 @@ func (x *FeatureUpdate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FeatureUpdate.ProtoReflect.Descriptor instead.
 func (*FeatureUpdate) Descriptor() ([]byte, []int) {
-	return file_balsa_node_v1_admin_proto_rawDescGZIP(), []int{24}
+	return file_balsa_node_v1_admin_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *FeatureUpdate) GetName() string {
@@ -1392,7 +1560,7 @@ type UnregisterBrokerRequest struct {
 
 func (x *UnregisterBrokerRequest) Reset() {
 	*x = UnregisterBrokerRequest{}
-	mi := &file_balsa_node_v1_admin_proto_msgTypes[25]
+	mi := &file_balsa_node_v1_admin_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1404,7 +1572,7 @@ func (x *UnregisterBrokerRequest) String() string {
 func (*UnregisterBrokerRequest) ProtoMessage() {}
 
 func (x *UnregisterBrokerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_node_v1_admin_proto_msgTypes[25]
+	mi := &file_balsa_node_v1_admin_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1417,7 +1585,7 @@ func (x *UnregisterBrokerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnregisterBrokerRequest.ProtoReflect.Descriptor instead.
 func (*UnregisterBrokerRequest) Descriptor() ([]byte, []int) {
-	return file_balsa_node_v1_admin_proto_rawDescGZIP(), []int{25}
+	return file_balsa_node_v1_admin_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *UnregisterBrokerRequest) GetBrokerId() int32 {
@@ -1436,7 +1604,7 @@ type UnregisterControllerRequest struct {
 
 func (x *UnregisterControllerRequest) Reset() {
 	*x = UnregisterControllerRequest{}
-	mi := &file_balsa_node_v1_admin_proto_msgTypes[26]
+	mi := &file_balsa_node_v1_admin_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1448,7 +1616,7 @@ func (x *UnregisterControllerRequest) String() string {
 func (*UnregisterControllerRequest) ProtoMessage() {}
 
 func (x *UnregisterControllerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_node_v1_admin_proto_msgTypes[26]
+	mi := &file_balsa_node_v1_admin_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1461,7 +1629,7 @@ func (x *UnregisterControllerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnregisterControllerRequest.ProtoReflect.Descriptor instead.
 func (*UnregisterControllerRequest) Descriptor() ([]byte, []int) {
-	return file_balsa_node_v1_admin_proto_rawDescGZIP(), []int{26}
+	return file_balsa_node_v1_admin_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *UnregisterControllerRequest) GetControllerId() int32 {
@@ -1492,7 +1660,7 @@ type ChangeQuorumRequest struct {
 
 func (x *ChangeQuorumRequest) Reset() {
 	*x = ChangeQuorumRequest{}
-	mi := &file_balsa_node_v1_admin_proto_msgTypes[27]
+	mi := &file_balsa_node_v1_admin_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1504,7 +1672,7 @@ func (x *ChangeQuorumRequest) String() string {
 func (*ChangeQuorumRequest) ProtoMessage() {}
 
 func (x *ChangeQuorumRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_node_v1_admin_proto_msgTypes[27]
+	mi := &file_balsa_node_v1_admin_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1517,7 +1685,7 @@ func (x *ChangeQuorumRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeQuorumRequest.ProtoReflect.Descriptor instead.
 func (*ChangeQuorumRequest) Descriptor() ([]byte, []int) {
-	return file_balsa_node_v1_admin_proto_rawDescGZIP(), []int{27}
+	return file_balsa_node_v1_admin_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ChangeQuorumRequest) GetAdd() *Member {
@@ -1571,7 +1739,7 @@ type ChangeQuorumResponse struct {
 
 func (x *ChangeQuorumResponse) Reset() {
 	*x = ChangeQuorumResponse{}
-	mi := &file_balsa_node_v1_admin_proto_msgTypes[28]
+	mi := &file_balsa_node_v1_admin_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1583,7 +1751,7 @@ func (x *ChangeQuorumResponse) String() string {
 func (*ChangeQuorumResponse) ProtoMessage() {}
 
 func (x *ChangeQuorumResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_node_v1_admin_proto_msgTypes[28]
+	mi := &file_balsa_node_v1_admin_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1596,7 +1764,7 @@ func (x *ChangeQuorumResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeQuorumResponse.ProtoReflect.Descriptor instead.
 func (*ChangeQuorumResponse) Descriptor() ([]byte, []int) {
-	return file_balsa_node_v1_admin_proto_rawDescGZIP(), []int{28}
+	return file_balsa_node_v1_admin_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ChangeQuorumResponse) GetMembers() []*Member {
@@ -1696,7 +1864,17 @@ const file_balsa_node_v1_admin_proto_rawDesc = "" +
 	"partitions\"[\n" +
 	"\x0fPartitionResult\x12\x1c\n" +
 	"\tpartition\x18\x01 \x01(\x05R\tpartition\x12*\n" +
-	"\x05error\x18\x02 \x01(\v2\x14.balsa.node.v1.ErrorR\x05error\"t\n" +
+	"\x05error\x18\x02 \x01(\v2\x14.balsa.node.v1.ErrorR\x05error\"\x8c\x01\n" +
+	"\x0fReassignRequest\x12A\n" +
+	"\rreassignments\x18\x01 \x03(\v2\x1b.balsa.node.v1.ReassignmentR\rreassignments\x126\n" +
+	"\x17keep_replication_factor\x18\x02 \x01(\bR\x15keepReplicationFactor\"v\n" +
+	"\fReassignment\x12\x14\n" +
+	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x1c\n" +
+	"\tpartition\x18\x02 \x01(\x05R\tpartition\x12\x1a\n" +
+	"\breplicas\x18\x03 \x03(\x05R\breplicas\x12\x16\n" +
+	"\x06cancel\x18\x04 \x01(\bR\x06cancel\"L\n" +
+	"\x10ReassignResponse\x128\n" +
+	"\aresults\x18\x01 \x03(\v2\x1e.balsa.node.v1.PartitionResultR\aresults\"t\n" +
 	"\x15UpdateFeaturesRequest\x126\n" +
 	"\aupdates\x18\x01 \x03(\v2\x1c.balsa.node.v1.FeatureUpdateR\aupdates\x12#\n" +
 	"\rvalidate_only\x18\x02 \x01(\bR\fvalidateOnly\"b\n" +
@@ -1734,7 +1912,7 @@ func file_balsa_node_v1_admin_proto_rawDescGZIP() []byte {
 	return file_balsa_node_v1_admin_proto_rawDescData
 }
 
-var file_balsa_node_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
+var file_balsa_node_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
 var file_balsa_node_v1_admin_proto_goTypes = []any{
 	(*Error)(nil),                       // 0: balsa.node.v1.Error
 	(*ConfigValue)(nil),                 // 1: balsa.node.v1.ConfigValue
@@ -1759,13 +1937,16 @@ var file_balsa_node_v1_admin_proto_goTypes = []any{
 	(*ElectLeadersResponse)(nil),        // 20: balsa.node.v1.ElectLeadersResponse
 	(*TopicElections)(nil),              // 21: balsa.node.v1.TopicElections
 	(*PartitionResult)(nil),             // 22: balsa.node.v1.PartitionResult
-	(*UpdateFeaturesRequest)(nil),       // 23: balsa.node.v1.UpdateFeaturesRequest
-	(*FeatureUpdate)(nil),               // 24: balsa.node.v1.FeatureUpdate
-	(*UnregisterBrokerRequest)(nil),     // 25: balsa.node.v1.UnregisterBrokerRequest
-	(*UnregisterControllerRequest)(nil), // 26: balsa.node.v1.UnregisterControllerRequest
-	(*ChangeQuorumRequest)(nil),         // 27: balsa.node.v1.ChangeQuorumRequest
-	(*ChangeQuorumResponse)(nil),        // 28: balsa.node.v1.ChangeQuorumResponse
-	(*Member)(nil),                      // 29: balsa.node.v1.Member
+	(*ReassignRequest)(nil),             // 23: balsa.node.v1.ReassignRequest
+	(*Reassignment)(nil),                // 24: balsa.node.v1.Reassignment
+	(*ReassignResponse)(nil),            // 25: balsa.node.v1.ReassignResponse
+	(*UpdateFeaturesRequest)(nil),       // 26: balsa.node.v1.UpdateFeaturesRequest
+	(*FeatureUpdate)(nil),               // 27: balsa.node.v1.FeatureUpdate
+	(*UnregisterBrokerRequest)(nil),     // 28: balsa.node.v1.UnregisterBrokerRequest
+	(*UnregisterControllerRequest)(nil), // 29: balsa.node.v1.UnregisterControllerRequest
+	(*ChangeQuorumRequest)(nil),         // 30: balsa.node.v1.ChangeQuorumRequest
+	(*ChangeQuorumResponse)(nil),        // 31: balsa.node.v1.ChangeQuorumResponse
+	(*Member)(nil),                      // 32: balsa.node.v1.Member
 }
 var file_balsa_node_v1_admin_proto_depIdxs = []int32{
 	4,  // 0: balsa.node.v1.CreateTopicsRequest.topics:type_name -> balsa.node.v1.NewTopic
@@ -1786,16 +1967,18 @@ var file_balsa_node_v1_admin_proto_depIdxs = []int32{
 	21, // 15: balsa.node.v1.ElectLeadersResponse.topics:type_name -> balsa.node.v1.TopicElections
 	22, // 16: balsa.node.v1.TopicElections.partitions:type_name -> balsa.node.v1.PartitionResult
 	0,  // 17: balsa.node.v1.PartitionResult.error:type_name -> balsa.node.v1.Error
-	24, // 18: balsa.node.v1.UpdateFeaturesRequest.updates:type_name -> balsa.node.v1.FeatureUpdate
-	29, // 19: balsa.node.v1.ChangeQuorumRequest.add:type_name -> balsa.node.v1.Member
-	29, // 20: balsa.node.v1.ChangeQuorumRequest.remove:type_name -> balsa.node.v1.Member
-	29, // 21: balsa.node.v1.ChangeQuorumRequest.move:type_name -> balsa.node.v1.Member
-	29, // 22: balsa.node.v1.ChangeQuorumResponse.members:type_name -> balsa.node.v1.Member
-	23, // [23:23] is the sub-list for method output_type
-	23, // [23:23] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	24, // 18: balsa.node.v1.ReassignRequest.reassignments:type_name -> balsa.node.v1.Reassignment
+	22, // 19: balsa.node.v1.ReassignResponse.results:type_name -> balsa.node.v1.PartitionResult
+	27, // 20: balsa.node.v1.UpdateFeaturesRequest.updates:type_name -> balsa.node.v1.FeatureUpdate
+	32, // 21: balsa.node.v1.ChangeQuorumRequest.add:type_name -> balsa.node.v1.Member
+	32, // 22: balsa.node.v1.ChangeQuorumRequest.remove:type_name -> balsa.node.v1.Member
+	32, // 23: balsa.node.v1.ChangeQuorumRequest.move:type_name -> balsa.node.v1.Member
+	32, // 24: balsa.node.v1.ChangeQuorumResponse.members:type_name -> balsa.node.v1.Member
+	25, // [25:25] is the sub-list for method output_type
+	25, // [25:25] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_balsa_node_v1_admin_proto_init() }
@@ -1807,14 +1990,14 @@ func file_balsa_node_v1_admin_proto_init() {
 	file_balsa_node_v1_admin_proto_msgTypes[1].OneofWrappers = []any{}
 	file_balsa_node_v1_admin_proto_msgTypes[8].OneofWrappers = []any{}
 	file_balsa_node_v1_admin_proto_msgTypes[15].OneofWrappers = []any{}
-	file_balsa_node_v1_admin_proto_msgTypes[27].OneofWrappers = []any{}
+	file_balsa_node_v1_admin_proto_msgTypes[30].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_balsa_node_v1_admin_proto_rawDesc), len(file_balsa_node_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   29,
+			NumMessages:   32,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -49,6 +49,7 @@ type SubmitRequest struct {
 	//	*SubmitRequest_UnregisterBroker
 	//	*SubmitRequest_UnregisterController
 	//	*SubmitRequest_ChangeQuorum
+	//	*SubmitRequest_Reassign
 	Kind          isSubmitRequest_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -254,6 +255,15 @@ func (x *SubmitRequest) GetChangeQuorum() *ChangeQuorumRequest {
 	return nil
 }
 
+func (x *SubmitRequest) GetReassign() *ReassignRequest {
+	if x != nil {
+		if x, ok := x.Kind.(*SubmitRequest_Reassign); ok {
+			return x.Reassign
+		}
+	}
+	return nil
+}
+
 type isSubmitRequest_Kind interface {
 	isSubmitRequest_Kind()
 }
@@ -320,6 +330,10 @@ type SubmitRequest_ChangeQuorum struct {
 	ChangeQuorum *ChangeQuorumRequest `protobuf:"bytes,38,opt,name=change_quorum,json=changeQuorum,proto3,oneof"`
 }
 
+type SubmitRequest_Reassign struct {
+	Reassign *ReassignRequest `protobuf:"bytes,39,opt,name=reassign,proto3,oneof"`
+}
+
 func (*SubmitRequest_RegisterBroker) isSubmitRequest_Kind() {}
 
 func (*SubmitRequest_RegisterController) isSubmitRequest_Kind() {}
@@ -350,6 +364,8 @@ func (*SubmitRequest_UnregisterController) isSubmitRequest_Kind() {}
 
 func (*SubmitRequest_ChangeQuorum) isSubmitRequest_Kind() {}
 
+func (*SubmitRequest_Reassign) isSubmitRequest_Kind() {}
+
 type SubmitResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Set if the request failed as a whole. NOT_CONTROLLER promises that nothing was appended;
@@ -374,6 +390,7 @@ type SubmitResponse struct {
 	//	*SubmitResponse_AlterConfigs
 	//	*SubmitResponse_ElectLeaders
 	//	*SubmitResponse_ChangeQuorum
+	//	*SubmitResponse_Reassign
 	Kind          isSubmitResponse_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -534,6 +551,15 @@ func (x *SubmitResponse) GetChangeQuorum() *ChangeQuorumResponse {
 	return nil
 }
 
+func (x *SubmitResponse) GetReassign() *ReassignResponse {
+	if x != nil {
+		if x, ok := x.Kind.(*SubmitResponse_Reassign); ok {
+			return x.Reassign
+		}
+	}
+	return nil
+}
+
 type isSubmitResponse_Kind interface {
 	isSubmitResponse_Kind()
 }
@@ -578,6 +604,10 @@ type SubmitResponse_ChangeQuorum struct {
 	ChangeQuorum *ChangeQuorumResponse `protobuf:"bytes,38,opt,name=change_quorum,json=changeQuorum,proto3,oneof"`
 }
 
+type SubmitResponse_Reassign struct {
+	Reassign *ReassignResponse `protobuf:"bytes,39,opt,name=reassign,proto3,oneof"`
+}
+
 func (*SubmitResponse_RegisterBroker) isSubmitResponse_Kind() {}
 
 func (*SubmitResponse_Heartbeat) isSubmitResponse_Kind() {}
@@ -597,6 +627,8 @@ func (*SubmitResponse_AlterConfigs) isSubmitResponse_Kind() {}
 func (*SubmitResponse_ElectLeaders) isSubmitResponse_Kind() {}
 
 func (*SubmitResponse_ChangeQuorum) isSubmitResponse_Kind() {}
+
+func (*SubmitResponse_Reassign) isSubmitResponse_Kind() {}
 
 type RegisterBrokerRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -1379,8 +1411,7 @@ var File_balsa_node_v1_controller_proto protoreflect.FileDescriptor
 
 const file_balsa_node_v1_controller_proto_rawDesc = "" +
 	"\n" +
-	"\x1ebalsa/node/v1/controller.proto\x12\rbalsa.node.v1\x1a\x1bbalsa/metadata/v1/log.proto\x1a\x1fbalsa/metadata/v1/records.proto\x1a\x19balsa/node/v1/admin.proto\"\xef\n" +
-	"\n" +
+	"\x1ebalsa/node/v1/controller.proto\x12\rbalsa.node.v1\x1a\x1bbalsa/metadata/v1/log.proto\x1a\x1fbalsa/metadata/v1/records.proto\x1a\x19balsa/node/v1/admin.proto\"\xad\v\n" +
 	"\rSubmitRequest\x12\x17\n" +
 	"\anode_id\x18\x01 \x01(\x05R\x06nodeId\x12)\n" +
 	"\x10controller_epoch\x18\x02 \x01(\x03R\x0fcontrollerEpoch\x12\x1d\n" +
@@ -1403,8 +1434,9 @@ const file_balsa_node_v1_controller_proto_rawDesc = "" +
 	"\x0fupdate_features\x18# \x01(\v2$.balsa.node.v1.UpdateFeaturesRequestH\x00R\x0eupdateFeatures\x12U\n" +
 	"\x11unregister_broker\x18$ \x01(\v2&.balsa.node.v1.UnregisterBrokerRequestH\x00R\x10unregisterBroker\x12a\n" +
 	"\x15unregister_controller\x18% \x01(\v2*.balsa.node.v1.UnregisterControllerRequestH\x00R\x14unregisterController\x12I\n" +
-	"\rchange_quorum\x18& \x01(\v2\".balsa.node.v1.ChangeQuorumRequestH\x00R\fchangeQuorumB\x06\n" +
-	"\x04kind\"\xd0\a\n" +
+	"\rchange_quorum\x18& \x01(\v2\".balsa.node.v1.ChangeQuorumRequestH\x00R\fchangeQuorum\x12<\n" +
+	"\breassign\x18' \x01(\v2\x1e.balsa.node.v1.ReassignRequestH\x00R\breassignB\x06\n" +
+	"\x04kind\"\x8f\b\n" +
 	"\x0eSubmitResponse\x12*\n" +
 	"\x05error\x18\x01 \x01(\v2\x14.balsa.node.v1.ErrorR\x05error\x127\n" +
 	"\bposition\x18\x02 \x01(\v2\x1b.balsa.metadata.v1.PositionR\bposition\x12\x1b\n" +
@@ -1420,7 +1452,8 @@ const file_balsa_node_v1_controller_proto_rawDesc = "" +
 	"\x11create_partitions\x18  \x01(\v2'.balsa.node.v1.CreatePartitionsResponseH\x00R\x10createPartitions\x12J\n" +
 	"\ralter_configs\x18! \x01(\v2#.balsa.node.v1.AlterConfigsResponseH\x00R\falterConfigs\x12J\n" +
 	"\relect_leaders\x18\" \x01(\v2#.balsa.node.v1.ElectLeadersResponseH\x00R\felectLeaders\x12J\n" +
-	"\rchange_quorum\x18& \x01(\v2#.balsa.node.v1.ChangeQuorumResponseH\x00R\fchangeQuorumB\x06\n" +
+	"\rchange_quorum\x18& \x01(\v2#.balsa.node.v1.ChangeQuorumResponseH\x00R\fchangeQuorum\x12=\n" +
+	"\breassign\x18' \x01(\v2\x1f.balsa.node.v1.ReassignResponseH\x00R\breassignB\x06\n" +
 	"\x04kind\"\xc8\x01\n" +
 	"\x15RegisterBrokerRequest\x12\x1d\n" +
 	"\n" +
@@ -1523,16 +1556,18 @@ var file_balsa_node_v1_controller_proto_goTypes = []any{
 	(*UnregisterBrokerRequest)(nil),       // 21: balsa.node.v1.UnregisterBrokerRequest
 	(*UnregisterControllerRequest)(nil),   // 22: balsa.node.v1.UnregisterControllerRequest
 	(*ChangeQuorumRequest)(nil),           // 23: balsa.node.v1.ChangeQuorumRequest
-	(*Error)(nil),                         // 24: balsa.node.v1.Error
-	(*metadatapb.Position)(nil),           // 25: balsa.metadata.v1.Position
-	(*CreateTopicsResponse)(nil),          // 26: balsa.node.v1.CreateTopicsResponse
-	(*DeleteTopicsResponse)(nil),          // 27: balsa.node.v1.DeleteTopicsResponse
-	(*CreatePartitionsResponse)(nil),      // 28: balsa.node.v1.CreatePartitionsResponse
-	(*AlterConfigsResponse)(nil),          // 29: balsa.node.v1.AlterConfigsResponse
-	(*ElectLeadersResponse)(nil),          // 30: balsa.node.v1.ElectLeadersResponse
-	(*ChangeQuorumResponse)(nil),          // 31: balsa.node.v1.ChangeQuorumResponse
-	(*metadatapb.RegisterBroker)(nil),     // 32: balsa.metadata.v1.RegisterBroker
-	(*metadatapb.RegisterController)(nil), // 33: balsa.metadata.v1.RegisterController
+	(*ReassignRequest)(nil),               // 24: balsa.node.v1.ReassignRequest
+	(*Error)(nil),                         // 25: balsa.node.v1.Error
+	(*metadatapb.Position)(nil),           // 26: balsa.metadata.v1.Position
+	(*CreateTopicsResponse)(nil),          // 27: balsa.node.v1.CreateTopicsResponse
+	(*DeleteTopicsResponse)(nil),          // 28: balsa.node.v1.DeleteTopicsResponse
+	(*CreatePartitionsResponse)(nil),      // 29: balsa.node.v1.CreatePartitionsResponse
+	(*AlterConfigsResponse)(nil),          // 30: balsa.node.v1.AlterConfigsResponse
+	(*ElectLeadersResponse)(nil),          // 31: balsa.node.v1.ElectLeadersResponse
+	(*ChangeQuorumResponse)(nil),          // 32: balsa.node.v1.ChangeQuorumResponse
+	(*ReassignResponse)(nil),              // 33: balsa.node.v1.ReassignResponse
+	(*metadatapb.RegisterBroker)(nil),     // 34: balsa.metadata.v1.RegisterBroker
+	(*metadatapb.RegisterController)(nil), // 35: balsa.metadata.v1.RegisterController
 }
 var file_balsa_node_v1_controller_proto_depIdxs = []int32{
 	14, // 0: balsa.node.v1.SubmitRequest.caller:type_name -> balsa.metadata.v1.Caller
@@ -1551,31 +1586,33 @@ var file_balsa_node_v1_controller_proto_depIdxs = []int32{
 	21, // 13: balsa.node.v1.SubmitRequest.unregister_broker:type_name -> balsa.node.v1.UnregisterBrokerRequest
 	22, // 14: balsa.node.v1.SubmitRequest.unregister_controller:type_name -> balsa.node.v1.UnregisterControllerRequest
 	23, // 15: balsa.node.v1.SubmitRequest.change_quorum:type_name -> balsa.node.v1.ChangeQuorumRequest
-	24, // 16: balsa.node.v1.SubmitResponse.error:type_name -> balsa.node.v1.Error
-	25, // 17: balsa.node.v1.SubmitResponse.position:type_name -> balsa.metadata.v1.Position
-	3,  // 18: balsa.node.v1.SubmitResponse.register_broker:type_name -> balsa.node.v1.RegisterBrokerResponse
-	8,  // 19: balsa.node.v1.SubmitResponse.heartbeat:type_name -> balsa.node.v1.HeartbeatResponse
-	11, // 20: balsa.node.v1.SubmitResponse.alter_partitions:type_name -> balsa.node.v1.AlterPartitionsResponse
-	5,  // 21: balsa.node.v1.SubmitResponse.allocate_producer_ids:type_name -> balsa.node.v1.ProducerIdBlock
-	26, // 22: balsa.node.v1.SubmitResponse.create_topics:type_name -> balsa.node.v1.CreateTopicsResponse
-	27, // 23: balsa.node.v1.SubmitResponse.delete_topics:type_name -> balsa.node.v1.DeleteTopicsResponse
-	28, // 24: balsa.node.v1.SubmitResponse.create_partitions:type_name -> balsa.node.v1.CreatePartitionsResponse
-	29, // 25: balsa.node.v1.SubmitResponse.alter_configs:type_name -> balsa.node.v1.AlterConfigsResponse
-	30, // 26: balsa.node.v1.SubmitResponse.elect_leaders:type_name -> balsa.node.v1.ElectLeadersResponse
-	31, // 27: balsa.node.v1.SubmitResponse.change_quorum:type_name -> balsa.node.v1.ChangeQuorumResponse
-	32, // 28: balsa.node.v1.RegisterBrokerRequest.broker:type_name -> balsa.metadata.v1.RegisterBroker
-	5,  // 29: balsa.node.v1.RegisterBrokerResponse.producer_ids:type_name -> balsa.node.v1.ProducerIdBlock
-	33, // 30: balsa.node.v1.RegisterControllerRequest.controller:type_name -> balsa.metadata.v1.RegisterController
-	25, // 31: balsa.node.v1.HeartbeatRequest.published:type_name -> balsa.metadata.v1.Position
-	10, // 32: balsa.node.v1.AlterPartitionsRequest.proposals:type_name -> balsa.node.v1.IsrProposal
-	13, // 33: balsa.node.v1.ReportLogsRequest.reports:type_name -> balsa.node.v1.LogReport
-	0,  // 34: balsa.node.v1.ControllerService.Submit:input_type -> balsa.node.v1.SubmitRequest
-	1,  // 35: balsa.node.v1.ControllerService.Submit:output_type -> balsa.node.v1.SubmitResponse
-	35, // [35:36] is the sub-list for method output_type
-	34, // [34:35] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	24, // 16: balsa.node.v1.SubmitRequest.reassign:type_name -> balsa.node.v1.ReassignRequest
+	25, // 17: balsa.node.v1.SubmitResponse.error:type_name -> balsa.node.v1.Error
+	26, // 18: balsa.node.v1.SubmitResponse.position:type_name -> balsa.metadata.v1.Position
+	3,  // 19: balsa.node.v1.SubmitResponse.register_broker:type_name -> balsa.node.v1.RegisterBrokerResponse
+	8,  // 20: balsa.node.v1.SubmitResponse.heartbeat:type_name -> balsa.node.v1.HeartbeatResponse
+	11, // 21: balsa.node.v1.SubmitResponse.alter_partitions:type_name -> balsa.node.v1.AlterPartitionsResponse
+	5,  // 22: balsa.node.v1.SubmitResponse.allocate_producer_ids:type_name -> balsa.node.v1.ProducerIdBlock
+	27, // 23: balsa.node.v1.SubmitResponse.create_topics:type_name -> balsa.node.v1.CreateTopicsResponse
+	28, // 24: balsa.node.v1.SubmitResponse.delete_topics:type_name -> balsa.node.v1.DeleteTopicsResponse
+	29, // 25: balsa.node.v1.SubmitResponse.create_partitions:type_name -> balsa.node.v1.CreatePartitionsResponse
+	30, // 26: balsa.node.v1.SubmitResponse.alter_configs:type_name -> balsa.node.v1.AlterConfigsResponse
+	31, // 27: balsa.node.v1.SubmitResponse.elect_leaders:type_name -> balsa.node.v1.ElectLeadersResponse
+	32, // 28: balsa.node.v1.SubmitResponse.change_quorum:type_name -> balsa.node.v1.ChangeQuorumResponse
+	33, // 29: balsa.node.v1.SubmitResponse.reassign:type_name -> balsa.node.v1.ReassignResponse
+	34, // 30: balsa.node.v1.RegisterBrokerRequest.broker:type_name -> balsa.metadata.v1.RegisterBroker
+	5,  // 31: balsa.node.v1.RegisterBrokerResponse.producer_ids:type_name -> balsa.node.v1.ProducerIdBlock
+	35, // 32: balsa.node.v1.RegisterControllerRequest.controller:type_name -> balsa.metadata.v1.RegisterController
+	26, // 33: balsa.node.v1.HeartbeatRequest.published:type_name -> balsa.metadata.v1.Position
+	10, // 34: balsa.node.v1.AlterPartitionsRequest.proposals:type_name -> balsa.node.v1.IsrProposal
+	13, // 35: balsa.node.v1.ReportLogsRequest.reports:type_name -> balsa.node.v1.LogReport
+	0,  // 36: balsa.node.v1.ControllerService.Submit:input_type -> balsa.node.v1.SubmitRequest
+	1,  // 37: balsa.node.v1.ControllerService.Submit:output_type -> balsa.node.v1.SubmitResponse
+	37, // [37:38] is the sub-list for method output_type
+	36, // [36:37] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_balsa_node_v1_controller_proto_init() }
@@ -1600,6 +1637,7 @@ func file_balsa_node_v1_controller_proto_init() {
 		(*SubmitRequest_UnregisterBroker)(nil),
 		(*SubmitRequest_UnregisterController)(nil),
 		(*SubmitRequest_ChangeQuorum)(nil),
+		(*SubmitRequest_Reassign)(nil),
 	}
 	file_balsa_node_v1_controller_proto_msgTypes[1].OneofWrappers = []any{
 		(*SubmitResponse_RegisterBroker)(nil),
@@ -1612,6 +1650,7 @@ func file_balsa_node_v1_controller_proto_init() {
 		(*SubmitResponse_AlterConfigs)(nil),
 		(*SubmitResponse_ElectLeaders)(nil),
 		(*SubmitResponse_ChangeQuorum)(nil),
+		(*SubmitResponse_Reassign)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

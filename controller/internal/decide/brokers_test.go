@@ -87,8 +87,8 @@ func TestRestarts(t *testing.T) {
 	c.want("leader=2 isr=[2] elr=[1]")
 	require.Len(t, out.Records, 4)
 	assert.True(t, out.Records[0].GetChangeBroker().GetFenced())
-	assert.NotNil(t, out.Records[2].GetRegisterBroker(), "the registration follows the eviction")
-	assert.NotNil(t, out.Records[3].GetProducerIds())
+	assert.NotNil(t, out.Records[2].GetProducerIds())
+	assert.NotNil(t, out.Records[3].GetRegisterBroker(), "the registration comes last")
 
 	assert.Equal(t, "broker 1 registered after an unclean restart", c.restart(1, unclean).Cause.GetSummary())
 	c.want("leader=2 isr=[2] last=[1]")

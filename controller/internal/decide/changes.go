@@ -58,9 +58,10 @@ type changes struct {
 
 // patch is a [metadatapb.PartitionPatch] that can be a map key.
 type patch struct {
-	leader              update[int32]
-	isr, elr, lastKnown update[image.BrokerList]
-	recovering          update[bool]
+	leader                     update[int32]
+	isr, elr, lastKnown        update[image.BrokerList]
+	replicas, adding, removing update[image.BrokerList]
+	recovering                 update[bool]
 }
 
 // update is the new value of a field. The zero value keeps the old one.
@@ -117,6 +118,9 @@ func (c *changes) add(p, next partition, how Election) bool {
 		isr:        updateOf(p.ISR, next.ISR),
 		elr:        updateOf(p.ELR, next.ELR),
 		lastKnown:  updateOf(p.LastKnown, next.LastKnown),
+		replicas:   updateOf(p.Replicas, next.Replicas),
+		adding:     updateOf(p.Adding, next.Adding),
+		removing:   updateOf(p.Removing, next.Removing),
 		recovering: updateOf(p.Recovering, next.Recovering),
 	})
 	c.patched.Partitions = append(c.patched.Partitions, p.index)
@@ -137,6 +141,9 @@ func (c *changes) numberOf(key patch) uint32 {
 			Isr:        listProto(key.isr),
 			Elr:        listProto(key.elr),
 			LastKnown:  listProto(key.lastKnown),
+			Replicas:   listProto(key.replicas),
+			Adding:     listProto(key.adding),
+			Removing:   listProto(key.removing),
 			Recovering: key.recovering.pointer(),
 		}
 		number = uint32(len(c.packed.Patches))

@@ -4,6 +4,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/proto/metadatapb"
 	"github.com/balsa/balsa/proto/nodepb"
 )
 
@@ -96,4 +97,19 @@ func (b *ballot) hold(p partition) *nodepb.Error {
 	b.won[p.key()] = true
 	b.names = append(b.names, p.String())
 	return nil
+}
+
+// BalanceLeaders takes one step towards every partition being led by its preferred replica, where that is in
+// sync. It leaves alone those that are being moved, whose preferred replica may be about to change.
+func (d *Decider) BalanceLeaders(img *image.MetadataImage) Outcome {
+	var c changes
+	active := d.elector(img).active
+	c.sweep(allTopics(img), d.stepBytes(), func(p partition) (partition, Election) {
+		if preferred := p.Replicas.At(0); preferred != p.Leader && p.ISR.Contains(preferred) && active(preferred) && !p.moving() {
+			p.Leader = preferred
+		}
+		return p, PreferredElection
+	})
+	return c.outcome(nodeCause(metadatapb.CauseKind_CAUSE_KIND_LEADER_BALANCE, d.NodeID,
+		"partitions went back to their preferred leaders (auto.leader.rebalance.enable)"))
 }

@@ -40,7 +40,11 @@ func (d *Decider) AlterPartitions(img *image.MetadataImage, sender int32, reques
 		default:
 			next := p.withISR(image.BrokerListOf(proposal.GetIsr()...), elector.minISROf(p))
 			next.Recovering = proposal.GetRecovering()
-			if c.add(p, next, noElection) {
+			next, how := elector.finishMove(next)
+			if next.Leader != sender {
+				codes[i] = int32(kerr.NewLeaderElected.Code)
+			}
+			if c.add(p, next, how) {
 				changed[p.key()] = true
 				if names = append(names, ""); len(names) <= namesInSummary { // the rest are only counted
 					names[len(names)-1] = p.String()

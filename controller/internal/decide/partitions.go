@@ -43,7 +43,7 @@ func brokersUpTo(img *image.MetadataImage, limit int32) (count int32) {
 	return count
 }
 
-// CreatePartitions grows topics. The new partitions have as many replicas as partition 0.
+// CreatePartitions grows topics. The new partitions have as many replicas as partition 0, or as it is being moved to.
 func (d *Decider) CreatePartitions(img *image.MetadataImage, submitted *nodepb.SubmitRequest) Outcome {
 	request := submitted.GetCreatePartitions()
 	var (
@@ -91,7 +91,7 @@ func growthOf(topic *image.TopicImage, wanted *nodepb.NewPartitions) (layout, *n
 		return layout{}, Errorf(kerr.InvalidPartitions, "topic %q has %d partition(s), so %d would not be an increase",
 			topic.Name(), topic.PartitionCount(), wanted.GetCount())
 	}
-	growth := layout{count: wanted.GetCount() - topic.PartitionCount(), factor: int32(first.Replicas.Len())}
+	growth := layout{count: wanted.GetCount() - topic.PartitionCount(), factor: int32(first.Replicas.Len() - first.Removing.Len())}
 	if wanted.GetManual() {
 		if growth.manual = wanted.GetAssignments(); len(growth.manual) != int(growth.count) {
 			return growth, Errorf(kerr.InvalidReplicaAssignment,

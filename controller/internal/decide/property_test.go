@@ -86,7 +86,8 @@ func (h *history) check(before *image.MetadataImage, out Outcome) {
 		complete := h.complete[p.key()]
 		if p.Leader != old.Leader && p.Leader != image.NoLeader {
 			must(h.t, h.broker(p.Leader).Active(), p, "a new leader is active")
-			if !old.ISR.Contains(p.Leader) && !old.ELR.Contains(p.Leader) {
+			admitted := out.Cause.GetKind() == metadatapb.CauseKind_CAUSE_KIND_ISR_CHANGE // which has ended a move
+			if !old.ISR.Contains(p.Leader) && !old.ELR.Contains(p.Leader) && !admitted {
 				must(h.t, p.Recovering, p, "a leader that may lack records is marked")
 				complete = p.ISR
 				lossy++
@@ -142,7 +143,21 @@ func event(t *rapid.T) func(*cluster) {
 				}
 			}
 		},
-		"report": func(c *cluster) { c.reportAll(id, int64(n)) },
+		"withdraw": func(c *cluster) {
+			for _, p := range partitionsOf(c.img) {
+				log := logOf(p, 0, 0)
+				log.Withdraw, log.Damaged = true, n%2 == 0
+				c.report(id, log)
+			}
+		},
+		"reassign": func(c *cluster) {
+			target := slices.DeleteFunc([]int32{id, id%4 + 1, (id+1)%4 + 1, (id+2)%4 + 1}, func(r int32) bool { return n&(1<<(r-1)) == 0 })
+			for _, p := range partitionsOf(c.img) {
+				c.reassign(&nodepb.Reassignment{Topic: p.topic.Name(), Partition: p.index, Replicas: target, Cancel: n%5 == 0})
+			}
+		},
+		"balance": func(c *cluster) { c.step(c.BalanceLeaders(c.img)) },
+		"report":  func(c *cluster) { c.reportAll(id, int64(n)) },
 	}
 	return events[rapid.SampledFrom(slices.Sorted(maps.Keys(events))).Draw(t, "event")]
 }

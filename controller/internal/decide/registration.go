@@ -46,13 +46,13 @@ func (d *Decider) RegisterBroker(
 		out.Cause = nodeCause(metadatapb.CauseKind_CAUSE_KIND_BROKER_REGISTERED, old.ID,
 			"broker %d amended its registration", old.ID)
 	}
-	record := &metadatapb.Record{Kind: &metadatapb.Record_RegisterBroker{RegisterBroker: registration}}
-	if restarted || !proto.Equal(record, old.Record()) {
-		out.Records = append(out.Records, record)
-	}
 	response := &nodepb.RegisterBrokerResponse{Epoch: registration.Epoch}
 	if restarted {
-		response.ProducerIds, record = nextProducerIDs(img)
+		block, taken := nextProducerIDs(img)
+		response.ProducerIds, out.Records = block, append(out.Records, taken)
+	}
+	record := &metadatapb.Record{Kind: &metadatapb.Record_RegisterBroker{RegisterBroker: registration}}
+	if restarted || !proto.Equal(record, old.Record()) {
 		out.Records = append(out.Records, record)
 	}
 	out.Reply = &nodepb.SubmitResponse{Kind: &nodepb.SubmitResponse_RegisterBroker{RegisterBroker: response}}
