@@ -9,11 +9,17 @@ import (
 // listen does what the leader says, until that fails or falls silent.
 func (m *ReplicaManager) listen(in *receiver, stream *outbound) error {
 	for {
-		f, err := in.receive(framePing, frameRecords, frameTruncate, frameRestart)
+		f, err := in.receive(framePing, frameRecords, framePaced, frameTruncate, frameRestart)
 		if err != nil {
 			return err
 		}
-		if f.kind != framePing {
+		switch f.kind {
+		case framePing:
+		case framePaced:
+			f.kind = frameRecords
+			m.obey(stream, f)
+			m.oweCredit(stream, len(f.batches))
+		default:
 			m.obey(stream, f)
 		}
 	}

@@ -26,6 +26,8 @@ import (
 //	records    leader    a standing, whose end is where the follower's log should end; then batches
 //	truncate   leader    a standing, whose end is the last epoch that the logs share, and where the leader's ends
 //	restart    leader    a standing, whose start is where the follower must begin again
+//	paced      leader    as records. No other such frame follows until the follower has sent credit
+//	credit     follower  nothing
 //
 // A standing is a topic id (16), a partition (4), a leader epoch (4), a log's last epoch (4) and end offset
 // (8), its start (8), and an offset up to which it is safe (8): a leader's high watermark, or what a follower
@@ -60,6 +62,8 @@ const (
 	frameRecords
 	frameTruncate
 	frameRestart
+	framePaced
+	frameCredit
 )
 
 var errBadFrame = errors.New("bad replication frame")
@@ -113,9 +117,9 @@ func (k frameKind) fits(size uint32) bool {
 		return size == 2
 	case frameSubscribe, frameProgress:
 		return size%standingSize == 0 && size/standingSize <= maxStandings
-	case framePing:
+	case framePing, frameCredit:
 		return size == 0
-	case frameRecords:
+	case frameRecords, framePaced:
 		return size >= standingSize && size <= standingSize+batch.MaxSize
 	case frameTruncate, frameRestart:
 		return size == standingSize
@@ -180,7 +184,7 @@ func decodeBody(kind frameKind, body []byte) (frame, error) {
 	case frameAccept:
 		f.version = be.Uint16(body)
 		return f, nil
-	case frameRecords:
+	case frameRecords, framePaced:
 		body, f.batches = body[:standingSize], body[standingSize:]
 	}
 	f.standings = slices.Grow(f.standings, len(body)/standingSize)

@@ -29,8 +29,10 @@ type inbound struct {
 	// ready rings when there is something to send. The rest needs mu.
 	ready  notify.Bell
 	pinged bool
-	// current and behind queue the partitions that have news, by whether the follower keeps up with them.
-	current, behind []*partition
+	// These queue the partitions that have news, by whether the follower keeps up with them.
+	current, behind, throttled []*partition
+	// awaitsCredit is set from a paced frame until its credit.
+	awaitsCredit bool
 }
 
 // ServeFollower serves the stream that a follower has opened, and closes conn. It returns nil if the
@@ -80,7 +82,7 @@ func (m *ReplicaManager) serve(ctx context.Context, conn net.Conn, stream *inbou
 	group.Go(func() error { return m.shipLoop(ctx, conn, stream) })
 	group.Go(func() error {
 		for {
-			f, err := in.receive(frameSubscribe, frameProgress, framePing)
+			f, err := in.receive(frameSubscribe, frameProgress, framePing, frameCredit)
 			if err == nil {
 				err = m.hear(stream, f)
 			}
@@ -111,7 +113,7 @@ func (m *ReplicaManager) admit(stream *inbound) error {
 func (m *ReplicaManager) release(stream *inbound) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	stream.early, stream.current, stream.behind = nil, nil, nil
+	stream.early, stream.current, stream.behind, stream.throttled = nil, nil, nil, nil
 	if m.leading.streams[stream.followerID] == stream {
 		delete(m.leading.streams, stream.followerID)
 	}
@@ -124,8 +126,12 @@ func (m *ReplicaManager) hear(stream *inbound, heard frame) error {
 	if m.leading.streams[stream.followerID] != stream {
 		return net.ErrClosed // it was replaced while this frame was being read
 	}
-	if heard.kind == framePing {
+	switch heard.kind {
+	case framePing:
 		stream.pinged = true
+		stream.ready.Ring()
+	case frameCredit:
+		stream.awaitsCredit = false
 		stream.ready.Ring()
 	}
 	for _, s := range heard.standings {

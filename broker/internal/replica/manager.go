@@ -96,6 +96,7 @@ type ReplicaManager struct { //nolint:revive // Kafka's name for it
 	reports     reports
 	trouble     trouble
 	watchers    watchers
+	throttles   throttles
 	// defaults is nil until it is needed. It is for the topics that have no settings of their own.
 	defaults *settings
 }
@@ -119,6 +120,7 @@ func NewReplicaManager(config Config) *ReplicaManager {
 		reports:     newReports(),
 		trouble:     newTrouble(),
 		watchers:    watchers{},
+		throttles:   newThrottles(),
 	}
 	config.Storage.Moved, config.Storage.Logger = m.moved, m.logger
 	m.store = storage.New(config.Storage)
@@ -195,6 +197,9 @@ func (m *ReplicaManager) apply(img *image.MetadataImage, changes publisher.Repli
 		m.checkHealth(p, state)
 	}
 	m.reconfigure(changes)
+	if changes.NewDefaults {
+		m.setRates()
+	}
 
 	if len(changes.Brokers) > 0 {
 		m.reviewUnderReplicated()

@@ -36,6 +36,8 @@ type outbound struct {
 	unsent []records.Partition
 	// advanced has those whose logs have got further since. It needs mu.
 	advanced map[*partition]bool
+	// owesCredit is set from a paced frame until its credit. It needs mu.
+	owesCredit bool
 }
 
 // followLoop connects to a leader again and again, until ctx ends.
@@ -112,7 +114,7 @@ func greet(conn net.Conn, in *receiver, brokerEpoch int64) error {
 func (m *ReplicaManager) setOpen(stream *outbound, open bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	stream.open, stream.unsent, stream.advanced = open, nil, nil
+	stream.open, stream.unsent, stream.advanced, stream.owesCredit = open, nil, nil, false
 	if !open {
 		return
 	}
@@ -128,8 +130,11 @@ func (m *ReplicaManager) speak(ctx context.Context, conn net.Conn, stream *outbo
 	ticker := time.NewTicker(pingInterval)
 	defer ticker.Stop()
 	err := m.sendSubscriptions(conn, stream)
+	var credit <-chan time.Time // nil unless some is owed, and not due yet
 	for err == nil {
 		select {
+		case <-credit:
+			credit, err = m.sendCredit(conn, stream)
 		case <-ctx.Done():
 			err = context.Cause(ctx)
 		case <-ticker.C:
@@ -137,6 +142,9 @@ func (m *ReplicaManager) speak(ctx context.Context, conn net.Conn, stream *outbo
 		case <-stream.wake:
 			if err = m.sendSubscriptions(conn, stream); err == nil {
 				err = m.sendProgress(conn, stream)
+			}
+			if err == nil && credit == nil {
+				credit, err = m.sendCredit(conn, stream)
 			}
 		}
 	}

@@ -45,9 +45,12 @@ func (m *ReplicaManager) offer(p *partition, f *follower, at storage.Position) {
 	if !news || w.queued || w.ended {
 		return
 	}
-	if w.queued = true; m.now()-f.caughtUp < holdWindow {
+	switch w.queued = true; {
+	case m.now()-f.caughtUp < holdWindow:
 		f.stream.current = append(f.stream.current, p)
-	} else {
+	case m.throttling(p, f.id) != (throttling{}):
+		f.stream.throttled = append(f.stream.throttled, p)
+	default:
 		f.stream.behind = append(f.stream.behind, p)
 	}
 	f.stream.ready.Ring()
@@ -61,6 +64,9 @@ type shipment struct {
 	kind      frameKind
 	standing
 	limit int64
+	throttling
+	// size is that of the batches that were sent.
+	size int
 	// next is where the batches that were sent end. Failed is set if none could be read.
 	next   int64
 	failed bool
@@ -69,10 +75,12 @@ type shipment struct {
 // shipLoop sends what the follower lacks, and the answers to its pings.
 func (m *ReplicaManager) shipLoop(ctx context.Context, conn net.Conn, stream *inbound) error {
 	var round []shipment
+	var allowed <-chan time.Time // nil unless partitions wait for the leader's throttle
 	out := shipper{conn: conn}
 	for {
 		select {
 		case <-stream.ready:
+		case <-allowed:
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
@@ -89,7 +97,7 @@ func (m *ReplicaManager) shipLoop(ctx context.Context, conn net.Conn, stream *in
 		if err := out.flush(); err != nil {
 			return err
 		}
-		m.endRound(stream, round)
+		allowed = m.endRound(stream, round)
 		clear(round)
 	}
 }
@@ -117,6 +125,12 @@ func (m *ReplicaManager) takeRound(stream *inbound, round []shipment) (_ []shipm
 	}
 	take(&stream.current, maxRound)
 	take(&stream.behind, 4)
+	if free := len(round); !stream.awaitsCredit && m.throttles.leader.delay(m.now()) == 0 {
+		take(&stream.throttled, 1)
+		for i := range round[free:] {
+			m.throttle(stream, &round[free+i])
+		}
+	}
 	return round, pinged
 }
 
@@ -142,19 +156,28 @@ func (m *ReplicaManager) prepare(stream *inbound, p *partition) (shipment, bool)
 	return s, true
 }
 
-// endRound notes what was sent. What could not be read waits for the next append, or for the lagLoop.
-func (m *ReplicaManager) endRound(stream *inbound, round []shipment) {
+// endRound notes what was sent. What could not be read waits for the next append, or for the lagLoop. It returns
+// when the leader's throttle should be looked at again, or nil.
+func (m *ReplicaManager) endRound(stream *inbound, round []shipment) <-chan time.Time {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, s := range round {
 		if s.failed {
+			stream.awaitsCredit = stream.awaitsCredit && s.kind != framePaced
 			continue
+		}
+		if s.byLeader {
+			m.throttles.leader.spend(m.now(), s.size)
 		}
 		s.flow.next, s.flow.sentStart, s.flow.sentHighWatermark = s.next, s.start, s.safe
 		if f := s.partition.leader.follower(stream.followerID); f != nil {
 			m.offer(s.partition, f, s.partition.log.Position())
 		}
 	}
+	if len(stream.throttled) == 0 || stream.awaitsCredit {
+		return nil
+	}
+	return time.After(m.throttles.leader.delay(m.now()))
 }
 
 // shipper writes frames. It gathers the small ones, and has the kernel send the batches of the large.
@@ -164,9 +187,13 @@ type shipper struct {
 }
 
 func (o *shipper) ship(s *shipment, metrics *metrics) error {
-	span, err := s.log.Read(s.next, s.limit, chunkBytes, true)
+	most := chunkBytes
+	if s.throttling != (throttling{}) {
+		most = throttledChunkBytes
+	}
+	span, err := s.log.Read(s.next, s.limit, most, true)
 	if errors.Is(err, storage.ErrMoved) {
-		return nil // the next round tells the follower to restart, if this broker still leads
+		err = nil // the next round tells the follower to restart, if this broker still leads
 	}
 	// A log that has been fenced since may hold another leader's batches by now.
 	if s.failed = err != nil || span != nil && s.log.Fenced(s.leaderEpoch); s.failed {
@@ -174,7 +201,7 @@ func (o *shipper) ship(s *shipment, metrics *metrics) error {
 	}
 	size, before := 0, len(o.gathered)
 	if span != nil {
-		size, s.next = span.Len(), span.End()
+		size, s.size, s.next = span.Len(), span.Len(), span.End()
 	}
 	o.gathered = frame{kind: s.kind, standings: []standing{s.standing}}.appendTo(o.gathered, size)
 	metrics.shippedBytes.Add(float64(size))
