@@ -81,7 +81,13 @@ func (m *ReplicaManager) resolve(own map[string]string) *settings {
 		RetentionBytes:   -1,
 		DeleteDelayMs:    number("file.delete.delay.ms"),
 		ProducerExpiryMs: number(expiryKey),
+
+		Compact:            compacts,
+		MinCompactionLagMs: number("min.compaction.lag.ms"),
+		MaxCompactionLagMs: number("max.compaction.lag.ms"),
+		DeleteRetentionMs:  number("delete.retention.ms"),
 	}
+	s.log.MinDirtyRatio, _ = strconv.ParseFloat(values["min.cleanable.dirty.ratio"], 64)
 	if deletes {
 		s.log.RetentionMs, s.log.RetentionBytes = number("retention.ms"), number("retention.bytes")
 	}

@@ -54,17 +54,17 @@ func (d *directory) check() error {
 // spend is check before a write.
 func (d *directory) spend(bytes int) error {
 	if d.allowance.Add(-int64(bytes)) < 0 {
-		if d.allowance.Store(spaceCheckBytes); !d.hasSpace(1) {
+		if d.allowance.Store(spaceCheckBytes); !d.hasSpace(1, 0) {
 			d.markFull()
 		}
 	}
 	return d.check()
 }
 
-// hasSpace reports whether the disk has so many reserves free, or does not say.
-func (d *directory) hasSpace(reserves int64) bool {
+// hasSpace reports whether the disk has so many reserves free and some bytes more, or does not say.
+func (d *directory) hasSpace(reserves, more int64) bool {
 	total, usable, err := d.store.fs.Space(d.path)
-	return err != nil || usable >= reserves*min(total/20, maxReserveBytes)
+	return err != nil || usable >= reserves*min(total/20, maxReserveBytes)+more
 }
 
 func (d *directory) markFull() {
@@ -123,7 +123,7 @@ func (d *directory) probe() {
 		d.fail(fmt.Errorf("the disk of %s has failed: %w", d.path, err))
 	default:
 		// Twice the reserve, so that leaders do not move back and forth at the brink.
-		d.full.Store(d.full.Load() && !d.hasSpace(2))
+		d.full.Store(d.full.Load() && !d.hasSpace(2, 0))
 		if d.failure.Store(nil); before != nil && d.check() == nil {
 			s.logger.Info("a disk takes records again", "directory", d.path)
 			s.HealthChanged.Ring()

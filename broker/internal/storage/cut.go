@@ -97,12 +97,13 @@ func (l *Log) shrinkTo(next contents, dropped []*segment, damaged bool) error {
 	l.cuts.Add(1)
 	l.mu.Lock()
 	next.highWatermark = max(next.start, min(l.highWatermark, next.end()))
-	next.cleaned, next.incomplete = min(next.cleaned, next.end()), l.incomplete || damaged
+	next.cleaned, next.incomplete, next.scrubbed = min(next.cleaned, next.end()), l.incomplete || damaged, l.scrubbed
 	l.contents, l.freshness, l.synced, l.settled = next, freshness{}, min(l.synced, next.end()), min(l.settled, next.end())
 	if l.damage != nil && (l.damage.offset >= next.end() || l.damage.offset < next.segments[0].Base) {
 		l.damage = nil
 		l.store.HealthChanged.Ring()
 	}
+	l.offerToCleaner()
 	l.mu.Unlock()
 
 	if err := l.checkpoint(); err != nil {

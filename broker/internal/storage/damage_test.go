@@ -8,6 +8,7 @@ import (
 	"slices"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -271,4 +272,28 @@ func TestFirstSegmentOutlivesAPowerCutIfTheSecondDoes(t *testing.T) {
 		require.Zero(t, r.Position().Start)
 		require.True(t, bytes.HasPrefix(want, r.all()))
 	}
+}
+
+func TestScrubFindsDamageThatNobodyReads(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, small)
+		r.config = Config{ScrubInterval: 100 * time.Hour, ScrubBytesPerSecond: checkWindow / 60}
+		r.fill(50)
+		restartAfter := func(d time.Duration) {
+			r.reopen()
+			stop := r.run(t)
+			time.Sleep(d)
+			stop()
+		}
+		restartAfter(102 * time.Hour)
+		require.Equal(t, Health{}, r.Health())
+		r.flip(r.segmentPath(9, dataSuffix), 100, 1)
+		restartAfter(98 * time.Hour)
+		require.Equal(t, Health{}, r.Health())
+		// It is due at the first look, and each of the ten segments takes a minute.
+		restartAfter(time.Hour + 8*time.Minute)
+		require.Equal(t, Health{}, r.Health())
+		restartAfter(time.Hour + 10*time.Minute)
+		require.ErrorContains(t, r.Health().Damage, "at offset 46")
+	})
 }

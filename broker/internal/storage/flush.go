@@ -39,6 +39,7 @@ func (d *durability) stopTimers() {
 
 // soil notes a change that the checkpoint lacks. It needs mu.
 func (l *Log) soil(bytes int) {
+	l.offerToCleaner()
 	if l.dirty = true; l.writeBackTimer == nil && !l.closed {
 		l.writeBackTimer = time.AfterFunc(writeBackAfter, func() { l.store.writeBacks.add(l) })
 	}

@@ -47,6 +47,7 @@ type Log struct {
 	damage  *damageError
 	freshness
 	durability
+	cleanerWatch
 }
 
 // contents is what a checkpoint stores.
@@ -216,6 +217,7 @@ func (l *Log) close(flush bool) (err error) {
 	failure, dirty := l.failure, l.dirty || l.undurable
 	l.closed = true
 	l.stopTimers()
+	stop(&l.cleanerTimer)
 	l.mu.Unlock()
 	if flush && failure == nil && dirty && l.onDisk.Load() {
 		err = l.checkpoint()

@@ -185,11 +185,11 @@ func TestSpanIsSentOverTCP(t *testing.T) {
 // Each record names its offset and its epoch, so a reader can tell whatever it should not have been given.
 func TestReadersWritersAndTheBackgroundAtOnce(t *testing.T) {
 	r := newRig(t)
-	r.config = Config{MaxOpenFiles: 2, RetentionInterval: time.Millisecond}
+	r.config = Config{MaxOpenFiles: 2, RetentionInterval: time.Millisecond, CleanerBackoff: time.Millisecond, ScrubInterval: time.Millisecond}
 	r.reopen()
 	r.configure(func(s *Settings) {
 		small(s)
-		s.FlushMessages, s.RetentionBytes = 3, 3000
+		s.FlushMessages, s.RetentionBytes, s.Compact = 3, 3000, true
 	})
 	stop, done := r.run(t), make(chan struct{})
 	var group sync.WaitGroup

@@ -13,6 +13,8 @@ import (
 type model struct {
 	// history has every batch since the log last began again, even those before the start.
 	history []batch.Batch
+	// compacted has, by base offset, what compaction has left of batches, which is nil for nothing.
+	compacted map[int64]batch.Batch
 	// base is where it then began.
 	base, start, highWatermark int64
 	// durable is the offset up to which a power cut may take nothing.
@@ -38,6 +40,11 @@ func (m model) with(batches ...batch.Batch) model {
 // below keeps the batches that end at or before an offset.
 func (m model) below(offset int64) model {
 	m.history = slices.DeleteFunc(slices.Clone(m.history), func(b batch.Batch) bool { return b.Header().End() > offset })
+	for len(m.history) > 0 && m.left(m.history[len(m.history)-1]) == nil {
+		m.history = m.history[:len(m.history)-1]
+	}
+	m.compacted = maps.Clone(m.compacted)
+	maps.DeleteFunc(m.compacted, func(base int64, _ batch.Batch) bool { return base >= m.end() })
 	m.highWatermark, m.durable = min(m.highWatermark, m.end()), min(m.durable, m.end())
 	return m
 }
@@ -65,9 +72,21 @@ func (m model) startingAt(offset int64) model {
 	return m.synced()
 }
 
-// from returns the batches that end after an offset.
-func (m model) from(offset int64) []batch.Batch {
-	return slices.DeleteFunc(slices.Clone(m.history), func(b batch.Batch) bool { return b.Header().End() <= offset })
+func (m model) left(b batch.Batch) batch.Batch {
+	if left, changed := m.compacted[b.Header().BaseOffset]; changed {
+		return left
+	}
+	return b
+}
+
+// from returns what is left of the batches that end after an offset.
+func (m model) from(offset int64) (batches []batch.Batch) {
+	for _, b := range m.history {
+		if left := m.left(b); b.Header().End() > offset && left != nil {
+			batches = append(batches, left)
+		}
+	}
+	return batches
 }
 
 func join(batches []batch.Batch) []byte { return slices.Concat(batches...) }

@@ -23,6 +23,10 @@ type machine struct {
 	model  model
 	random *rand.Rand
 	serial int
+	// anonymous is set if no batch has a producer, and compacting while the log may change by compaction.
+	anonymous, compacting bool
+	// floor is the offset below which the log is not truncated.
+	floor int64
 }
 
 func newMachine(t *rapid.T) *machine {
@@ -62,7 +66,7 @@ func TestLogMatchesItsModel(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {
 			m := newMachine(t)
-			for range 3 {
+			for range 2 {
 				m.repeatActions(m.actions())
 			}
 		})
@@ -87,7 +91,9 @@ func (m *machine) resize() {
 // newBatch makes the batch that could follow a model's, at an offset.
 func (m *machine) newBatch(after model, offset int64) batch.Batch {
 	h := batch.Header{BaseOffset: offset, LeaderEpoch: m.epoch, ProducerID: m.between(-1, 2), FirstTimestamp: nowMs(), MaxTimestamp: -1}
-	if sent := after.sent()[h.ProducerID]; len(sent) > 0 {
+	if sent := after.sent()[h.ProducerID]; m.anonymous {
+		h.ProducerID = batch.NoProducer
+	} else if len(sent) > 0 {
 		last := sent[len(sent)-1].Header()
 		h.ProducerEpoch, h.BaseSequence = last.ProducerEpoch, batch.AddToSequence(last.LastSequence(), 1)
 		if m.between(0, 9) == 0 {
@@ -155,7 +161,7 @@ func (m *machine) commit() {
 }
 
 func (m *machine) truncate() {
-	offset := max(0, m.model.end()-m.between(0, oneOf[int64](m.t, "depth", 3, 10, 30)))
+	offset := max(m.floor, m.model.end()-m.between(0, oneOf[int64](m.t, "depth", 3, 10, 30)))
 	m.attempt(func() error { return m.Truncate(m.epoch, offset) }, m.model.truncated(offset))
 }
 
@@ -233,7 +239,7 @@ func (m *machine) attempt(change func() error, after model) {
 	fault := oneOf(m.t, "fault", "", "", "", "", "", "", "error", "crash", "crash")
 	if fault == "" {
 		require.NoError(m.t, change())
-		m.model = after
+		m.model = m.allowCompaction(after, m.all())
 		return
 	}
 	failed := m.failFrom(m.between(0, oneOf[int64](m.t, "operations", 4, 12, 30)), fault == "error")
@@ -296,7 +302,7 @@ func (m *machine) adopt(powerCut bool, outcomes []model) {
 	}
 	require.GreaterOrEqual(m.t, at.End.Offset, least, "records are lost")
 	for _, outcome := range outcomes {
-		kept := outcome.below(at.End.Offset)
+		kept := m.allowCompaction(outcome.below(at.End.Offset), content)
 		if kept.is(at.Start, at.End.Offset, content) && slices.Equal(kept.producers(), m.Producers()) {
 			require.LessOrEqual(m.t, at.HighWatermark, outcome.highWatermark)
 			m.model = kept

@@ -43,6 +43,14 @@ func (q *queue[T]) take() (item T, found bool) {
 	return item, true
 }
 
+func (q *queue[T]) takeAll() (items []T) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	items, q.items = q.items, nil
+	clear(q.queued)
+	return items
+}
+
 // serve works on items until ctx ends. Several goroutines may call it.
 func (q *queue[T]) serve(ctx context.Context, work func(T)) {
 	for ctx.Err() == nil {

@@ -73,7 +73,7 @@ func (l *Log) recover(r *recovery) error {
 	if l.settle(); r.end() != r.checkpointed || !r.hasCheckpoint {
 		l.soil(0)
 	}
-	if r.damage != nil {
+	if l.offerToCleaner(); r.damage != nil {
 		l.noteDamage(r.damage)
 	}
 	l.mu.Unlock()

@@ -71,6 +71,7 @@ func (l *Log) startAt(start int64) error {
 		l.damage = nil
 		l.store.HealthChanged.Ring()
 	}
+	l.offerToCleaner()
 	l.mu.Unlock()
 
 	// On a full disk the segments must make room for the checkpoint, since dropping them is the cure. What can be

@@ -246,6 +246,7 @@ func (r *rig) put(path string, content []byte) {
 	file := must(r.disk.Open(path, os.O_CREATE|os.O_TRUNC))
 	defer file.Close()
 	must(file.WriteAt(content, 0))
+	must(0, file.Sync())
 }
 
 func (r *rig) flip(path string, at int, bits byte) {

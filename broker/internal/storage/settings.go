@@ -18,6 +18,13 @@ type Settings struct {
 	RetentionMs, RetentionBytes int64
 	DeleteDelayMs               int64 // file.delete.delay.ms
 	ProducerExpiryMs            int64 // producer.id.expiration.ms
+
+	// Compact is set if cleanup.policy has compact. Only then do those after it count.
+	Compact            bool
+	MinDirtyRatio      float64 // min.cleanable.dirty.ratio
+	MinCompactionLagMs int64   // min.compaction.lag.ms
+	MaxCompactionLagMs int64   // max.compaction.lag.ms
+	DeleteRetentionMs  int64   // delete.retention.ms
 }
 
 // unconfigured holds until a log has its topic's settings. It lets nothing be deleted.
@@ -25,6 +32,7 @@ var unconfigured = &Settings{
 	SegmentBytes: 1 << 30, SegmentMs: math.MaxInt64, IndexInterval: 4096, IndexBytes: math.MaxInt64,
 	FlushMessages: math.MaxInt64, FlushMs: math.MaxInt64,
 	RetentionMs: -1, RetentionBytes: -1, ProducerExpiryMs: math.MaxInt64,
+	MaxCompactionLagMs: math.MaxInt64,
 }
 
 // Configure gives the log its settings, which must not change afterwards. It does not wait for the disk.
@@ -34,4 +42,5 @@ func (l *Log) Configure(settings *Settings) {
 	defer l.mu.Unlock()
 	l.settled = l.synced
 	l.settle()
+	l.offerToCleaner()
 }

@@ -5,8 +5,9 @@
 // So opening a log reads the checkpoint and only the batches after it, and anything missing before it is known
 // to be damage and not the work of a power cut.
 //
-// A [Store] has all logs, bounds their open files, writes them back, and watches their disks. It knows nothing
-// of other brokers. A log that is idle has no goroutine, no timer and, once others need it, no open file.
+// A [Store] has all logs, bounds their open files, writes them back, compacts and verifies them, and watches their
+// disks. It knows nothing of other brokers. A log that is idle has no goroutine, no timer unless compaction
+// awaits a time and, once others need it, no open file.
 package storage
 
 import (
@@ -45,6 +46,16 @@ type Config struct {
 	MaxOpenFiles int
 	// RetentionInterval is log.retention.check.interval.ms. Zero means five minutes.
 	RetentionInterval time.Duration
+	// NoCleaner is set if log.cleaner.enable is false. No log is then compacted.
+	NoCleaner bool
+	// CleanerBackoff is log.cleaner.backoff.ms, the pause when no log is due. Zero means 15 seconds.
+	CleanerBackoff time.Duration
+	// CleanerBufferBytes is log.cleaner.dedupe.buffer.size, which bounds the map of keys. Zero means 128 MiB.
+	CleanerBufferBytes int64
+	// ScrubInterval is how often each log is verified. Zero means a week, and a negative one never.
+	ScrubInterval time.Duration
+	// ScrubBytesPerSecond is how fast. Zero means 8 MiB.
+	ScrubBytesPerSecond int64
 	// Moved is called, with no lock held, when the position of a log has changed in the background.
 	Moved  func(records.Partition)
 	Logger *slog.Logger
@@ -60,7 +71,7 @@ type Store struct {
 	// HealthChanged rings when the health of a log or of a directory has.
 	HealthChanged notify.Bell
 
-	syncs, writeBacks *queue[*Log]
+	syncs, writeBacks, cleanable *queue[*Log]
 	// trash has the paths to remove.
 	trash *queue[string]
 	// dirsDue rings when a directory needs a probe or a new manifest, and retentionDue when one is full.
@@ -73,13 +84,15 @@ type Store struct {
 // New returns a store that has touched nothing.
 func New(config Config) *Store {
 	config.RetentionInterval = cmp.Or(config.RetentionInterval, 5*time.Minute)
+	config.CleanerBackoff, config.CleanerBufferBytes = cmp.Or(config.CleanerBackoff, 15*time.Second), cmp.Or(config.CleanerBufferBytes, 128<<20)
+	config.ScrubInterval, config.ScrubBytesPerSecond = cmp.Or(config.ScrubInterval, 7*24*time.Hour), cmp.Or(config.ScrubBytesPerSecond, 8<<20)
 	if config.Moved == nil {
 		config.Moved = func(records.Partition) {}
 	}
 	s := &Store{
 		config: config, fs: cmp.Or(config.FS, vfs.OS), logger: cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
 		HealthChanged: notify.NewBell(), dirsDue: notify.NewBell(), retentionDue: notify.NewBell(),
-		syncs: newQueue[*Log](), writeBacks: newQueue[*Log](), trash: newQueue[string](),
+		syncs: newQueue[*Log](), writeBacks: newQueue[*Log](), cleanable: newQueue[*Log](), trash: newQueue[string](),
 		logs: map[records.Partition]*Log{},
 	}
 	s.files = &fileCache{fs: s.fs, limit: cmp.Or(config.MaxOpenFiles, min(vfs.MaxOpenFiles()/4, 8192))}
@@ -133,6 +146,10 @@ func (s *Store) Run(ctx context.Context) {
 	group.Go(func() { s.writeBacks.serve(ctx, (*Log).writeBack) })
 	group.Go(func() { s.trash.serve(ctx, s.discard) })
 	group.Go(func() { s.tendDirectories(ctx) })
+	group.Go(func() { s.runCleaner(ctx) })
+	if s.config.ScrubInterval > 0 {
+		group.Go(func() { s.runScrub(ctx) })
+	}
 	for notify.Sleep(ctx, s.config.RetentionInterval, s.retentionDue) == nil {
 		for _, l := range s.all() {
 			if ctx.Err() == nil && l.retain() {
