@@ -143,6 +143,11 @@ func TestWhatDamageCostsIsKeptAside(t *testing.T) {
 			kept += len(r.content(filepath.Join(r.path(asideName), name)))
 		}
 		require.Equal(t, len(want), kept)
+
+		r.stop()
+		r.flip(r.path(checkpointName), 30, 1)
+		r.open(true)
+		require.True(t, r.Health().Incomplete, "a second fault must not hide the first")
 	}
 }
 

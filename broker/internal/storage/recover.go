@@ -122,7 +122,8 @@ func (r *recovery) run() error {
 		return err
 	}
 	whole, err := r.readTail()
-	if r.doubted && (!whole || len(r.sizes) == 0) {
+	// What was kept aside shows an earlier loss, of which only the checkpoint knew.
+	if r.doubted && (!whole || len(r.sizes) == 0 || slices.Contains(r.names, asideName)) {
 		r.lost = "its checkpoint is gone, and so are batches"
 	}
 	if err != nil {
@@ -238,7 +239,7 @@ func (r *recovery) cutOff(s *segment) error {
 		err := kept.use(os.O_CREATE, func(to vfs.File) error {
 			return s.data.use(0, func(from vfs.File) error {
 				_, err := io.Copy(io.NewOffsetWriter(to, 0), io.NewSectionReader(from, s.Size, r.sizes[s.segmentID]-s.Size))
-				return cmp.Or(err, to.Sync())
+				return cmp.Or(err, to.Sync(), l.store.fs.SyncDir(l.path(asideName)), l.store.fs.SyncDir(l.folder))
 			})
 		})
 		if err != nil {

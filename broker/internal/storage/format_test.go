@@ -1,0 +1,42 @@
+package storage
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	"github.com/stretchr/testify/require"
+)
+
+// dump has a line for each file under a folder, with its bytes.
+func (r *rig) dump(folder string) string {
+	var lines strings.Builder
+	for _, entry := range must(r.disk.List(folder)) {
+		if path := filepath.Join(folder, entry.Name); entry.IsDir {
+			lines.WriteString(r.dump(path))
+		} else {
+			fmt.Fprintf(&lines, "%s %x\n", filepath.ToSlash(path), r.content(path))
+		}
+	}
+	return lines.String()
+}
+
+// If this fails, the format has changed. Raise its version, and keep a test that these files are still read.
+func TestVersion1IsPinned(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) { // for its clock
+		r := newRig(t, compacted, func(s *Settings) { s.IndexInterval = 0 })
+		r.commit("a=1", "a=2")
+		r.lead(4)
+		r.add(sequenced(7, 1, 5, "a=3", "b"))
+		r.commit("c=1")
+		r.configure(merging)
+		r.compact()
+		require.NoError(t, r.MoveStart(4, 1))
+		r.reopen()
+		require.Equal(t, string(must(os.ReadFile("testdata/version1.txt"))), r.dump(dataDir))
+		require.Equal(t, "2:a=3 3:b 4:c=1", r.show())
+	})
+}
