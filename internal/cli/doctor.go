@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -34,7 +35,7 @@ const (
 
 type finding struct {
 	Severity string `json:"severity"`
-	// Check is "address", "broker", "quorum", "lag" or the condition of some partitions.
+	// Check is "address", "broker", "quorum", "lag", "replica" or the condition of some partitions.
 	Check   string `json:"check"`
 	Summary string `json:"summary"`
 	Remedy  string `json:"remedy"`
@@ -56,7 +57,7 @@ func doctorCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check a cluster's health, and say what to do about each problem",
-		Long: `Dial every address that a node advertises, and check the quorum, each node's lag and every partition.
+		Long: `Dial every address that a node advertises, and check the quorum, each node's lag and every replica.
 Run it where the clients run, since that is where the addresses must work. It changes nothing.
 
 The status is 0 if there is no problem, and otherwise 1. A note is no problem.`,
@@ -102,6 +103,7 @@ func diagnose(command *cobra.Command, f *remoteFlags) (diagnosis, error) {
 		findings = append(findings, checkQuorum(status, down)...)
 	}
 	findings = append(findings, checkPartitions(view)...)
+	findings = append(findings, checkReplicas(command.Context(), view, down, f.timeout)...)
 	return diagnosis{
 		Healthy: !slices.ContainsFunc(findings, func(f finding) bool { return f.Severity == severityProblem }),
 		Nodes:   len(members), Partitions: view.Image.Topics().PartitionCount(), Findings: append([]finding{}, findings...),
@@ -145,8 +147,12 @@ func checkAddresses(ctx context.Context, members []inspect.Member, timeout time.
 	return findings, down
 }
 
+// lacks reports whether a voter is down, or silent.
+func (s quorumStatus) lacks(n nodeStatus, down map[int32]bool) bool {
+	return n.ID != s.Leader && (down[n.ID] || n.LastContact == nil || s.now().Sub(*n.LastContact) > maxSilence)
+}
+
 func checkQuorum(status quorumStatus, down map[int32]bool) (findings []finding) {
-	now := status.now()
 	voters, missing := 0, []int32{}
 	for _, n := range status.Nodes {
 		if n.Lag != nil && *n.Lag > maxLag {
@@ -156,7 +162,7 @@ func checkQuorum(status quorumStatus, down map[int32]bool) (findings []finding) 
 		if n.Role == "observer" {
 			continue
 		}
-		if voters++; n.ID != status.Leader && (down[n.ID] || n.LastContact == nil || now.Sub(*n.LastContact) > maxSilence) {
+		if voters++; status.lacks(n, down) {
 			missing = append(missing, n.ID)
 		}
 	}
@@ -175,10 +181,10 @@ func checkQuorum(status quorumStatus, down map[int32]bool) (findings []finding) 
 
 func checkPartitions(view inspect.View) (findings []finding) {
 	for _, kind := range []finding{
-		{severityProblem, "offline", "no leader", `start a broker that is among their replicas; "balsa image why PATH" tells how the leader was lost`},
+		{severityProblem, "offline", "no leader", `"balsa partition status --troubled" tells which brokers to start, and "balsa image why PATH" how the leader was lost`},
 		{severityProblem, "under-min-isr", "fewer replicas in sync than min.insync.replicas", "start the brokers that are missing from their ISRs"},
 		{severityProblem, "under-replicated", "a replica out of sync", "start the brokers that are missing from their ISRs, or wait for them to catch up"},
-		{severityNote, "non-preferred", "a leader other than the first replica", "once that is in sync, run kafka-leader-election.sh --election-type preferred"},
+		{severityNote, "non-preferred", "a leader other than the first replica", `once that is in sync, run "balsa partition elect --all"`},
 	} {
 		total, examples := 0, []string{}
 		for _, entry := range view.Partitions(kind.Check) {
@@ -193,6 +199,32 @@ func checkPartitions(view inspect.View) (findings []finding) {
 			kind.Summary = fmt.Sprintf("%s with %s: %s", count(total, "partition"), kind.Summary, strings.Join(examples, ", "))
 			findings = append(findings, kind)
 		}
+	}
+	return findings
+}
+
+// checkReplicas has a finding for each broker that says that replicas of its own are in trouble.
+func checkReplicas(ctx context.Context, view inspect.View, down map[int32]bool, timeout time.Duration) (findings []finding) {
+	s := newSurvey(view.Image, timeout)
+	for id, isDown := range down {
+		if isDown {
+			s.links[id] = &link{failure: errors.New("it is down")} // which is a finding already
+		}
+	}
+	totals, examples := map[int32]int{}, map[int32]string{}
+	s.run(ctx, partitionsOf(view.Image.Topics().All()), func(p partitionStatus) {
+		for _, r := range p.Replicas {
+			if r.Log == nil || r.Trouble == "" {
+				continue
+			}
+			if totals[r.Broker]++; totals[r.Broker] == 1 {
+				examples[r.Broker] = p.placed.path() + ": " + r.Trouble
+			}
+		}
+	})
+	for _, id := range slices.Sorted(maps.Keys(totals)) {
+		findings = append(findings, problem("replica", `free or replace its disk if that is the cause; "balsa partition status --troubled" lists them`,
+			"broker %d has %s in trouble, such as %s", id, count(totals[id], "replica"), examples[id]))
 	}
 	return findings
 }

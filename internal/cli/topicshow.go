@@ -159,11 +159,7 @@ func (d topicDescription) print(w io.Writer) error {
 	t.Row()
 	t.Row("PARTITION", "LEADER", "EPOCH", "REPLICAS", "ISR", "OFFLINE")
 	for _, p := range d.Partitions {
-		var leader any = p.Leader
-		if p.Leader < 0 {
-			leader = "none"
-		}
-		t.Row(p.Partition, leader, p.LeaderEpoch, p.Replicas, p.ISR, p.Offline)
+		t.Row(p.Partition, leaderText(p.Leader), p.LeaderEpoch, p.Replicas, p.ISR, p.Offline)
 	}
 	return t.Flush()
 }

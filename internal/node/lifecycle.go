@@ -66,6 +66,7 @@ func (n *Node) serve() {
 		ID: n.config.ID, Dir: n.config.MetadataDir, Published: n.cache.Image, Phase: n.phase.Get, Tail: n.tail,
 	})
 	apipb.RegisterQuorumServiceServer(public, quorumService{node: n})
+	apipb.RegisterReplicaServiceServer(public, replicaService{node: n})
 	n.spawn(infallible(public.Run))
 	for i, configured := range n.config.Listeners {
 		routes := transport.Routes{

@@ -1,0 +1,8 @@
+package broker
+
+import "github.com/balsa/balsa/internal/records"
+
+// ReplicaStatus describes one of the broker's replicas. It fails if there is no such replica here.
+func (b *Broker) ReplicaStatus(p records.Partition) (records.Status, error) {
+	return b.replicas.Status(p)
+}
