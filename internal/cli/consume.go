@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"os"
-	"os/signal"
 	"slices"
 	"syscall"
 	"time"
@@ -20,8 +18,12 @@ import (
 	"github.com/balsa/balsa/internal/records"
 )
 
-// checkInterval is how often a consumer makes sure that its partitions are still there.
-const checkInterval = time.Second
+const (
+	// checkInterval is how often a consumer makes sure that its partitions are still there.
+	checkInterval = time.Second
+	// lastWriteAllowance is how long an interrupted consumer has to print what it holds.
+	lastWriteAllowance = time.Second
+)
 
 type consumeFlags struct {
 	remoteFlags
@@ -85,13 +87,25 @@ func (f *consumeFlags) consume(command *cobra.Command, r remote, topic string, f
 	defer client.Close()
 	c := &consumer{consumeFlags: f, command: command, client: client, out: bufio.NewWriterSize(command.OutOrStdout(), 64<<10)}
 	return withSignals(command.Context(), func(_, asked context.Context) error {
-		// It may be stuck in a write, so from here on another signal kills the process.
-		defer context.AfterFunc(asked, func() { signal.Reset(os.Interrupt, syscall.SIGTERM) })()
-		err := c.run(asked, from)
-		if asked.Err() != nil || errors.Is(err, syscall.EPIPE) {
-			return nil
+		var err error
+		ended := make(chan struct{})
+		go func() {
+			defer close(ended)
+			err = c.run(asked, from)
+		}()
+		select {
+		case <-ended:
+			if asked.Err() == nil && !errors.Is(err, syscall.EPIPE) {
+				return err
+			}
+		case <-asked.Done():
+			// A write to a full pipe cannot be interrupted, and is left to the end of the process.
+			select {
+			case <-ended:
+			case <-time.After(lastWriteAllowance):
+			}
 		}
-		return err
+		return nil
 	})
 }
 

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"os"
 	"path/filepath"
 	"testing"
@@ -127,6 +128,11 @@ func TestAnElectionOfTheBestLogAndALostReplicaAreExplained(t *testing.T) {
 	place(t, c, "orders", []int32{2, 3})
 	succeed(t, "topic alter orders --config min.insync.replicas=2", controller)
 	produce(t, "a", "orders", controller)
+	// A broker misses a folder only if its manifest has listed it, which it does in the background.
+	require.Eventually(t, func() bool {
+		manifest, _ := os.ReadFile(filepath.Join(c.Node(3).Dir(), "partitions.manifest"))
+		return bytes.Contains(manifest, []byte("orders-0."))
+	}, time.Minute, time.Millisecond)
 	crash(t, c, 2)
 	crash(t, c, 3)
 	folders, err := filepath.Glob(filepath.Join(c.Node(3).Dir(), "partitions", "orders-0.*"))

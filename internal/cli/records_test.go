@@ -207,6 +207,15 @@ func TestAClosedPipeAndAnInterruptedInput(t *testing.T) {
 	defer writer.Close()
 	require.NoError(t, reader.Close())
 	assert.NoError(t, execute(t.Context(), nil, writer, "consume t --follow", at(n)))
+
+	ctx, interrupt = context.WithCancel(t.Context())
+	unread, stuck := io.Pipe()
+	defer unread.Close()
+	go func() { ended <- execute(ctx, nil, stuck, "consume t", at(n)) }()
+	_, err = unread.Read(make([]byte, 1))
+	require.NoError(t, err)
+	interrupt()
+	assert.NoError(t, <-ended, "a reader that has stopped does not keep it from ending")
 }
 
 func TestProduceAndConsumeNameWhatIsWrong(t *testing.T) {
