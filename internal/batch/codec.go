@@ -109,8 +109,26 @@ func (f *inflater) decode(codec Codec, compressed []byte) (err error) {
 	default:
 		return errors.New("there is no such codec")
 	}
-	if err == nil {
-		_, err = f.plain.ReadFrom(io.LimitReader(stream, MaxSize+1))
+	if err != nil {
+		return err
+	}
+	return f.readAll(stream)
+}
+
+// readAll stops one byte past [MaxSize]. The buffer's own ReadFrom would double it for that byte.
+func (f *inflater) readAll(stream io.Reader) (err error) {
+	const leastBytes = 64 << 10
+	plain := f.plain.AvailableBuffer()
+	for err == nil && len(plain) <= MaxSize {
+		if len(plain) == cap(plain) {
+			plain = append(make([]byte, 0, min(max(2*len(plain), leastBytes)+1, MaxSize+1)), plain...)
+		}
+		var n int
+		n, err = stream.Read(plain[len(plain):cap(plain)])
+		plain = plain[:len(plain)+n]
+	}
+	if f.plain = *bytes.NewBuffer(plain); err == io.EOF { //nolint:errorlint // one that is wrapped is an end too early
+		return nil
 	}
 	return err
 }
