@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -60,7 +61,7 @@ func (r *Rules) Admit(sent []byte, nowMs int64) (Batch, error) {
 		if stored.MaxTimestamp, err = r.checkRecords(h, plain, nowMs); err != nil {
 			return err
 		}
-		if stored.Attributes &^= LogAppendTime | DeleteHorizon; r.LogAppendTime {
+		if stored.Attributes &= codecMask; r.LogAppendTime {
 			stored.Attributes, stored.MaxTimestamp = stored.Attributes|LogAppendTime, nowMs
 		}
 		if r.Compression != nil && r.Compression.Codec != h.Attributes.Codec() {
@@ -88,8 +89,9 @@ func (r *Rules) checkSize(size int, has string) error {
 	return nil
 }
 
-// checkHeader makes Kafka's checks in Kafka's order.
-func (r *Rules) checkHeader(sent []byte) (Header, error) {
+// CheckFrame returns the header of what a producer has sent, if that is one batch of the current format. Kafka asks
+// this before it asks who leads the partition. An error is a *[nodepb.Error].
+func CheckFrame(sent []byte) (Header, error) {
 	if len(sent) <= atMagic || statedSize(sent) > int64(len(sent)) {
 		return Header{}, refuse(kerr.InvalidRecord, "the %d bytes that were sent hold no whole batch", len(sent))
 	}
@@ -99,9 +101,21 @@ func (r *Rules) checkHeader(sent []byte) (Header, error) {
 	case sent[atMagic] != magic || size < HeaderSize:
 		return Header{}, refuse(kerr.CorruptMessage, "the batch claims format version %d and %d bytes", sent[atMagic], size)
 	case size < int64(len(sent)):
-		return Header{}, refuse(kerr.InvalidRecord, "%d bytes follow the batch, and a request may have only one for a partition", int64(len(sent))-size)
+		rest, code := sent[size:], kerr.CorruptMessage
+		if next, err := ParseHeader(rest); err == nil && next.Size <= len(rest) {
+			code = kerr.InvalidRecord
+		}
+		return Header{}, refuse(code, "%d bytes follow the batch, and a request may have only one for a partition", len(rest))
 	}
-	h := Batch(sent).Header()
+	return Batch(sent).Header(), nil
+}
+
+// checkHeader makes Kafka's checks in Kafka's order.
+func (r *Rules) checkHeader(sent []byte) (Header, error) {
+	h, err := CheckFrame(sent)
+	if err != nil {
+		return h, err
+	}
 	if h.BaseOffset != 0 {
 		return h, refuse(kerr.InvalidRecord, "the batch's base offset must be 0, and is %d", h.BaseOffset)
 	}
@@ -130,13 +144,17 @@ func (r *Rules) checkRecords(h Header, plain []byte, nowMs int64) (int64, error)
 	fault := func(format string, args ...any) {
 		refusal.Faults = append(refusal.Faults, Fault{index, fmt.Sprintf(format, args...)})
 	}
+	var oversized error
 	err := eachRecord(h, plain, func(record Record) bool {
+		if record.size > r.MaxRecordBytes && h.Attributes.Codec() != Uncompressed {
+			oversized = refuse(kerr.InvalidRecord, "record %d decompresses to %d bytes, and the topic's max.decompressed.message.bytes allows %d",
+				index, record.size, r.MaxRecordBytes)
+			return false
+		}
 		t := record.Timestamp
 		switch timed := !r.LogAppendTime && t != NoTimestamp; {
 		case record.Offset != int64(index):
 			fault("its offset in the batch is %d", record.Offset)
-		case record.size > r.MaxRecordBytes && h.Attributes.Codec() != Uncompressed:
-			fault("it decompresses to %d bytes, and the topic's max.decompressed.message.bytes allows %d", record.size, r.MaxRecordBytes)
 		case r.NeedKeys && record.Key == nil:
 			fault("it has no key, and the topic is compacted")
 		case timed && (t < nowMs-r.BeforeMs || t > nowMs && t-nowMs > r.AfterMs):
@@ -149,7 +167,7 @@ func (r *Rules) checkRecords(h Header, plain []byte, nowMs int64) (int64, error)
 		greatest, index = max(greatest, t), index+1
 		return len(refusal.Faults) < maxFaults
 	})
-	if err == nil && len(refusal.Faults) > 0 {
+	if err = cmp.Or(err, oversized); err == nil && len(refusal.Faults) > 0 {
 		err = new(refusal)
 	}
 	return greatest, err

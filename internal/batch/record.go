@@ -35,7 +35,7 @@ func eachRecord(h Header, plain []byte, visit func(Record) bool) error {
 		r := reader{rest: all.bytes(false)}
 		record := Record{size: len(r.rest)}
 		r.take(1) // attributes, of which there are none
-		record.Timestamp = h.FirstTimestamp + r.number()
+		record.Timestamp = h.FirstTimestamp + r.varint(binary.MaxVarintLen64)
 		record.Offset = h.BaseOffset + r.number()
 		record.Key, record.Value = r.bytes(true), r.bytes(true)
 		record.headers = r.rest
@@ -73,9 +73,12 @@ func (r *reader) take(n int64) []byte {
 	return taken
 }
 
-func (r *reader) number() int64 {
+// number reads a field of 32 bits. Java's consumer stops for good at one that takes more bytes than those need.
+func (r *reader) number() int64 { return r.varint(binary.MaxVarintLen32) }
+
+func (r *reader) varint(mostBytes int) int64 {
 	n, size := binary.Varint(r.rest)
-	if size <= 0 {
+	if size <= 0 || size > mostBytes {
 		size = -1
 	}
 	r.take(int64(size))

@@ -93,12 +93,16 @@ func (m *ReplicaManager) nearest(p *partition, request records.ReadRequest) int3
 // epochEnd is the log's, but knows of the current epoch before it has a record. It needs mu.
 func (p *partition) epochEnd(epoch int32) records.EpochEnd {
 	switch {
-	case epoch < 0 || epoch > p.leaderEpoch:
+	case epoch == records.NoEpoch || epoch > p.leaderEpoch:
 		return undefinedEpoch
 	case epoch == p.leaderEpoch:
 		return records.EpochEnd{Epoch: epoch, Offset: p.log.Position().End.Offset}
 	}
-	return p.log.EpochEnd(epoch)
+	end, start := p.log.EpochEnd(epoch), p.log.Position().Start
+	if end.Offset <= start { // nothing is left to tell the epochs apart
+		return records.EpochEnd{Epoch: epoch, Offset: start}
+	}
+	return end
 }
 
 // EpochEnd implements [records.Replicas].

@@ -27,7 +27,9 @@ func deleteRecords(ctx context.Context, c *call, request *kmsg.DeleteRecordsRequ
 				waits[&results[i]] = wait
 			}
 		}
-		response.Topics = append(response.Topics, kmsg.DeleteRecordsResponseTopic{Topic: topic.Topic, Partitions: results})
+		if len(results) > 0 {
+			response.Topics = append(response.Topics, kmsg.DeleteRecordsResponseTopic{Topic: topic.Topic, Partitions: results})
+		}
 	}
 	for result, wait := range waits {
 		start, err := wait(ctx)

@@ -15,11 +15,12 @@ import (
 var fetchAPI = api{
 	key: kmsg.Fetch, minVersion: 4, maxVersion: 18, answer: typed(fetch),
 	layout: structureWith(
-		map[int64]field{0: nullableStringField, 1: structure(int32Field, int64Field)}, // cluster id, replica
+		map[int64]field{0: nullableStringField, 1: tagSince(15, structure(int32Field, int64Field))}, // cluster id, replica
 		versions(0, 14, int32Field),                   // replica id
 		int32Field, int32Field, int32Field, int8Field, // the most to wait, the least and most bytes, isolation
 		since(7, int32Field), since(7, int32Field), // session and its epoch
-		array(structure(versions(0, 12, stringField), since(13, uuidField), array(structure(
+		array(structure(versions(0, 12, stringField), since(13, uuidField), array(structureWith(
+			map[int64]field{0: tagSince(17, uuidField), 1: tagSince(18, int64Field)}, // a follower's directory and high watermark
 			int32Field, since(9, int32Field), int64Field, // partition, leader epoch, offset
 			since(12, int32Field), since(5, int64Field), int32Field, // last epoch, log start, most bytes
 		)))),
@@ -28,7 +29,18 @@ var fetchAPI = api{
 	),
 }
 
-const readCommitted = 1
+// The isolation levels.
+const (
+	readUncommitted = 0
+	readCommitted   = 1
+)
+
+func checkIsolation(level int8) error {
+	if level != readUncommitted && level != readCommitted {
+		return refusal(kerr.InvalidRequest, "there is no isolation level %d", level)
+	}
+	return nil
+}
 
 var errNoFollower = refusal(kerr.NotLeaderForPartition, "balsa's brokers do not replicate with Fetch")
 
@@ -52,11 +64,14 @@ func fetch(ctx context.Context, c *call, request *kmsg.FetchRequest, response *k
 	if err := c.claim.growAtMostAll(ctx, itemBytes*int64(len(session.entries))); err != nil {
 		return err
 	}
-	img, all := c.service.Image(), make([]fetched, len(session.entries))
+	img, all, unserved := c.service.Image(), make([]fetched, len(session.entries)), checkIsolation(request.IsolationLevel)
+	if fromBroker(request) {
+		unserved = errNoFollower
+	}
 	for i, entry := range session.entries {
 		all[i].fetchEntry = entry
-		if all[i].target, all[i].unknown = c.locate(img, entry.topic, entry.index); all[i].unknown == nil && fromBroker(request) {
-			all[i].unknown = errNoFollower
+		if all[i].target, all[i].unknown = c.locate(img, entry.topic, entry.index); all[i].unknown == nil {
+			all[i].unknown = unserved
 		}
 	}
 	if !c.readAll(request, all) && request.MaxWaitMillis > 0 {
@@ -142,6 +157,9 @@ func (c *call) answerFetch(request *kmsg.FetchRequest, session *fetchSession, al
 		topic := &response.Topics[len(response.Topics)-1]
 		topic.Partitions = append(topic.Partitions, result)
 	}
+	if fromBroker(request) { // which knows the addresses
+		return
+	}
 	for _, b := range c.hinted(img, leaders) {
 		response.Brokers = append(response.Brokers, kmsg.FetchResponseBroker{NodeID: b.id, Host: b.endpoint.Host, Port: b.endpoint.Port, Rack: b.rack})
 	}
@@ -154,6 +172,9 @@ func (f *fetched) result(request *kmsg.FetchRequest) kmsg.FetchResponseTopicPart
 	if result.ErrorCode = codeOf(f.err); f.err != nil {
 		if request.Version <= 5 && result.ErrorCode == kerr.KafkaStorageError.Code { // which such a client does not know
 			result.ErrorCode = kerr.NotLeaderForPartition.Code
+		}
+		if f.target.topic == nil { // as in Kafka, which has null for other errors
+			result.AbortedTransactions = []kmsg.FetchResponseTopicPartitionAbortedTransaction{}
 		}
 		return result
 	}

@@ -9,6 +9,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/balsa/balsa/internal/records"
 )
 
 const (
@@ -84,7 +86,7 @@ func (c *fetchSessions) begin(request *kmsg.FetchRequest) (*fetchSession, *kerr.
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.drop(c.sessions[request.SessionID])
-	if request.SessionEpoch == openingEpoch && len(s.entries) > 0 && c.makeRoom(s.weight) {
+	if request.SessionEpoch == openingEpoch && c.makeRoom(s.weight) {
 		for s.id == 0 || c.sessions[s.id] != nil {
 			s.id = rand.Int32()
 		}
@@ -120,7 +122,8 @@ func (s *fetchSession) update(request *kmsg.FetchRequest) {
 				e = &fetchEntry{fetchKey: key, toldHighWatermark: -1}
 				s.index[key], s.entries, s.weight = e, append(s.entries, e), s.weight+key.weight()
 			}
-			e.offset, e.leaderEpoch, e.lastEpoch, e.maxBytes = p.FetchOffset, p.CurrentLeaderEpoch, p.LastFetchedEpoch, p.PartitionMaxBytes
+			e.offset, e.maxBytes = p.FetchOffset, p.PartitionMaxBytes
+			e.leaderEpoch, e.lastEpoch = max(p.CurrentLeaderEpoch, records.NoEpoch), max(p.LastFetchedEpoch, records.NoEpoch)
 		}
 	}
 	if !s.incremental || len(request.ForgottenTopics) == 0 {
@@ -138,7 +141,7 @@ func (s *fetchSession) update(request *kmsg.FetchRequest) {
 }
 
 // kept reports whether the session goes on after the request in hand.
-func (s *fetchSession) kept() bool { return s.id != 0 && len(s.entries) > 0 }
+func (s *fetchSession) kept() bool { return s.id != 0 && (len(s.entries) > 0 || !s.incremental) }
 
 func (c *fetchSessions) end(s *fetchSession) {
 	if s.id == 0 {

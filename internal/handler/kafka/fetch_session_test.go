@@ -113,10 +113,11 @@ func TestOnlyAnIdleSessionGivesWay(t *testing.T) {
 func TestLongNamesDoNotSwellTheSessions(t *testing.T) {
 	f, _ := startWithRecords(t, nil)
 	const nameBytes = 32_000
-	heavy := fetchOf(0)
+	var partitions []int32
 	for index := range int32(maxSessionEntries * entryBytes / nameBytes) {
-		heavy.Topics[0].Partitions = append(heavy.Topics[0].Partitions, kmsg.FetchRequestTopicPartition{Partition: index})
+		partitions = append(partitions, index)
 	}
+	heavy := fetchOf(0, partitions...)
 	heavy.Topics[0].Topic = strings.Repeat("x", nameBytes)
 	assert.Zero(t, ask[*kmsg.FetchResponse](f, within(0, openingEpoch, heavy)).SessionID)
 

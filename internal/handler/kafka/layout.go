@@ -38,7 +38,7 @@ type walker struct {
 // structure is fields in a row, and in flexible versions the tagged fields after them, which are skipped whole.
 func structure(fields ...field) field { return structureWith(nil, fields...) }
 
-// structureWith is for a structure of which kmsg decodes some tagged fields that have items in them.
+// structureWith is for a structure of which kmsg decodes some tagged fields.
 func structureWith(tagged map[int64]field, fields ...field) field {
 	return func(w *walker) {
 		for _, f := range fields {
@@ -79,6 +79,16 @@ func nullable(f field) field {
 }
 
 func since(first int16, f field) field { return versions(first, math.MaxInt16, f) }
+
+// tagSince is a tagged field that older versions must not have, though kmsg would read it there.
+func tagSince(first int16, f field) field {
+	return func(w *walker) {
+		if w.version < first {
+			w.fail(malformed, "it has a tagged field of version %d", first)
+		}
+		f(w)
+	}
+}
 
 func fixed(bytes int64) field { return func(w *walker) { w.take(bytes) } }
 

@@ -25,9 +25,29 @@ func everyVersion() iter.Seq2[api, kmsg.Request] {
 				request := api.key.Request()
 				fill(reflect.ValueOf(request).Elem())
 				request.SetVersion(version)
+				if fetch, ok := request.(*kmsg.FetchRequest); ok {
+					dropLaterTags(fetch)
+				}
 				if !yield(api, request) {
 					return
 				}
+			}
+		}
+	}
+}
+
+// dropLaterTags is needed because kmsg writes a tagged field at every version that has any.
+func dropLaterTags(request *kmsg.FetchRequest) {
+	if request.Version < 15 {
+		request.ReplicaState = kmsg.NewFetchRequestReplicaState()
+	}
+	for _, topic := range request.Topics {
+		for i := range topic.Partitions {
+			if request.Version < 17 {
+				topic.Partitions[i].ReplicaDirectoryID = [16]byte{}
+			}
+			if request.Version < 18 {
+				topic.Partitions[i].HighWatermark = kmsg.NewFetchRequestTopicPartition().HighWatermark
 			}
 		}
 	}

@@ -43,8 +43,10 @@ func listOffsets(_ context.Context, c *call, request *kmsg.ListOffsetsRequest, r
 	for _, topic := range request.Topics {
 		results := kmsg.ListOffsetsResponseTopic{Topic: topic.Topic}
 		for _, p := range topic.Partitions {
-			found, err := nowhere, error(refusal(kerr.InvalidRequest, "the partition is named twice"))
-			if asked[fetchKey{named(topic.Topic), p.Partition}] == 1 {
+			found, err := nowhere, checkIsolation(request.IsolationLevel)
+			if asked[fetchKey{named(topic.Topic), p.Partition}] > 1 {
+				err = refusal(kerr.InvalidRequest, "the partition is named twice")
+			} else if err == nil {
 				found, err = c.findOffset(img, request.Version, topic.Topic, p)
 			}
 			code := codeOf(err)
@@ -55,7 +57,9 @@ func listOffsets(_ context.Context, c *call, request *kmsg.ListOffsetsRequest, r
 				Partition: p.Partition, ErrorCode: code, Timestamp: found.Timestamp, Offset: found.Offset, LeaderEpoch: found.LeaderEpoch,
 			})
 		}
-		response.Topics = append(response.Topics, results)
+		if len(results.Partitions) > 0 {
+			response.Topics = append(response.Topics, results)
+		}
 	}
 	return nil
 }

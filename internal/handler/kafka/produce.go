@@ -41,10 +41,12 @@ func produce(_ context.Context, c *call, request *kmsg.ProduceRequest, response 
 	img := c.service.Image()
 	var all []produced
 	var refused error
-	response.Topics = make([]kmsg.ProduceResponseTopic, len(request.Topics))
-	for i, topic := range request.Topics {
+	for _, topic := range request.Topics {
+		if len(topic.Partitions) == 0 {
+			continue
+		}
 		results := make([]kmsg.ProduceResponseTopicPartition, len(topic.Partitions))
-		response.Topics[i] = kmsg.ProduceResponseTopic{Topic: topic.Topic, TopicID: topic.TopicID, Partitions: results}
+		response.Topics = append(response.Topics, kmsg.ProduceResponseTopic{Topic: topic.Topic, TopicID: topic.TopicID, Partitions: results})
 		for j, sent := range topic.Partitions {
 			results[j] = kmsg.NewProduceResponseTopicPartition()
 			p := produced{result: &results[j]}
@@ -74,10 +76,15 @@ func (c *call) append(
 ) error {
 	p.result.Partition, p.result.BaseOffset = sent.Partition, -1
 	to, err := c.locate(img, ref, sent.Partition)
-	switch p.id = to.id; {
+	if p.id = to.id; err != nil {
+		return err
+	}
+	switch h, err := batch.CheckFrame(sent.Records); {
 	case err != nil:
 		return err
-	case request.Version < 7 && len(sent.Records) >= batch.HeaderSize && batch.Batch(sent.Records).Header().Attributes.Codec() == batch.Zstd:
+	case h.Attributes.Has(batch.Transactional) && request.TransactionID == nil:
+		return refusal(kerr.TransactionalIDAuthorizationFailed, "the batch is part of a transaction, and the request names none")
+	case request.Version < 7 && h.Attributes.Codec() == batch.Zstd:
 		return refusal(kerr.UnsupportedCompressionType, "zstd needs version 7 of Produce")
 	case request.Acks != acksAll && request.Acks != acksNone && request.Acks != acksLeader:
 		return refusal(kerr.InvalidRequiredAcks, "acks is %d, and must be -1, 0 or 1", request.Acks)

@@ -3,6 +3,7 @@ package oracle
 import (
 	"fmt"
 	"maps"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -49,19 +50,22 @@ func (a Answer) hasCode(code string) bool {
 	return a.has(func(path, value string) bool { return strings.HasSuffix(path, "ErrorCode") && value == code })
 }
 
+func isFailure(path, value string) bool { return strings.HasSuffix(path, "ErrorCode") && value != "0" }
+
 // leftOut names the fields that no two clusters need agree on, alone or after the name of their type.
 var leftOut = []string{
 	"Version",
 	"ErrorMessage", "Documentation", // prose
 	"ReplicaDirectoryID",                          // ids
 	"LastFetchTimestamp", "LastCaughtUpTimestamp", // times
-	"FinalizedFeaturesEpoch", "HighWatermark", "LogEndOffset", // quorum offsets
+	"FinalizedFeaturesEpoch", "DescribeQuorumResponseTopicPartition.HighWatermark", "LogEndOffset", // quorum offsets
 	"DescribeQuorumResponseTopicPartition.LeaderEpoch",
 }
 
 // identities name the fields by which an element of an array is known.
 var identities = []string{
 	"ResourceType", "Type", "ResourceName", "Topic", "Name", "Feature", "Partition", "NodeID", "ReplicaID", "ApiKey",
+	"ProducerID", "RelativeOffset",
 }
 
 // ordered names the arrays of structures whose order means something. Kafka gives the others in the
@@ -98,6 +102,14 @@ func (f flattener) fields(v reflect.Value) Answer {
 			out["."+name] = roleOf(value.Int())
 		case listed([]string{"ISR", "EligibleLeaderReplicas"}) && !value.IsNil(): // in the order in which they came
 			out["."+name] = fmt.Sprint(slices.Sorted(slices.Values(value.Interface().([]int32))))
+		case listed([]string{"Timestamp", "LogAppendTime", "LastTimestamp"}):
+			out["."+name] = timeText(value.Int())
+		case listed([]string{"InitProducerIDResponse.ProducerID"}) && value.Int() >= 0, listed([]string{"TotalBytes", "UsableBytes"}) && value.Int() > 0:
+			out["."+name] = "some"
+		case name == "Dir" && filepath.IsAbs(value.String()): // each cluster has a folder of its own
+			out["."+name] = filepath.Join("/...", filepath.Base(filepath.Dir(value.String())), filepath.Base(value.String()))
+		case name == "RecordBatches" && !value.IsNil():
+			out.add("."+name, describeBatches(value.Bytes(), 0))
 		case value.Type() == tagsType:
 			if tags := value.Interface().(kmsg.Tags); tags.Len() > 0 {
 				out["."+name] = fmt.Sprint(tags.Len())

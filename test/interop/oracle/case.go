@@ -2,7 +2,7 @@
 // and what they change.
 //
 // Both run from the same six properties files, one after the other. Every [Case] begins on the
-// topics of fixture.go, which are put back after it.
+// topics of fixture.go, and if it is about records on those of logs.go too. They are put back after it.
 //
 // To cover another API, add an [api] to the list in cases.go. Its seeds are good requests, from which
 // generate.go derives bad ones; what that cannot find goes into its list. Whatever then differs is a
@@ -21,6 +21,12 @@ import (
 type Case struct {
 	Name  string
 	Steps []Step
+	// hasRecords adds the topics of logs.go to the fixture.
+	hasRecords bool
+}
+
+func (c Case) onlyAppends() bool {
+	return len(c.Steps) == 1 && c.Steps[0].Request != nil && c.Steps[0].key() == kmsg.Produce
 }
 
 // Step is one request, or else the stop or start of a broker.
@@ -67,10 +73,15 @@ func (s Step) sentTo(to target) Step {
 
 func (s Step) key() kmsg.Key { return kmsg.Key(s.Request.Key()) }
 
-var readOnly = regexp.MustCompile(`^(Describe|List|ApiVersions)`)
+// mayChangeLogs is true for a step after which the logs are looked at.
+func (s Step) mayChangeLogs() bool {
+	return s.Request != nil && (s.key() == kmsg.Produce || s.key() == kmsg.DeleteRecords)
+}
 
-// mayWrite is false for a step after which nobody looks for an effect. One that it has all the same
-// is put down to a later step.
+var readOnly = regexp.MustCompile(`^(Describe|List|ApiVersions|Produce|Fetch|OffsetFor|DeleteRecords)`)
+
+// mayWrite is false for a step after which nobody looks for an effect on the metadata. One that it has
+// all the same is put down to a later step.
 func (s Step) mayWrite() bool {
 	if request, ok := s.Request.(*kmsg.MetadataRequest); ok {
 		return request.AllowAutoTopicCreation || request.Version < 4
@@ -92,7 +103,7 @@ func clone(v reflect.Value) reflect.Value {
 	switch {
 	case v.Kind() == reflect.Pointer && !v.IsNil():
 		out.Set(clone(v.Elem()).Addr())
-	case v.Kind() == reflect.Slice && !v.IsNil():
+	case v.Kind() == reflect.Slice && !v.IsNil() && v.Type() != bytesType:
 		out.Set(reflect.MakeSlice(v.Type(), v.Len(), v.Len()))
 		for i := range v.Len() {
 			out.Index(i).Set(clone(v.Index(i)))
@@ -105,4 +116,4 @@ func clone(v reflect.Value) reflect.Value {
 	return out
 }
 
-var tagsType = reflect.TypeFor[kmsg.Tags]()
+var tagsType, bytesType = reflect.TypeFor[kmsg.Tags](), reflect.TypeFor[[]byte]()

@@ -8,12 +8,20 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// apis is everything that has cases.
+// apis is everything that has cases about the metadata.
 var apis = []api{
 	metadataCases, apiVersionsCases, createTopicsCases, deleteTopicsCases, describeACLsCases, describeConfigsCases,
 	alterConfigsCases, createPartitionsCases, electLeadersCases, incrementalAlterConfigsCases, describeQuorumCases, updateFeaturesCases,
 	describeClusterCases, unregisterBrokerCases, listConfigResourcesCases, describeTopicPartitionsCases,
 	addRaftVoterCases, removeRaftVoterCases, unregisterControllerCases,
+}
+
+// recordAPIs is the same for the cases about records. They are kept together, since they need more topics.
+func recordAPIs() []api {
+	return []api{
+		fetchCases(), listOffsetsCases(), offsetForLeaderEpochCases, describeProducersCases, describeLogDirsCases,
+		initProducerIDCases, deleteRecordsCases, produceCases(),
+	}
 }
 
 // api holds the cases of one kind of request, each by its name.
@@ -25,6 +33,8 @@ type api struct {
 	seeds requests
 	// listed is sent at every version that is served.
 	listed requests
+	// newest is sent only at the last.
+	newest requests
 }
 
 type requests map[string]kmsg.Request
@@ -45,13 +55,19 @@ func Cases() []Case {
 		}
 		all.cases = append(all.cases, c)
 	}
-	return append(all.cases, outage())
+	all.hasRecords = true
+	for _, a := range recordAPIs() {
+		all.addAPI(a)
+	}
+	return append(append(all.cases, recordStories()...), outage())
 }
 
 // caseList keeps only the first of the requests that are the same on the wire.
 type caseList struct {
 	cases []Case
 	names map[string]string
+	// hasRecords is passed on to the cases that are added.
+	hasRecords bool
 }
 
 // add returns the name under which the step is listed.
@@ -62,7 +78,7 @@ func (l *caseList) add(name string, step Step) string {
 	}
 	if l.names[wire] == "" {
 		l.names[wire] = fmt.Sprintf("%s: %s", step, name)
-		l.cases = append(l.cases, Case{Name: l.names[wire], Steps: []Step{step}})
+		l.cases = append(l.cases, Case{Name: l.names[wire], Steps: []Step{step}, hasRecords: l.hasRecords})
 	}
 	return l.names[wire]
 }
@@ -97,5 +113,8 @@ func (l *caseList) addAPI(a api) {
 				l.add(name, at(version, a.listed[name]))
 			}
 		}
+	}
+	for _, name := range sorted(a.newest) {
+		l.add(name, newest(a.newest[name]))
 	}
 }

@@ -26,7 +26,7 @@ func Compare(cases []Case, kafka, balsa Record) (verdict Verdict) {
 	used := make([]bool, len(differences))
 	for _, c := range cases {
 		for i, step := range c.Steps {
-			m := mismatch{Step: step, caseName: c.Name, kafkaAnswer: kafka[c.Name][i], balsaAnswer: balsa[c.Name][i]}
+			m := mismatch{Step: step, caseName: c.Name, hasRecords: c.hasRecords, kafkaAnswer: kafka[c.Name][i], balsaAnswer: balsa[c.Name][i]}
 			if seed := balsa[step.seed]; seed != nil {
 				m.seedAnswer = seed[0]
 			}

@@ -112,6 +112,7 @@ var sections = []section{
 		{"A cursor at partition 2,147,483,647", "Is past the topic's end", "Overflows",
 			both(named("Cursor.Partition=2147483647"), values(`^NextCursor|^Topics\[[1-9]`, `.*`, `.*`))},
 	}},
+	{"Records", recordDifferences},
 	{"Settings", []difference{
 		{"Groups and client metrics", "Have no settings: `INVALID_REQUEST`", "Have some",
 			both(values(`^Resources\[(16|32) `, `.*`, `.*`), func(m mismatch) bool { return m.balsaAnswer.hasCode("42") })},
@@ -168,8 +169,12 @@ func leavesFactorOpen(m mismatch) bool {
 	return request.Topics[0].ReplicationFactor == -1 && len(request.Topics[0].ReplicaAssignment) == 0
 }
 
-// kafkaNeverAnswers reports whether a step is an AlterConfigs that names a resource twice.
+// kafkaNeverAnswers reports whether a step is an AlterConfigs that names a resource twice, or a Produce
+// whose records are null.
 func kafkaNeverAnswers(step Step) bool {
+	if request, ok := step.Request.(*kmsg.ProduceRequest); ok {
+		return len(request.Topics) > 0 && len(request.Topics[0].Partitions) > 0 && request.Topics[0].Partitions[0].Records == nil
+	}
 	request, ok := step.Request.(*kmsg.AlterConfigsRequest)
 	return ok && len(request.Resources) == 2 && request.Resources[0].ResourceName == request.Resources[1].ResourceName
 }

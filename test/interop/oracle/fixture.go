@@ -121,6 +121,7 @@ func (r *replayer) create(topics []kmsg.CreateTopicsRequestTopic) {
 		require.Zero(r.t, topic.ErrorCode, "creating %s", topic.Topic)
 		r.ids[topic.Topic] = topic.TopicID
 		r.names[topic.TopicID] = topic.Topic
+		r.logs.forget(topic.Topic)
 	}
 }
 

@@ -51,7 +51,7 @@ func fieldsOf(v reflect.Value, f field) (fields []field) {
 	switch {
 	case v.Kind() == reflect.Pointer && !v.IsNil():
 		return fieldsOf(v.Elem(), field{f.path, func(r reflect.Value) reflect.Value { return f.get(r).Elem() }})
-	case v.Kind() == reflect.Slice && v.Len() > 0:
+	case v.Kind() == reflect.Slice && v.Len() > 0 && v.Type() != bytesType:
 		descend("[0]", func(v reflect.Value) reflect.Value { return v.Index(0) })
 	case v.Kind() == reflect.Struct && v.Type() != tagsType:
 		for i := range v.NumField() {
@@ -158,7 +158,7 @@ func valuesFor(path string, v reflect.Value) []labelled {
 	case reflect.Slice:
 		values := []labelled{null, {"empty", reflect.MakeSlice(v.Type(), 0, 0)}}
 		if v.Len() > 0 {
-			values = append(values, labelled{"its first twice", reflect.Append(clone(v), clone(v.Index(0)))})
+			values = append(values, labelled{"its first twice", reflect.Append(clone(v).Slice3(0, v.Len(), v.Len()), clone(v.Index(0)))})
 		}
 		return values
 	case reflect.Pointer:

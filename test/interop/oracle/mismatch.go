@@ -9,6 +9,7 @@ import (
 type mismatch struct {
 	Step
 	caseName     string
+	hasRecords   bool
 	path         string
 	kafka, balsa string
 	// The whole answers, and balsa's to the step's seed.

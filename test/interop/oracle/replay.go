@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/balsa/balsa/test/internal/procs"
@@ -32,12 +33,14 @@ func Replay(t *testing.T, cluster Cluster, cases []Case, oracle Record) Record {
 	r := &replayer{
 		t: t, cluster: cluster, isKafka: oracle == nil, conns: connections{}, ids: map[string][16]byte{},
 		flattener: flattener{names: map[[16]byte]string{}},
+		logs:      logs{starts: map[partition]int64{}, ends: map[partition]int64{}, written: map[string]bool{}},
 	}
 	defer r.conns.close()
 	r.createFixture()
 	record := Record{}
 	for i, c := range cases {
 		r.doing = c.Name
+		r.prepareLogs(c)
 		state := r.pristine
 		for j, step := range c.Steps {
 			var expected Answer
@@ -68,6 +71,9 @@ type replayer struct {
 	// settled is the end of the metadata log when the broker last showed all of it.
 	settled  int64
 	barriers int
+	logs     logs
+	// session is the last fetch session that was opened.
+	session int32
 }
 
 func mustAsk[R kmsg.Response](r *replayer, request kmsg.Request) R {
@@ -91,6 +97,9 @@ func (r *replayer) take(step Step, before, expected Answer) (answer, after Answe
 		answer = r.send(step)
 	}
 
+	if step.mayChangeLogs() {
+		answer.add(effectPrefix, r.changesOfLogs())
+	}
 	after = before
 	if step.mayWrite() && r.settle(step.to) {
 		after = r.state()
@@ -119,6 +128,9 @@ func (r *replayer) send(step Step) Answer {
 		standIn := idOf(name)
 		step.body = bytes.ReplaceAll(step.body, standIn[:], id[:])
 	}
+	if request, ok := step.Request.(*kmsg.FetchRequest); ok && request.SessionID == theSession {
+		step.body = bytes.Replace(step.body, kbin.AppendInt32(nil, theSession), kbin.AppendInt32(nil, r.session), 1)
+	}
 	address, timeout := r.address(step.to), replyTimeout
 	if r.isKafka && kafkaNeverAnswers(step) {
 		timeout = 300 * time.Millisecond
@@ -127,11 +139,19 @@ func (r *replayer) send(step Step) Answer {
 	switch {
 	case errors.Is(err, errClosed):
 		return Answer{connectionPath: "closed"}
-	case errors.Is(err, os.ErrDeadlineExceeded) && timeout != replyTimeout:
+	case errors.Is(err, errNoReply), errors.Is(err, os.ErrDeadlineExceeded) && timeout != replyTimeout:
 		return Answer{connectionPath: "silent"}
 	}
 	require.NoError(r.t, err, r.doing)
+	if produced, ok := response.(*kmsg.ProduceResponse); ok {
+		r.countFromOrigins(produced)
+	}
 	answer := r.answer(response)
+	if fetched, ok := response.(*kmsg.FetchResponse); ok && fetched.SessionID != 0 {
+		if answer["SessionID"] = "the same"; fetched.SessionID != r.session {
+			answer["SessionID"], r.session = "a new one", fetched.SessionID
+		}
+	}
 	if step.to == outside {
 		delete(answer, "ControllerID") // Kafka picks one at random, and has none if that lacks the listener
 	}

@@ -22,7 +22,10 @@ func Address(node int32) string { return fmt.Sprintf("127.0.0.1:%d", 19000+node)
 
 const outsideAddress = "127.0.0.1:19014"
 
-var errClosed = errors.New("the server closed the connection")
+var (
+	errClosed  = errors.New("the server closed the connection")
+	errNoReply = errors.New("the server went on to the next request")
+)
 
 // connections sends requests exactly as they are given, which a real client would not.
 type connections map[string]net.Conn
@@ -47,7 +50,12 @@ func (c connections) send(address string, step Step, timeout time.Duration) (kms
 		}
 		c[address] = conn
 	}
-	reply, err := exchange(c[address], frame(step.Request, step.body), timeout)
+	frames := frame(step.Request, step.body, correlationID)
+	if request, ok := step.Request.(*kmsg.ProduceRequest); ok && request.Acks == 0 { // the reply to another shows that it has none
+		next := newest(apiVersions())
+		frames = append(frames, frame(next.Request, next.body, nextCorrelationID)...)
+	}
+	reply, err := exchange(c[address], frames, timeout)
 	if err != nil {
 		c.drop(address)
 		if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) {
@@ -59,15 +67,16 @@ func (c connections) send(address string, step Step, timeout time.Duration) (kms
 }
 
 const (
-	correlationID = 0x0ba15a
-	clientID      = "oracle"
+	correlationID     = 0x0ba15a
+	nextCorrelationID = correlationID + 1
+	clientID          = "oracle"
 )
 
-func frame(request kmsg.Request, body []byte) []byte {
+func frame(request kmsg.Request, body []byte, id uint32) []byte {
 	out := make([]byte, 4)
 	out = binary.BigEndian.AppendUint16(out, uint16(request.Key()))
 	out = binary.BigEndian.AppendUint16(out, uint16(request.GetVersion()))
-	out = binary.BigEndian.AppendUint32(out, correlationID)
+	out = binary.BigEndian.AppendUint32(out, id)
 	out = append(binary.BigEndian.AppendUint16(out, uint16(len(clientID))), clientID...)
 	if request.IsFlexible() {
 		out = append(out, 0)
@@ -87,6 +96,9 @@ func exchange(conn net.Conn, frame []byte, timeout time.Duration) ([]byte, error
 	var head struct{ Size, CorrelationID uint32 }
 	if err := binary.Read(conn, binary.BigEndian, &head); err != nil {
 		return nil, err
+	}
+	if head.CorrelationID == nextCorrelationID {
+		return nil, errNoReply
 	}
 	if head.CorrelationID != correlationID || head.Size < 6 || head.Size > maxReplyBytes {
 		return nil, fmt.Errorf("a reply begins with %+v", head)
