@@ -11,11 +11,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
+const oldestProduce = 3
+
 // None of these may leave a producer's state behind, since the logs are not put back between them.
 func produceCases() api {
 	keyless := batchOf(plain, keyed("a", 0), kmsg.Record{}, keyed("b", 0), kmsg.Record{}).bytes()
 	a := api{
-		oldest: 3,
+		oldest: oldestProduce,
 		seeds:  requests{"one record": produce(inbox, 0, oneRecord)},
 		listed: requests{
 			"to a follower":    produce(orders, 1, oneRecord),

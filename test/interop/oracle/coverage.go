@@ -19,7 +19,8 @@ func advertised(record Record, key kmsg.Key) (first, last int, served bool) {
 }
 
 // Uncovered lists each API and version that balsa advertises, unless the cases have a seed there that
-// both servers answered, and variants of it.
+// both servers answered, and variants of it. Kafka advertises the oldest versions of Produce only to refuse
+// them, so there a seed is enough.
 func Uncovered(cases []Case, kafka, balsa Record) (missing []string) {
 	type versioned struct {
 		key     kmsg.Key
@@ -27,8 +28,14 @@ func Uncovered(cases []Case, kafka, balsa Record) (missing []string) {
 	}
 	covered := map[versioned]bool{}
 	for _, c := range cases {
-		if step := c.Steps[0]; step.seed != "" && step.to == broker && !kafka[step.seed][0].closed() && !balsa[step.seed][0].closed() {
-			covered[versioned{step.key(), int(step.Request.GetVersion())}] = true
+		step := c.Steps[0]
+		if step.Request == nil || step.to != broker {
+			continue
+		}
+		at := versioned{step.key(), int(step.Request.GetVersion())}
+		if step.seed != "" && !kafka[step.seed][0].closed() && !balsa[step.seed][0].closed() ||
+			step.seed == "" && at.key == kmsg.Produce && at.version < oldestProduce && kafka[c.Name][0].closed() {
+			covered[at] = true
 		}
 	}
 	for key := range kmsg.Key(math.MaxInt16) {
