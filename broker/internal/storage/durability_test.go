@@ -91,7 +91,10 @@ func TestAppendsGoOnDuringASync(t *testing.T) {
 		r.run(t)
 		r.fill(1)
 		synctest.Wait()
-		r.fill(50)
+		for range 50 {
+			r.fill(1)
+			synctest.Wait() // which would never return if another syncer were waiting for the log
+		}
 		require.Zero(t, r.Position().Settled)
 		for _, settled := range []int64{1, 51} {
 			gate <- struct{}{}
