@@ -217,7 +217,7 @@ func TestCrashAtAnyPointOfAPassLeavesTheOldOrTheNew(t *testing.T) {
 	const compacted = "0:() 3:c=1 4:a=3 5:d=1 6:b=2 7:end="
 	for count, failed := 0, true; failed; count++ {
 		// The power cut takes everything, nothing, or all but one thing, or only one.
-		for choice := range 24 {
+		for choice := 0; choice < 24; choice += sweepStep() {
 			r := sound.twin()
 			r.open(true)
 			left := count

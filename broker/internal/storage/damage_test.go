@@ -42,7 +42,7 @@ func TestNoFlippedBitIsServed(t *testing.T) {
 			batches := split(want)
 			for _, name := range sound.names(sound.folder, dataSuffix)[1:] {
 				path := sound.path(name)
-				for at := range sound.content(path) {
+				for at := 0; at < len(sound.content(path)); at += sweepStep() {
 					for _, bit := range []byte{1, 2 << (at % 7)} {
 						r := sound.twin()
 						r.flip(path, at, bit)

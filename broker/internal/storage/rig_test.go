@@ -24,6 +24,14 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 const dataDir = "/data"
 
+// sweepStep thins out the exhaustive tests in a short run, which is for the race detector. They have one goroutine.
+func sweepStep() int {
+	if testing.Short() {
+		return 5
+	}
+	return 1
+}
+
 func partition(index int) records.Partition {
 	return records.Partition{Topic: metadatapb.UUID{1, 2, 3}, Index: int32(index)}
 }
