@@ -103,7 +103,7 @@ func (f *inflater) decode(codec Codec, compressed []byte) (err error) {
 			f.lz4 = lz4.NewReader(nil)
 		}
 		f.lz4.Reset(source)
-		stream = f.lz4
+		stream, err = f.lz4, checkLZ4(compressed)
 	case Zstd:
 		return f.decodeZstd(compressed)
 	default:
@@ -127,7 +127,7 @@ func (f *inflater) readAll(stream io.Reader) (err error) {
 		n, err = stream.Read(plain[len(plain):cap(plain)])
 		plain = plain[:len(plain)+n]
 	}
-	if f.plain = *bytes.NewBuffer(plain); err == io.EOF { //nolint:errorlint // one that is wrapped is an end too early
+	if f.plain = *bytes.NewBuffer(plain); err == io.EOF {
 		return nil
 	}
 	return err

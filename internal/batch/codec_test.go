@@ -4,12 +4,14 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/binary"
+	"errors"
 	"math/rand/v2"
 	"runtime"
 	"slices"
 	"testing"
 
 	"github.com/klauspost/compress/snappy/xerial"
+	"github.com/pierrec/lz4/v4"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -132,21 +134,42 @@ func TestADecoderWorksAgainAfterGarbage(t *testing.T) {
 	}
 }
 
+func TestOnlyTheLZ4ThatJavaReadsIsTaken(t *testing.T) {
+	plain := encoded(sample()...)
+	packed := func(plain []byte, options ...lz4.Option) []byte {
+		var out bytes.Buffer
+		w := lz4.NewWriter(&out)
+		require.NoError(t, w.Apply(append(options, lz4.BlockSizeOption(lz4.Block64Kb))...))
+		_, err := w.Write(plain)
+		require.NoError(t, errors.Join(err, w.Close()))
+		return out.Bytes()
+	}
+	for name, test := range map[string]struct {
+		payload []byte
+		taken   bool
+	}{
+		"with no checksum":   {packed(plain, lz4.ChecksumOption(false)), true},
+		"with all its parts": {packed(plain, lz4.BlockChecksumOption(true), lz4.SizeOption(uint64(len(plain)))), true},
+		"legacy":             {packed(plain, lz4.LegacyOption(true)), false},
+		"two frames":         {append(packed(plain[:9]), packed(plain[9:])...), false},
+	} {
+		_, err := lax().Admit(wrapped(LZ4, 4, test.payload), now)
+		assert.Equal(t, test.taken, err == nil, "%s: %v", name, err)
+	}
+}
+
 func TestABombIsRefusedInBoundedMemory(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it decompresses half a gigabyte")
 	}
 	const mebibytes = 8 * MaxSize >> 20
 	bombs := map[string]Batch{"a snappy block that only claims a size": wrapped(Snappy, 1, binary.AppendUvarint(nil, 1<<31-1))}
-	for _, codec := range codecs[1:] {
-		// Each codec lets streams follow one another.
+	// What is between a stream's head and its tail can be repeated.
+	for codec, ends := range map[Codec][2]int{Gzip: {}, Snappy: {16, 0}, LZ4: {7, 8}, Zstd: {}} {
 		one, err := Compression{Codec: codec}.deflate(nil, make([]byte, 1<<20))
 		require.NoError(t, err)
-		head := 0
-		if codec == Snappy {
-			head = 16
-		}
-		bombs[codec.String()] = wrapped(codec, 1, append(one[:head:head], slices.Repeat(one[head:], mebibytes)...))
+		head, tail := ends[0], len(one)-ends[1]
+		bombs[codec.String()] = wrapped(codec, 1, slices.Concat(one[:head], slices.Repeat(one[head:tail], mebibytes), one[tail:]))
 	}
 	for name, bomb := range bombs {
 		var before, after runtime.MemStats

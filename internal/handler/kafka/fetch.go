@@ -173,7 +173,7 @@ func (f *fetched) result(request *kmsg.FetchRequest) kmsg.FetchResponseTopicPart
 		if request.Version <= 5 && result.ErrorCode == kerr.KafkaStorageError.Code { // which such a client does not know
 			result.ErrorCode = kerr.NotLeaderForPartition.Code
 		}
-		if f.target.topic == nil { // as in Kafka, which has null for other errors
+		if f.id == (records.Partition{}) { // there is no such partition: Kafka has null only for other errors
 			result.AbortedTransactions = []kmsg.FetchResponseTopicPartitionAbortedTransaction{}
 		}
 		return result

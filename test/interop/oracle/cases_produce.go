@@ -49,6 +49,7 @@ func produceCases() api {
 	for name, batch := range brokenFrames() {
 		a.newest[name] = produce(inbox, 0, batch)
 	}
+	maps.Copy(a.newest, streamCases())
 	for codec, name := range codecs {
 		maps.Copy(a.newest, codecCases(int16(codec), name))
 	}

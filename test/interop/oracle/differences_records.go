@@ -1,7 +1,6 @@
 package oracle
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -29,13 +28,15 @@ var recordDifferences = []difference{
 		"Is answered once, and the first batch is dropped",
 		matching(`^(Produce|ListOffsets|DeleteRecords) .*((Topics|Partitions)=its first twice|: a partition twice)$`)},
 	{"Records that cannot be decompressed, an unknown codec, a length near 2 GiB", "`INVALID_RECORD`", "`UNKNOWN_SERVER_ERROR`",
-		both(matching(`^Produce .*: (garbage in|half of|nothing in|the codec|a length of 2147483647)`), failsInKafka("87"))},
+		both(matching(`^Produce .*: (garbage in|half of|nothing in|a stream of|the codec|a length of 2147483647)`), failsInKafka("87"))},
 	{"Records that are null", "`INVALID_RECORD`", "No answer", func(m mismatch) bool {
 		return m.kafkaAnswer[connectionPath] == "silent" && refusedWith("87")(m) && strings.HasSuffix(m.caseName, "Records=null")
 	}},
 	{"A batch that decompresses to over 128 MiB", "`INVALID_RECORD`", "Is taken", both(named("over 128 MiB"), refusedWith("87"))},
 	{"Bytes after a batch that are not a whole one", "`CORRUPT_MESSAGE`", "Are dropped",
 		both(matching(`^Produce .*(Records=its first twice|: a batch and a half)$`), refusedWith("2"))},
+	{"Bytes after the end of a stream of gzip or lz4", "`INVALID_RECORD`", "Are stored",
+		both(matching(`: a stream of (gzip|lz4) and a byte$`), refusedWith("87"))},
 	{"Records that are not numbered from 0 in turn", "`INVALID_RECORD`", "Are stored so, renumbered or refused, depending on the codecs",
 		both(named("a gap between offsets"), refusedWith("87"))},
 	{"A timestamp below -1 in a batch that must be compressed anew", "Is taken, as in any other batch", "`UNKNOWN_SERVER_ERROR`",
@@ -44,10 +45,10 @@ var recordDifferences = []difference{
 		"Some are stored or acted on", either(
 			both(matching(`: (a delete horizon|an unknown flag),`), values(`^effect.*\.Attributes$`, `6[45]|7[23]|51[23]`, `[0189]`)),
 			both(matching(`: the type LogAppendTime, \w+ to lz4$`), values(`^effect.*\.Records$`, `2; 0 t0\+1 .*`, `2; 0 t0\+0 .*`)))},
-	{"The greatest timestamp, once DeleteRecords has taken its record", "ListOffsets never names a deleted record", "It names that one",
+	{"The greatest timestamp, once DeleteRecords has taken its record", "ListOffsets finds the greatest of those that remain", "It names the deleted record",
 		both(named("deleting replicated records"), func(m mismatch) bool {
 			const offset = "Topics[orders].Partitions[0].Offset"
-			return m.kafkaAnswer[offset] == "0" && slices.Contains([]string{"-1", "2"}, m.balsaAnswer[offset]) &&
+			return m.kafkaAnswer[offset] == "0" && m.balsaAnswer[offset] == "2" &&
 				m.Request.(*kmsg.ListOffsetsRequest).Topics[0].Partitions[0].Timestamp == maxTimestamp
 		})},
 }
