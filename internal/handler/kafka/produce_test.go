@@ -45,11 +45,11 @@ func TestProducesAreAppendedAtOnceAndAnsweredInOrder(t *testing.T) {
 		c.send(slices.Concat(frameOf(all, 1), frameOf(produceOf(t, acksLeader, events), 2), frameOf(produceOf(t, acksNone, events), 3),
 			frameOf(produceOf(t, acksAll, "unknown"), 4), frameOf(all, 5), frameOf(all, 6), frameOf(ping, 7), frameOf(all, 8)))
 		synctest.Wait()
-		require.Len(t, replicas.logs[0], 5, "all before the request of another kind")
+		require.Equal(t, 5, replicas.appends(), "all before the request of another kind")
 
-		replicas.commits[2] <- nil
-		replicas.commits[1] <- errNotHere
-		replicas.commits[0] <- nil
+		replicas.commit(2, nil)
+		replicas.commit(1, errNotHere)
+		replicas.commit(0, nil)
 		for _, want := range []string{"1 0 0", "2 1 0", "4 -1 3", "5 3 6", "6 4 0"} {
 			assert.Equal(t, want, c.produced())
 		}
@@ -67,7 +67,7 @@ func TestAProducerThatDoesNotReadIsReadOnlySoFar(t *testing.T) {
 		request.Topics[0].Partitions[0].Records = someBatch(t, 2*allowanceBytes)
 		go func() { _, _ = c.Write(slices.Repeat(frameOf(request, 1), 2*maxPipelined)) }() // it ends with the connection
 		synctest.Wait()
-		assert.Len(t, replicas.logs[0], maxPipelined+2, "one is being answered, and one waits for a place")
+		assert.Equal(t, maxPipelined+2, replicas.appends(), "one is being answered, and one waits for a place")
 		assert.True(t, f.holdsNoBudget(), "the batches are not kept")
 
 		other := f.dial("EXTERNAL")
@@ -84,11 +84,11 @@ func TestWithoutAcksARefusalClosesTheConnection(t *testing.T) {
 		c.send(slices.Concat(frameOf(produceOf(t, acksAll, events), 1), frameOf(produceOf(t, acksNone, "orders"), 2),
 			frameOf(produceOf(t, acksNone, events), 3)))
 		synctest.Wait()
-		replicas.commits[0] <- nil
+		replicas.commit(0, nil)
 		assert.Equal(t, "1 0 0", c.produced(), "what came before is still answered")
 		_, err := c.Read(make([]byte, 1))
 		require.ErrorIs(t, err, io.EOF)
-		assert.Len(t, replicas.logs[0], 1)
+		assert.Equal(t, 1, replicas.appends())
 	})
 }
 
@@ -101,7 +101,7 @@ func TestADrainWaitsForTheAnswersToProduces(t *testing.T) {
 		go func() { drained <- f.Drain(t.Context()) }()
 		time.Sleep(time.Second)
 		assert.Empty(t, drained)
-		replicas.commits[0] <- nil
+		replicas.commit(0, nil)
 		assert.Equal(t, "1 0 0", c.produced())
 		assert.NoError(t, <-drained)
 	})

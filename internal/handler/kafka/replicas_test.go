@@ -59,6 +59,14 @@ func (r *fakeReplicas) add(index int32, batches ...string) {
 	})
 }
 
+// appends counts the batches of partition 0.
+func (r *fakeReplicas) appends() (n int) {
+	r.change(func() { n = len(r.logs[0]) })
+	return n
+}
+
+func (r *fakeReplicas) commit(i int, outcome error) { r.change(func() { r.commits[i] <- outcome }) }
+
 var errNotHere = refusal(kerr.NotLeaderForPartition, "not here")
 
 func (r *fakeReplicas) Append(p records.Partition, batch []byte, all bool) (appended records.Appended, _ error) {
