@@ -30,6 +30,8 @@ var apis = []api{
 	createPartitionsAPI,
 	electLeadersAPI,
 	incrementalAlterConfigsAPI,
+	alterReassignmentsAPI,
+	listReassignmentsAPI,
 	describeQuorumAPI,
 	updateFeaturesAPI,
 	describeClusterAPI,
