@@ -28,6 +28,7 @@ const (
 	identityKey   = "balsa.identity"
 	formatVersion = 1
 	checksumSize  = 4
+	unmapEvery    = 128
 
 	// Keys of the library's.
 	termKey      = "CurrentTerm"
@@ -54,6 +55,8 @@ type Store struct {
 	*raftboltdb.BoltStore
 	dir   string
 	reach *reach // nil if the store is only read
+	// appends counts the calls of StoreLogs, which Raft makes one at a time.
+	appends int
 }
 
 // Create makes a new store in dir, which must not exist, and opens it.
@@ -155,6 +158,9 @@ func (s *Store) StoreLogs(entries []*raft.Log) error {
 	if err := s.BoltStore.StoreLogs(sealed); err != nil || len(entries) == 0 {
 		return err
 	}
+	if s.appends++; s.appends%unmapEvery == 0 {
+		s.unmapPages()
+	}
 	return s.reach.set(entries[len(entries)-1].Index)
 }
 
@@ -167,6 +173,7 @@ func (s *Store) DeleteRange(first, last uint64) error {
 	if err != nil {
 		return err
 	}
+	defer s.unmapPages()
 	return s.BoltStore.DeleteRange(first, last)
 }
 
