@@ -48,7 +48,7 @@ func BenchmarkAgainstKafka(b *testing.B) {
 		return []string{defaults.cell(r), ours.cell(r), ours.ratio(r, defaults), eager.cell(r), ours.ratio(r, eager)}
 	}))
 	fmt.Println(`"No linger" is controller.quorum.append.linger.ms=0. Kafka's failover rows, and balsa's SIGSTOP rows, include timeouts that can be lowered.`)
-	fmt.Println("With 10,000 partitions, Kafka creates and recovers a log on disk for each replica. balsa stores no records yet.")
+	fmt.Println("With 10,000 partitions, Kafka creates and recovers a log on disk for each replica. balsa has none for an empty one.")
 }
 
 // The benchmarks take too long for every change, so this runs the workload in haste, and judges no figure.

@@ -34,7 +34,7 @@ type flow struct {
 
 // offer queues a partition on a follower's stream if there is something to send. It needs mu.
 func (m *ReplicaManager) offer(p *partition, f *follower, at storage.Position) {
-	if !m.subscribed(f) || f.flow == nil && p.log == nil {
+	if f.flow == nil && p.log == nil || !m.subscribed(f) {
 		return
 	}
 	if f.flow == nil {
