@@ -6,11 +6,13 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
 	"net"
 	"sync"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -85,8 +87,12 @@ func New(config Config) *Broker {
 		Dial: func(ctx context.Context, leader image.Broker) (net.Conn, error) {
 			return config.Transport.Dial(ctx, forward.BrokerPeer(leader), nodepb.Channel_CHANNEL_REPLICATION)
 		},
-		Submit:    config.Controller.Submit,
-		Storage:   storage.Config{Dirs: config.Node.LogDirs, FS: config.Disk, RetentionInterval: config.Node.RetentionInterval},
+		Submit: config.Controller.Submit,
+		Storage: storage.Config{
+			Dirs: config.Node.LogDirs, FS: config.Disk, RetentionInterval: config.Node.RetentionInterval,
+			NoCleaner: !config.Node.Cleaner, CleanerBackoff: max(config.Node.CleanerBackoff, time.Millisecond),
+			CleanerBufferBytes: config.Node.CleanerBufferBytes, ScrubInterval: cmp.Or(config.Node.ScrubInterval, -1),
+		},
 		Settings:  config.Node.Settings,
 		RackAware: config.Node.RackAwareReads,
 		Logger:    config.Logger,

@@ -75,7 +75,7 @@ var keys = []key{
 	{"max.connections", configdef.Int, "65536", number(0, math.MaxInt32, func(n *Node) *int { return &n.MaxConnections })},
 	{"max.request.partition.size.limit", configdef.Int, "2000",
 		number(1, math.MaxInt32, func(n *Node) *int32 { return &n.MaxPagePartitions })},
-	{"connections.max.idle.ms", configdef.Long, "600000", readIdleTimeout},
+	{"connections.max.idle.ms", configdef.Long, "600000", millisOrNever(func(n *Node) *time.Duration { return &n.IdleTimeout })},
 
 	{keyLogDirs, configdef.List, "", nil},
 	{keyLogDir, configdef.List, defaultLogDir, nil},
@@ -105,6 +105,11 @@ var keys = []key{
 
 	{"log.retention.check.interval.ms", configdef.Long, "300000",
 		millis(1, func(n *Node) *time.Duration { return &n.RetentionInterval })},
+	{"log.cleaner.enable", configdef.Boolean, "true", flag(func(n *Node) *bool { return &n.Cleaner })},
+	{"log.cleaner.backoff.ms", configdef.Long, "15000", millis(0, func(n *Node) *time.Duration { return &n.CleanerBackoff })},
+	{"log.cleaner.dedupe.buffer.size", configdef.Long, "134217728",
+		number(1, math.MaxInt64, func(n *Node) *int64 { return &n.CleanerBufferBytes })},
+	{"balsa.log.scrub.interval.ms", configdef.Long, "604800000", millisOrNever(func(n *Node) *time.Duration { return &n.ScrubInterval })},
 	{"fetch.max.bytes", configdef.Int, "57671680", number(1024, math.MaxInt32, func(n *Node) *int32 { return &n.MaxFetchBytes })},
 	{"max.incremental.fetch.session.cache.slots", configdef.Int, "1000",
 		number(0, math.MaxInt32, func(n *Node) *int { return &n.FetchSessions })},
@@ -199,14 +204,17 @@ func parseWhole(value string, least, most int64) (n int64, want string) {
 	return 0, fmt.Sprintf("a whole number from %d to %d", least, most)
 }
 
-func readIdleTimeout(n *Node, value string) string {
-	if _, want := parseWhole(value, math.MinInt64, -1); want == "" {
+// millisOrNever leaves the field at zero for a negative number.
+func millisOrNever(field func(*Node) *time.Duration) reader {
+	return func(n *Node, value string) string {
+		if _, want := parseWhole(value, math.MinInt64, -1); want == "" {
+			return ""
+		}
+		if want := millis(1, field)(n, value); want != "" {
+			return want + ", or -1 for no limit"
+		}
 		return ""
 	}
-	if want := millis(1, func(n *Node) *time.Duration { return &n.IdleTimeout })(n, value); want != "" {
-		return want + ", or -1 for no limit"
-	}
-	return ""
 }
 
 func readHTTPListener(n *Node, value string) string {

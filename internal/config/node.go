@@ -49,10 +49,14 @@ type Node struct {
 	ShutdownTimeout time.Duration // balsa.shutdown.timeout.ms; 20 s
 	ReplicaLagTime  time.Duration // replica.lag.time.max.ms; 30 s
 
-	RetentionInterval time.Duration // log.retention.check.interval.ms; 5 min
-	RackAwareReads    bool          // replica.selector.class; false
-	MaxFetchBytes     int32         // fetch.max.bytes; 55 MiB
-	FetchSessions     int           // max.incremental.fetch.session.cache.slots; 1,000
+	RetentionInterval  time.Duration // log.retention.check.interval.ms; 5 min
+	Cleaner            bool          // log.cleaner.enable; true
+	CleanerBackoff     time.Duration // log.cleaner.backoff.ms; 15 s
+	CleanerBufferBytes int64         // log.cleaner.dedupe.buffer.size; 128 MiB
+	ScrubInterval      time.Duration // balsa.log.scrub.interval.ms; 7 days; 0 is never
+	RackAwareReads     bool          // replica.selector.class; false
+	MaxFetchBytes      int32         // fetch.max.bytes; 55 MiB
+	FetchSessions      int           // max.incremental.fetch.session.cache.slots; 1,000
 
 	// These three are 0 unless they were set.
 	NumPartitions     int32 // num.partitions

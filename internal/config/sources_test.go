@@ -35,6 +35,7 @@ func TestFormNoSettingsAtAll(t *testing.T) {
 		ElectionTimeout: time.Second, SnapshotBytes: 20 << 20, SnapshotInterval: time.Hour, RetentionBytes: 100 << 20,
 		RetentionTime: 7 * 24 * time.Hour, RefillTimeout: 30 * time.Second, HeartbeatInterval: 2 * time.Second,
 		SessionTimeout: 9 * time.Second, ControlledShutdown: true, ShutdownTimeout: 20 * time.Second,
+		Cleaner: true, CleanerBackoff: 15 * time.Second, CleanerBufferBytes: 128 << 20, ScrubInterval: 7 * 24 * time.Hour,
 		RetentionInterval: 5 * time.Minute, MaxFetchBytes: 55 << 20, FetchSessions: 1000, BalanceLeaders: true, BalanceSeconds: 300,
 		ReplicaLagTime: 30 * time.Second, AutoCreateTopics: true, MaxPagePartitions: 2000, DeleteTopics: true, MaxRequestBytes: 100 << 20, MaxConnections: 65536,
 		IdleTimeout: 10 * time.Minute,

@@ -3,6 +3,7 @@ package node_test
 import (
 	"context"
 	"fmt"
+	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -13,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/balsa/balsa/balsatest"
+	"github.com/balsa/balsa/image"
 )
 
 func recordsClient(t *testing.T, c *balsatest.Cluster, options ...kgo.Opt) *kgo.Client {
@@ -102,4 +104,63 @@ func TestRecordsFlowWhileTheControllersAreDown(t *testing.T) {
 	require.NoError(t, c.Controllers()[0].Crash())
 	produce(t, recordsClient(t, c), 0, 100)
 	wantValues(t, c, 100)
+}
+
+func TestANewReplicaCopiesACompactedLog(t *testing.T) {
+	t.Parallel()
+	c := balsatest.New(t, balsatest.Config{
+		Controllers: 1, Brokers: 3, Settings: map[string]string{"log.cleaner.backoff.ms": "10"},
+		Topics: []balsatest.Topic{{Name: "orders", Configs: map[string]string{
+			"cleanup.policy": "compact", "internal.segment.bytes": "1000", "min.cleanable.dirty.ratio": "0",
+		}}},
+	})
+	client := recordsClient(t, c)
+	for n := range 200 {
+		require.NoError(t, client.ProduceSync(t.Context(), kgo.KeyStringRecord(fmt.Sprint(n%5), fmt.Sprint(n))).FirstErr())
+	}
+	read := func() (latest map[string]string, count int) {
+		reader, latest := recordsClient(t, c, kgo.ConsumeTopics("orders")), map[string]string{}
+		defer reader.Close()
+		for latest["4"] != "199" {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			fetches := reader.PollFetches(ctx)
+			cancel()
+			require.NoError(t, fetches.Err())
+			for record := range fetches.RecordsAll() {
+				latest[string(record.Key)] = string(record.Value)
+				count++
+			}
+		}
+		return latest, count
+	}
+	for deadline, count := time.Now().Add(time.Minute), 200; count > 30; _, count = read() {
+		require.True(t, time.Now().Before(deadline), "%d records are left", count)
+	}
+
+	wiped := leaderOfOrders(c)
+	require.NoError(t, wiped.Stop())
+	require.NoError(t, os.RemoveAll(wiped.Dir()))
+	require.NoError(t, wiped.Start())
+	wantHealthy(t, c)
+	_, err := admin(t, wiped).ElectPreferred(t.Context())
+	require.NoError(t, err)
+	require.Equal(t, wiped, leaderOfOrders(c))
+	latest, _ := read()
+	assert.Equal(t, map[string]string{"0": "195", "1": "196", "2": "197", "3": "198", "4": "199"}, latest)
+}
+
+func TestLeadersGoBackByThemselves(t *testing.T) {
+	t.Parallel()
+	c := balsatest.New(t, balsatest.Config{
+		Controllers: 1, Brokers: 3, Topics: []balsatest.Topic{{Name: "orders"}},
+		Settings: map[string]string{"leader.imbalance.check.interval.seconds": "1"},
+	})
+	preferred := leaderOfOrders(c)
+	require.NoError(t, preferred.Stop())
+	require.NotEqual(t, preferred, leaderOfOrders(c))
+	require.NoError(t, preferred.Start())
+	require.NoError(t, c.Await(func(img *image.MetadataImage) bool {
+		p, _ := img.Topics().ByName("orders").Partition(0)
+		return p.Leader == preferred.ID()
+	}))
 }
