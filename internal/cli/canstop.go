@@ -19,10 +19,11 @@ const maxObstacleRows = 20
 func clusterCommand() *cobra.Command {
 	f := new(remoteFlags)
 	command := group(&cobra.Command{
-		Use:     "cluster",
-		Short:   "Work on the cluster's nodes",
-		Example: `  balsa cluster can-stop 4`,
-	}, canStopCommand(f))
+		Use:   "cluster",
+		Short: "Work on the cluster's nodes",
+		Example: `  balsa cluster can-stop 4
+  balsa cluster rebalance --dry-run`,
+	}, canStopCommand(f), rebalanceCommand(f), drainCommand(f), cancelMovesCommand(f))
 	f.addTo(command)
 	return command
 }
