@@ -7,7 +7,7 @@ import (
 	"github.com/balsa/balsa/test/internal/procs"
 )
 
-var againstKafka = flag.Bool("kafka", false, "run TestAdministration and TestChangingVoters against Apache Kafka, to check their expectations")
+var againstKafka = flag.Bool("kafka", false, "run TestAdministration, TestRecords and TestChangingVoters against Apache Kafka, to check their expectations")
 
 // TestAdministration does an operator's work with Kafka's tools and with four admin clients.
 // Whatever it expects holds on Kafka too, unless it says so.
@@ -33,6 +33,7 @@ func TestAdministration(t *testing.T) {
 	t.Run("LeaderElectionCommand", tools.testLeaderElectionCommand)
 	t.Run("TopicCommand", tools.testTopicCommand)
 	t.Run("ConfigCommand", tools.testConfigCommand)
+	t.Run("ReassignPartitionsCommand", tools.testReassignPartitionsCommand)
 	t.Run("MetadataQuorumCommand", tools.testMetadataQuorumCommand)
 	t.Run("ClusterTool", tools.testClusterTool)
 	t.Run("FeatureCommand", tools.testFeatureCommand)

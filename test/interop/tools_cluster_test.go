@@ -106,6 +106,8 @@ func (k *tools) testBrokerAPIVersionsCommand(t *testing.T) {
 		"CreatePartitions(37): 0 to 3 [usable: 3]",
 		"ElectLeaders(43): 0 to 2 [usable: 2]",
 		"IncrementalAlterConfigs(44): 0 to 1 [usable: 1]",
+		"AlterPartitionReassignments(45): 0 to 1 [usable: 1]",
+		"ListPartitionReassignments(46): 0 [usable: 0]",
 		"DescribeQuorum(55): 0 to 2 [usable: 2]",
 		"UpdateFeatures(57): 0 to 2 [usable: 2]",
 		"DescribeCluster(60): 0 to 2 [usable: 2]",

@@ -2,6 +2,7 @@ package decide
 
 import (
 	"github.com/twmb/franz-go/pkg/kerr"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/proto/nodepb"
@@ -12,17 +13,12 @@ import (
 
 // Reassign begins, redirects or cancels moves of partitions.
 func (d *Decider) Reassign(img *image.MetadataImage, submitted *nodepb.SubmitRequest) Outcome {
-	type key struct {
-		topic string
-		index int32
-	}
 	var (
 		c           changes
 		request     = submitted.GetReassign()
 		elector     = d.elector(img)
 		response    = &nodepb.ReassignResponse{}
-		keyOf       = func(r *nodepb.Reassignment) key { return key{r.GetTopic(), r.GetPartition()} }
-		twice       = repeated(request.GetReassignments(), keyOf)
+		granted     = map[partitionKey]*nodepb.Reassignment{}
 		names, verb = []string{}, "cancelled the move of"
 	)
 	for _, wanted := range request.GetReassignments() {
@@ -36,8 +32,11 @@ func (d *Decider) Reassign(img *image.MetadataImage, submitted *nodepb.SubmitReq
 			result.Error = unknownTopic(wanted.GetTopic())
 		case !found:
 			result.Error = Errorf(kerr.UnknownTopicOrPartition, "topic %q has no partition %d", topic.Name(), wanted.GetPartition())
-		case twice[keyOf(wanted)]:
-			result.Error = Errorf(kerr.InvalidRequest, "the request names partition %s more than once", p)
+		case granted[p.key()] != nil:
+			if !proto.Equal(granted[p.key()], wanted) {
+				result.Error = Errorf(kerr.InvalidRequest, "the request has already asked for something else for partition %s", p)
+			}
+			continue
 		case wanted.GetCancel():
 			next, how, result.Error = elector.cancelMove(p)
 		default:
@@ -46,7 +45,10 @@ func (d *Decider) Reassign(img *image.MetadataImage, submitted *nodepb.SubmitReq
 				verb = "reassigned"
 			}
 		}
-		if result.Error == nil && c.add(p, next, how) {
+		if result.Error != nil {
+			continue
+		}
+		if granted[p.key()] = wanted; c.add(p, next, how) {
 			names = append(names, p.String())
 		}
 	}

@@ -16,7 +16,7 @@ func (c *cluster) reassign(all ...*nodepb.Reassignment) *nodepb.Error {
 	if reply.GetError() != nil {
 		return reply.GetError()
 	}
-	return reply.GetReassign().GetResults()[0].GetError()
+	return reply.GetReassign().GetResults()[len(all)-1].GetError()
 }
 
 // move reassigns partition 0 of "t", or cancels that if there are no replicas.
@@ -93,8 +93,9 @@ func TestBadReassignments(t *testing.T) {
 	wantCode(t, kerr.InvalidReplicaAssignment, c.move(1, 9))
 	wantCode(t, kerr.UnknownTopicOrPartition, c.reassign(&nodepb.Reassignment{Topic: "none", Replicas: []int32{1}}))
 	wantCode(t, kerr.UnknownTopicOrPartition, c.reassign(&nodepb.Reassignment{Topic: "t", Partition: 1, Replicas: []int32{1}}))
-	twice := &nodepb.Reassignment{Topic: "t", Replicas: []int32{1}}
-	wantCode(t, kerr.InvalidRequest, c.reassign(twice, twice))
-	wantCode(t, kerr.InvalidReplicationFactor, checkTarget(c.img, c.partition("t", 0), twice, true))
+	same, fewer := &nodepb.Reassignment{Topic: "t", Replicas: []int32{1, 2, 3}}, &nodepb.Reassignment{Topic: "t", Replicas: []int32{1}}
+	wantCode(t, nil, c.reassign(same, same))
+	wantCode(t, kerr.InvalidRequest, c.reassign(same, fewer))
+	wantCode(t, kerr.InvalidReplicationFactor, checkTarget(c.img, c.partition("t", 0), fewer, true))
 	assert.Len(t, c.log, steps)
 }

@@ -13,7 +13,7 @@ var apis = []api{
 	metadataCases, apiVersionsCases, createTopicsCases, deleteTopicsCases, describeACLsCases, describeConfigsCases,
 	alterConfigsCases, createPartitionsCases, electLeadersCases, incrementalAlterConfigsCases, describeQuorumCases, updateFeaturesCases,
 	describeClusterCases, unregisterBrokerCases, listConfigResourcesCases, describeTopicPartitionsCases,
-	addRaftVoterCases, removeRaftVoterCases, unregisterControllerCases,
+	addRaftVoterCases, removeRaftVoterCases, unregisterControllerCases, alterReassignmentsCases, listReassignmentsCases,
 }
 
 // recordAPIs is the same for the cases about records. They are kept together, since they need more topics.

@@ -81,6 +81,7 @@ func outage() Case {
 	c.Steps = append(c.Steps, Step{stop: 6})
 	look()
 	send(whileBrokerIsAway()...)
+	send(movesWhileBrokerIsAway()...)
 	send(elect(preferred, orders, 0, 1, 2), elect(preferred, ""), elect(unclean, lonely, 0), elect(unclean, ""),
 		createTopics(placed("late", []int32{6, 5})), metadata("late"), createPartitions(grown(lonely, 2, []int32{6})),
 		createPartitions(grown("late", 2, []int32{6, 4})), describePartitions(100, nil, "late"), deleteTopics("late"),

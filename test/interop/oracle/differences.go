@@ -43,6 +43,13 @@ var sections = []section{
 				partition, _ := strings.CutSuffix(m.path, ".LastKnownELR")
 				return m.balsa == "[]" && m.balsaAnswer[partition+".LeaderID"] == "-1"
 			})},
+		{"A replica that a reassignment drops", "Leaves the eligible leader replicas too", "Can stay among them",
+			both(named("an outage"), func(m mismatch) bool {
+				partition, eligible := strings.CutSuffix(m.path, ".EligibleLeaderReplicas")
+				return eligible && m.kafka == "[5]" && m.balsa == "[]" && !strings.Contains(m.balsaAnswer[partition+".Replicas"], "5")
+			})},
+		{"Compaction", "Also keeps the first batch of each leader epoch and the last of each segment, if only as a header. " +
+			"A tombstone whose time is up makes a log due", "Keeps each producer's last, and the last that it cleaned", nil},
 		{"Unregistering a broker that runs", "It stops, and says why. If it is also a controller, the request is refused",
 			"It runs on, unused", nil},
 		{"Features", "`metadata.version`, `kraft.version` and `eligible.leader.replicas.version` are at fixed levels, and " +
