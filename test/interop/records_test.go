@@ -96,6 +96,7 @@ func TestRecords(t *testing.T) {
 		}))
 	}
 	readByJava, dump := runJava(t, filepath.Join(c.dir, "data"))
+	compacted := s.writeForCompaction(t)
 	clients["java"] = recordsClient{read: func(_ context.Context, _ *testing.T, topic string, partition, _ int) []message {
 		return readByJava[topic][partition]
 	}}
@@ -114,6 +115,7 @@ func TestRecords(t *testing.T) {
 		})
 	}
 	t.Run("DumpLogSegments finds valid batches with the writer's codec", func(t *testing.T) { s.checkDump(t, dump) })
+	t.Run("a compacted log is read", func(t *testing.T) { testReadingACompactedLog(t, clients, compacted) })
 }
 
 func patient(t *testing.T) context.Context {
