@@ -11,8 +11,9 @@ const (
 	MinISRKey = "min.insync.replicas"
 	// ProducerExpiryKey is a broker key: how long a log remembers an idempotent producer that is silent.
 	ProducerExpiryKey = "producer.id.expiration.ms"
-	// LeaderRateKey and FollowerRateKey are broker keys: the bytes a second that throttled replicas share.
-	LeaderRateKey   = "leader.replication.throttled.rate"
+	// LeaderRateKey is a broker key: the bytes a second that the broker sends for throttled replicas.
+	LeaderRateKey = "leader.replication.throttled.rate"
+	// FollowerRateKey is the same for what it receives.
 	FollowerRateKey = "follower.replication.throttled.rate"
 	never           = "9223372036854775807"
 )

@@ -274,7 +274,7 @@ func TestAProducerStaysDeduplicatedThroughFailoverAndRestart(t *testing.T) {
 }
 
 func TestWithFlushMessagesWhatIsCommittedSurvivesAPowerCut(t *testing.T) {
-	withCluster(t, func(t *testing.T, c *cluster) {
+	withCluster(t, func(_ *testing.T, c *cluster) {
 		one, two, three := c.trio()
 		c.store(one, "a")
 		c.set("flush.messages=1")

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"syscall"
 
+	"github.com/balsa/balsa/internal/disk"
 	"github.com/balsa/balsa/internal/notify"
 )
 
@@ -29,10 +30,6 @@ type condition struct {
 	suspect atomic.Bool
 	// allowance is what may be written before the next look at the free space.
 	allowance atomic.Int64
-}
-
-func outOfSpace(err error) bool {
-	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
 }
 
 // outOfFiles reports whether an error says nothing about the disk.
@@ -78,7 +75,7 @@ func (d *directory) markFull() {
 
 // met takes note of an error from the disk.
 func (d *directory) met(err error) {
-	if outOfSpace(err) {
+	if disk.IsFull(err) {
 		d.markFull()
 	} else {
 		d.suspect.Store(true)
@@ -117,7 +114,7 @@ func (d *directory) probe() {
 	_ = s.fs.Remove(path) // the next probe takes its place
 	switch {
 	case outOfFiles(err):
-	case outOfSpace(err):
+	case disk.IsFull(err):
 		d.markFull()
 	case err != nil:
 		d.fail(fmt.Errorf("the disk of %s has failed: %w", d.path, err))

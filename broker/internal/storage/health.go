@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+
+	"github.com/balsa/balsa/internal/disk"
 )
 
 // Health is what is wrong with a log. The zero value is nothing.
@@ -63,7 +65,7 @@ func (l *Log) noteDamage(damage *damageError) {
 
 // stumble deals with the error of a change that was not made, and returns it.
 func (l *Log) stumble(err error) error {
-	if outOfSpace(err) {
+	if disk.IsFull(err) {
 		l.dir.markFull()
 	} else if !outOfFiles(err) {
 		return l.fail(err)

@@ -5,6 +5,8 @@ import (
 	"io/fs"
 	"slices"
 	"time"
+
+	"github.com/balsa/balsa/internal/disk"
 )
 
 // doomedFile is a segment that is no longer part of the log, and stays for those who are reading it.
@@ -58,7 +60,7 @@ func (l *Log) retain() bool {
 // startAt needs flushing and writing.
 func (l *Log) startAt(start int64) error {
 	if s := l.active(); s.Size > 0 && s.End <= start {
-		if err := l.roll(); err != nil && !outOfSpace(err) {
+		if err := l.roll(); err != nil && !disk.IsFull(err) {
 			return l.stumble(err)
 		}
 	}
@@ -78,7 +80,7 @@ func (l *Log) startAt(start int64) error {
 	// derived goes first. If the batches must too, a crash before the checkpoint makes the log look damaged.
 	err := l.checkpoint()
 	for _, free := range []func(*segment) error{l.dropDerived, func(s *segment) error { return s.data.remove() }} {
-		if !outOfSpace(err) || l.Health().Failure != nil {
+		if !disk.IsFull(err) || l.Health().Failure != nil {
 			break
 		}
 		l.dir.markFull()
@@ -88,7 +90,7 @@ func (l *Log) startAt(start int64) error {
 		}
 		err = l.checkpoint()
 	}
-	if outOfSpace(err) { // the log goes on, and its next write-back makes up for it
+	if disk.IsFull(err) { // the log goes on, and its next write-back makes up for it
 		return err
 	} else if err != nil {
 		return l.fail(err)

@@ -153,7 +153,7 @@ func event(t *rapid.T) func(*cluster) {
 		"reassign": func(c *cluster) {
 			target := slices.DeleteFunc([]int32{id, id%4 + 1, (id+1)%4 + 1, (id+2)%4 + 1}, func(r int32) bool { return n&(1<<(r-1)) == 0 })
 			for _, p := range partitionsOf(c.img) {
-				c.reassign(&nodepb.Reassignment{Topic: p.topic.Name(), Partition: p.index, Replicas: target, Cancel: n%5 == 0})
+				_ = c.reassign(&nodepb.Reassignment{Topic: p.topic.Name(), Partition: p.index, Replicas: target, Cancel: n%5 == 0}) // may be refused
 			}
 		},
 		"balance": func(c *cluster) { c.step(c.BalanceLeaders(c.img)) },
