@@ -113,6 +113,27 @@ func TestRecordsSurviveTheDeathOfEverything(t *testing.T) {
 	}
 }
 
+func TestAWipedBrokerThatWasLastInSyncCostsTheOthersNothing(t *testing.T) {
+	l := newLedger(t, procs.Start(t, procs.OneController, nil), "min.insync.replicas", "1")
+	l.during(func() {})
+	for _, n := range l.Brokers() {
+		n.Terminate()
+	}
+	last := l.Brokers()[2]
+	require.NoError(t, os.RemoveAll(last.Dir))
+	last.Start()
+	procs.Eventually(t, func() error {
+		if !strings.Contains(last.Output(), " is ready") {
+			return errors.New("the wiped broker is not ready")
+		}
+		return nil
+	})
+	for _, n := range l.Brokers(last) {
+		n.Start()
+	}
+	l.survive(func() {})
+}
+
 func TestADamagedLeaderIsHealedFromTheOthers(t *testing.T) {
 	l := newLedger(t, procs.Start(t, procs.OneController, nil))
 	l.during(func() {})

@@ -66,22 +66,22 @@ func (r *Reports) Forget(d *delta.MetadataDelta) {
 }
 
 // best finds the undamaged log that reaches furthest, once every broker in LastKnown is active and
-// has reported. Epochs has the active brokers.
+// has reported. An empty log may be a lost one, so it does not win over a damaged one. Epochs has the active brokers.
 func (r *Reports) best(p partition, epochs map[int32]int64) (winner int32, found bool) {
 	if !p.AwaitsBestLog() {
 		return image.NoLeader, false
 	}
-	reports := r.partitions[p.key()]
+	reports, anyDamaged := r.partitions[p.key()], false
 	for id := range p.Replicas.Filter(p.LastKnown.Contains).All() {
 		log, reported := reports[id]
 		if epoch, active := epochs[id]; !active || !reported || log.brokerEpoch != epoch || log.leaderEpoch != p.LeaderEpoch {
 			return image.NoLeader, false
 		}
-		if !log.damaged && (!found || log.longerThan(reports[winner])) {
+		if anyDamaged = anyDamaged || log.damaged; !log.damaged && (!found || log.longerThan(reports[winner])) {
 			winner, found = id, true
 		}
 	}
-	return winner, found
+	return winner, found && (!anyDamaged || reports[winner].endOffset > 0)
 }
 
 // ReportLogs withdraws the replicas that ask for it. It keeps the broker's other reports, and elects for the

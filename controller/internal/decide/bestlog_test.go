@@ -136,3 +136,38 @@ func TestBestLogElectionsInSeveralSteps(t *testing.T) {
 	}
 	assert.Zero(t, c.Reports.Len())
 }
+
+func (c *cluster) wipe(id int32) {
+	request := c.registration(id, unclean)
+	request.Broker.Directories = [][]byte{c.NewID().Bytes()}
+	wantCode(c.t, nil, c.register(request).Reply.GetError())
+	c.unfence(id)
+}
+
+func TestAWipedReplicaIsNeverAllThatAPartitionWaitsFor(t *testing.T) {
+	c := withTopic(t)
+	c.set(image.TopicResource("t"), minISRKey, "1")
+	c.fence(3, 2, 1)
+	c.want("leader=-1 isr=[] elr=[1]")
+	c.wipe(1)
+	c.want("leader=-1 isr=[] last=[2 3]")
+	c.wipe(2)
+	c.unfence(3)
+	p := c.partition("t", 0)
+	for id := int32(1); id <= 2; id++ {
+		c.report(id, logOf(p, -1, 0))
+	}
+	c.want("leader=-1 isr=[] last=[3]")
+	c.report(3, logOf(p, 0, 1000))
+	c.want("leader=3 isr=[3] recovering")
+}
+
+func TestAnEmptyLogDoesNotWinOverADamagedOne(t *testing.T) {
+	c, p := afterPowerCut(t)
+	damaged := logOf(p, 0, 1000)
+	damaged.Damaged = true
+	c.report(1, damaged)
+	c.report(2, logOf(p, -1, 0))
+	c.report(3, logOf(p, -1, 0))
+	c.want("leader=-1 isr=[] last=[1 2 3]")
+}

@@ -98,7 +98,7 @@ func TestRestarts(t *testing.T) {
 	request := c.registration(2, clean)
 	request.Broker.Directories[0] = c.NewID().Bytes()
 	assert.Contains(t, c.register(request).Cause.GetSummary(), "log directories changed")
-	c.want("leader=-1 isr=[] last=[1 2]")
+	c.want("leader=-1 isr=[] last=[1]")
 }
 
 func TestUncleanRestartInSeveralSteps(t *testing.T) {

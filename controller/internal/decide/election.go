@@ -78,7 +78,11 @@ func (e *elector) settle(p partition) (partition, Election) {
 		return p, noElection
 	}
 	p.Leader = image.NoLeader
-	return e.elect(p, minISR)
+	p, how := e.elect(p, minISR)
+	if how == EligibleElection { // the one election that adds to the ISR, and has no proposal after it
+		p, _ = e.finishMove(p)
+	}
+	return p, how
 }
 
 func (e *elector) elect(p partition, minISR int) (partition, Election) {

@@ -97,7 +97,7 @@ func (h *history) check(before *image.MetadataImage, out Outcome) {
 			was := complete
 			complete = p.Replicas.Filter(func(id int32) bool { return was.Contains(id) || p.ISR.Contains(id) })
 		}
-		if registered != nil && strings.HasSuffix(out.Cause.GetSummary(), "unclean restart") {
+		if registered != nil && strings.Contains(out.Cause.GetSummary(), "unclean restart") {
 			complete = complete.Filter(func(id int32) bool { return id != registered.Id })
 		}
 		h.complete[p.key()] = complete
@@ -128,6 +128,7 @@ func event(t *rapid.T) func(*cluster) {
 		"clean restart":   func(c *cluster) { c.restart(id, clean) },
 		"unclean restart": func(c *cluster) { c.restart(id, unclean) },
 		"crash and back":  func(c *cluster) { c.restart(id, unclean); c.unfence(id) },
+		"wipe":            func(c *cluster) { c.wipe(id) },
 		"unregister":      func(c *cluster) { c.unregister(id); c.register(c.registration(id, unclean)) },
 		"reconcile":       func(c *cluster) { c.apply(c.TakeOver(c.img, "", 2)); c.wantSettled() },
 		"preferred":       func(c *cluster) { c.elect(&nodepb.ElectLeadersRequest{All: true}) },

@@ -89,7 +89,8 @@ func (e *elector) beginMove(p partition, target image.BrokerList) (partition, El
 	return e.finishMove(e.refit(p, next))
 }
 
-// finishMove ends a move if the new replicas are in sync. To have fewer replicas, all that stay must be.
+// finishMove ends a move if the new replicas are in sync. To have fewer replicas, all that stay must be. Enough
+// must be to meet the minimum, or a copy that may not even be synced would be all that is trusted.
 func (e *elector) finishMove(p partition) (partition, Election) {
 	if !p.moving() {
 		return p, noElection
@@ -99,24 +100,30 @@ func (e *elector) finishMove(p partition) (partition, Election) {
 		needed = target
 	}
 	inSync := func(id int32) bool { return p.ISR.Contains(id) && e.active(id) }
-	if needed.Filter(inSync) != needed || target.Filter(inSync).Len() == 0 || p.Recovering {
+	if needed.Filter(inSync) != needed || target.Filter(inSync).Len() < e.minISRWith(p, target) || p.Recovering {
 		return p, noElection
 	}
 	return e.confine(p, target)
 }
 
-// cancelMove drops the replicas that were being added, unless only those are known to have the records.
+// minISRWith returns the minimum of the ISR that a partition would have with other replicas, and no move.
+func (e *elector) minISRWith(p partition, replicas image.BrokerList) int {
+	p.Replicas, p.Adding = replicas, image.BrokerList{}
+	return e.minISROf(p)
+}
+
+// cancelMove drops the replicas that were being added, unless too few others are known to have the records.
 func (e *elector) cancelMove(p partition) (partition, Election, *nodepb.Error) {
 	if !p.moving() {
 		return p, noElection, Errorf(kerr.NoReassignmentInProgress, "partition %s is not being moved", p)
 	}
 	original := p.Replicas.Filter(not(p.Adding.Contains))
-	if original.Filter(p.ISR.Contains).Len() == 0 && p.Adding.Filter(p.trusted).Len() > 0 {
+	if original.Filter(p.ISR.Contains).Len() < e.minISROf(p) && p.Adding.Filter(p.trusted).Len() > 0 {
 		if !e.mayLoseData(p.topic) {
 			return p, noElection, Errorf(kerr.InvalidReplicaAssignment,
-				"none of the replicas %s that partition %s had is in sync, so cancelling its move could lose records", original, p)
+				"too few of the replicas %s that partition %s had are in sync, so cancelling its move could lose records", original, p)
 		}
-		p.LastKnown = original.Filter(not(p.ELR.Contains))
+		p.LastKnown = original.Filter(func(id int32) bool { return !p.ISR.Contains(id) && !p.ELR.Contains(id) })
 	}
 	next, how := e.confine(p, original)
 	return next, how, nil

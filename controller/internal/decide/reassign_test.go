@@ -99,3 +99,25 @@ func TestBadReassignments(t *testing.T) {
 	wantCode(t, kerr.InvalidReplicationFactor, checkTarget(c.img, c.partition("t", 0), fewer, true))
 	assert.Len(t, c.log, steps)
 }
+
+func TestAMoveDoesNotEndBelowTheMinimumOfTheISR(t *testing.T) {
+	c := withSpareBrokers(t)
+	c.fence(3, 2)
+	wantCode(t, nil, c.move(4, 2, 3))
+	c.setISR(1, 4)
+	c.wantMove("[4 2 3 1] +[4] -[1] epoch=0")
+	wantCode(t, kerr.InvalidReplicaAssignment, c.move())
+	c.unfence(2)
+	c.propose(1, c.proposal(c.partition("t", 0), 1, 4, 2))
+	c.want("leader=4 isr=[4 2]")
+}
+
+func TestAnElectionCanEndAMove(t *testing.T) {
+	c := withSpareBrokers(t)
+	c.fence(3, 2)
+	c.unfence(2)
+	wantCode(t, nil, c.move(2))
+	c.fence(1)
+	c.wantMove("[2] +[] -[] epoch=1")
+	c.want("leader=2 isr=[2]")
+}

@@ -67,33 +67,55 @@ func (d *Decider) RegisterBroker(
 func (d *Decider) retire(img *image.MetadataImage, request *nodepb.RegisterBrokerRequest) Outcome {
 	id := request.GetBroker().GetId()
 	old, found := img.Cluster().Broker(id)
-	clean, how := false, ""
+	kept := 0
+	for _, dir := range request.GetBroker().GetDirectories() {
+		if slices.Contains(old.Directories, metadatapb.UUIDFrom(dir)) {
+			kept++
+		}
+	}
+	logs, how := logsUnsynced, " after an unclean restart (its log directories changed)"
 	switch {
 	case !found:
-	case !sameDirectories(old.Directories, request.GetBroker().GetDirectories()):
-		how = " after an unclean restart (its log directories changed)"
+		logs, how = logsPartlyLost, ""
+	case kept == 0:
+		logs = logsLost
+	case kept < len(old.Directories):
+		logs = logsPartlyLost
+	case kept < len(request.GetBroker().GetDirectories()):
 	case request.GetPreviousEpoch() != old.Epoch:
 		how = " after an unclean restart"
 	default:
-		clean, how = true, " after a clean restart"
+		logs, how = logsIntact, " after a clean restart"
 	}
-
-	return d.evict(img, id, clean, nodeCause(metadatapb.CauseKind_CAUSE_KIND_BROKER_REGISTERED, id, "broker %d registered%s", id, how))
+	return d.evict(img, id, logs, nodeCause(metadatapb.CauseKind_CAUSE_KIND_BROKER_REGISTERED, id, "broker %d registered%s", id, how))
 }
+
+// logsFate is the worst that may have happened to a broker's logs.
+type logsFate int
+
+const (
+	logsIntact logsFate = iota
+	logsUnsynced
+	logsPartlyLost
+	logsLost
+)
 
 // evict takes one step towards a broker being fenced and in no ISR, and, unless its logs can still be
 // trusted, in no ELR. Again is set if there is more to do.
-func (d *Decider) evict(img *image.MetadataImage, id int32, trusted bool, cause *metadatapb.Cause) Outcome {
+func (d *Decider) evict(img *image.MetadataImage, id int32, logs logsFate, cause *metadatapb.Cause) Outcome {
 	var c changes
 	if old, found := img.Cluster().Broker(id); found && !old.Fenced {
 		c.records = append(c.records, flagsRecord(old, fenced(old)))
 		img = after(img, c.records...)
 	}
 	elector := d.elector(img)
-	doubted := func(member int32) bool { return member == id && !trusted }
+	doubted := func(member int32) bool { return member == id && logs != logsIntact }
 	complete := c.sweep(allTopics(img), d.stepBytes(), func(p partition) (partition, Election) {
 		next, how := elector.settle(p)
-		return next.withoutEligible(doubted), how
+		if next = next.withoutEligible(doubted); logs >= logsPartlyLost {
+			next = next.withoutRelianceOn(id, logs == logsLost)
+		}
+		return next, how
 	})
 	out := c.outcome(cause)
 	out.sweeps = c.packed != nil
@@ -117,20 +139,13 @@ func (d *Decider) UnregisterBroker(img *image.MetadataImage, submitted *nodepb.S
 		return refuse(Errorf(kerr.InvalidRequest,
 			"broker %d is running, and is also a controller; first stop it, or restart it with process.roles=controller", id))
 	}
-	out := d.evict(img, id, true, requestCause(submitted, "unregistered broker %d", id))
+	out := d.evict(img, id, logsIntact, requestCause(submitted, "unregistered broker %d", id))
 	if !out.Again {
 		out.Records = append(out.Records, &metadatapb.Record{Kind: &metadatapb.Record_UnregisterBroker{
 			UnregisterBroker: &metadatapb.UnregisterBroker{Id: id, Epoch: broker.Epoch},
 		}})
 	}
 	return out
-}
-
-// sameDirectories compares two sets, neither of which has duplicates.
-func sameDirectories(stored []metadatapb.UUID, reported [][]byte) bool {
-	return len(stored) == len(reported) && !slices.ContainsFunc(reported, func(id []byte) bool {
-		return !slices.Contains(stored, metadatapb.UUIDFrom(id))
-	})
 }
 
 func checkRegistration(img *image.MetadataImage, request *nodepb.RegisterBrokerRequest) *nodepb.Error {

@@ -37,6 +37,20 @@ func (p partition) withoutEligible(doubted func(id int32) bool) partition {
 	return p
 }
 
+// withoutRelianceOn is for a replica whose disk is gone, or may be. Its log looks like one that never held a record,
+// and if it were elected the others would cut theirs to match. So if the partition has nobody else to wait for, it
+// waits for all its replicas, of which the best has what can still be saved.
+func (p partition) withoutRelianceOn(id int32, surelyGone bool) partition {
+	if !p.LastKnown.Contains(id) || p.Replicas.Len() == 1 {
+		return p
+	}
+	if p.ISR.Len()+p.ELR.Len()+p.LastKnown.Len() == 1 {
+		p.LastKnown = p.Replicas
+	}
+	p.LastKnown = p.LastKnown.Filter(func(member int32) bool { return member != id || !surelyGone })
+	return p
+}
+
 // ledAlone makes a replica from outside the empty ISR the leader.
 func (p partition) ledAlone(leader int32, minISR int) partition {
 	p.Leader = leader

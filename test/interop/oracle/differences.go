@@ -50,6 +50,7 @@ var sections = []section{
 			})},
 		{"Compaction", "Also keeps the first batch of each leader epoch and the last of each segment, if only as a header. " +
 			"A tombstone whose time is up makes a log due", "Keeps each producer's last, and the last that it cleaned", nil},
+		{"A reassignment, or its cancellation, that would leave the ISR below its minimum", "Waits, or is refused", "Is carried out", nil},
 		{"Unregistering a broker that runs", "It stops, and says why. If it is also a controller, the request is refused",
 			"It runs on, unused", nil},
 		{"Features", "`metadata.version`, `kraft.version` and `eligible.leader.replicas.version` are at fixed levels, and " +
