@@ -9,12 +9,14 @@ import (
 // listen does what the leader says, until that fails or falls silent.
 func (m *ReplicaManager) listen(in *receiver, stream *outbound) error {
 	for {
-		f, err := in.receive(framePing, frameRecords, framePaced, frameTruncate, frameRestart)
+		f, err := in.receive(framePing, frameRecords, framePaced, frameTruncate, frameRestart, frameStarts)
 		if err != nil {
 			return err
 		}
 		switch f.kind {
 		case framePing:
+		case frameStarts:
+			m.makeRoom(stream, f.standings)
 		case framePaced:
 			f.kind = frameRecords
 			m.obey(stream, f)

@@ -28,6 +28,8 @@ import (
 //	restart    leader    a standing, whose start is where the follower must begin again
 //	paced      leader    as records. No other such frame follows until the follower has sent credit
 //	credit     follower  nothing
+//	ask        follower  any number of standings, of replicas that cannot follow because their disk is full
+//	starts     leader    those of them whose log starts later here, with that start
 //
 // A standing is a topic id (16), a partition (4), a leader epoch (4), a log's last epoch (4) and end offset
 // (8), its start (8), and an offset up to which it is safe (8): a leader's high watermark, or what a follower
@@ -64,6 +66,8 @@ const (
 	frameRestart
 	framePaced
 	frameCredit
+	frameAsk
+	frameStarts
 )
 
 var errBadFrame = errors.New("bad replication frame")
@@ -115,7 +119,7 @@ func (k frameKind) fits(size uint32) bool {
 		return size == 10
 	case frameAccept:
 		return size == 2
-	case frameSubscribe, frameProgress:
+	case frameSubscribe, frameProgress, frameAsk, frameStarts:
 		return size%standingSize == 0 && size/standingSize <= maxStandings
 	case framePing, frameCredit:
 		return size == 0

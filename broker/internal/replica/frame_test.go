@@ -12,7 +12,7 @@ import (
 	"github.com/balsa/balsa/internal/records"
 )
 
-var allKinds = []frameKind{frameOpen, frameAccept, frameSubscribe, framePing, frameProgress, frameRecords, frameTruncate, frameRestart, framePaced, frameCredit}
+var allKinds = []frameKind{frameOpen, frameAccept, frameSubscribe, framePing, frameProgress, frameRecords, frameTruncate, frameRestart, framePaced, frameCredit, frameAsk, frameStarts}
 
 const exampleStanding = "ba000000000000000000000000000001" + "00000002" + "00000003" + "ffffffff" +
 	"0000000000000005" + "0000000000000001" + "0000000000000004"
@@ -33,6 +33,8 @@ var examples = map[string]frame{
 	"06" + "00000036" + exampleStanding + "0809":    {kind: frameRecords, standings: exampleStandings, batches: []byte{8, 9}},
 	"07" + "00000034" + exampleStanding:             {kind: frameTruncate, standings: exampleStandings},
 	"09" + "00000035" + exampleStanding + "08":      {kind: framePaced, standings: exampleStandings, batches: []byte{8}},
+	"0b" + "00000034" + exampleStanding:             {kind: frameAsk, standings: exampleStandings},
+	"0c" + "00000034" + exampleStanding:             {kind: frameStarts, standings: exampleStandings},
 	"0a" + "00000000":                               {kind: frameCredit},
 	"08" + "00000034" + exampleStanding:             {kind: frameRestart, standings: exampleStandings},
 }

@@ -31,6 +31,8 @@ type inbound struct {
 	pinged bool
 	// These queue the partitions that have news, by whether the follower keeps up with them.
 	current, behind, throttled []*partition
+	// starts has the answers to an ask.
+	starts []standing
 	// awaitsCredit is set from a paced frame until its credit.
 	awaitsCredit bool
 }
@@ -82,7 +84,7 @@ func (m *ReplicaManager) serve(ctx context.Context, conn net.Conn, stream *inbou
 	group.Go(func() error { return m.shipLoop(ctx, conn, stream) })
 	group.Go(func() error {
 		for {
-			f, err := in.receive(frameSubscribe, frameProgress, framePing, frameCredit)
+			f, err := in.receive(frameSubscribe, frameProgress, framePing, frameCredit, frameAsk)
 			if err == nil {
 				err = m.hear(stream, f)
 			}
@@ -127,6 +129,9 @@ func (m *ReplicaManager) hear(stream *inbound, heard frame) error {
 		return net.ErrClosed // it was replaced while this frame was being read
 	}
 	switch heard.kind {
+	case frameAsk:
+		m.answerStarts(stream, heard.standings)
+		return nil
 	case framePing:
 		stream.pinged = true
 		stream.ready.Ring()

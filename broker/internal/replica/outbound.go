@@ -36,6 +36,8 @@ type outbound struct {
 	unsent []records.Partition
 	// advanced has those whose logs have got further since. It needs mu.
 	advanced map[*partition]bool
+	// cramped has those that are to ask where the leader's log starts. It needs mu.
+	cramped map[*partition]bool
 	// owesCredit is set from a paced frame until its credit. It needs mu.
 	owesCredit bool
 }
@@ -114,7 +116,7 @@ func greet(conn net.Conn, in *receiver, brokerEpoch int64) error {
 func (m *ReplicaManager) setOpen(stream *outbound, open bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	stream.open, stream.unsent, stream.advanced, stream.owesCredit = open, nil, nil, false
+	stream.open, stream.unsent, stream.advanced, stream.cramped, stream.owesCredit = open, nil, nil, nil, false
 	if !open {
 		return
 	}
@@ -189,18 +191,29 @@ func (m *ReplicaManager) subscriptions(stream *outbound, ids []records.Partition
 	return subscriptions
 }
 
+// sendProgress sends the standings that are not subscriptions.
 func (m *ReplicaManager) sendProgress(conn net.Conn, stream *outbound) error {
 	m.mu.Lock()
-	standings := make([]standing, 0, len(stream.advanced))
+	progress, asks := make([]standing, 0, len(stream.advanced)), make([]standing, 0, len(stream.cramped))
 	for p := range stream.advanced {
 		if p.subscribedTo(stream) {
-			standings = append(standings, p.standing())
+			progress = append(progress, p.standing())
 		}
 	}
-	stream.advanced = nil
+	for p := range stream.cramped {
+		asks = append(asks, p.standing())
+	}
+	stream.advanced, stream.cramped = nil, nil
 	m.mu.Unlock()
+	if err := sendStandings(conn, frameProgress, progress); err != nil {
+		return err
+	}
+	return sendStandings(conn, frameAsk, asks)
+}
+
+func sendStandings(conn net.Conn, kind frameKind, standings []standing) error {
 	for some := range slices.Chunk(standings, maxStandings) {
-		if err := send(conn, frame{kind: frameProgress, standings: some}); err != nil {
+		if err := send(conn, frame{kind: kind, standings: some}); err != nil {
 			return err
 		}
 	}

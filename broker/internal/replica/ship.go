@@ -91,6 +91,9 @@ func (m *ReplicaManager) shipLoop(ctx context.Context, conn net.Conn, stream *in
 				return err
 			}
 		}
+		if starts := m.takeStarts(stream); len(starts) > 0 {
+			out.gathered = frame{kind: frameStarts, standings: starts}.appendTo(out.gathered, 0)
+		}
 		if pinged {
 			out.gathered = frame{kind: framePing}.appendTo(out.gathered, 0)
 		}

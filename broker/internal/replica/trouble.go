@@ -165,6 +165,9 @@ func (m *ReplicaManager) tend(resume bool) (jobs []mending) {
 			m.following.touch(p, 0)
 		}
 		health := m.healthOf(p)
+		if resume && health.Full != nil && health.Failure == nil {
+			m.askForRoom(p)
+		}
 		if m.mustMend(p, state, health) {
 			jobs = append(jobs, mending{p, p.log, p.leaderEpoch, p.source != image.NoLeader})
 		} else if !m.reports.awaited.has(p) || !m.awaitsReport(state) && !m.mustWithdraw(p, state, health) {

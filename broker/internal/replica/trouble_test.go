@@ -198,3 +198,47 @@ func TestALostFolderIsNotTakenForAnEmptyLog(t *testing.T) {
 		c.wantHealed("b@2", one)
 	})
 }
+
+func TestDeletingRecordsFreesTheFollowersWhoseDisksAreFull(t *testing.T) {
+	withCluster(t, func(t *testing.T, c *cluster) {
+		one, two, three := c.trio()
+		for range 10 {
+			c.store(one, strings.Repeat("a", 600_000))
+		}
+		two.disk.Leave(100_000)
+		three.disk.Leave(100_000)
+		c.scribble(one, strings.Repeat("b", 600_000))
+		c.elect(1)
+		time.Sleep(time.Minute)
+		assert.Equal(t, []int32{1}, c.isr(0))
+
+		_, err := one.DeleteRecords(first, 10)
+		require.NoError(t, err)
+		c.wantHealed("bbbbbbbbbb@0", one, two, three)
+		c.store(one, "c")
+	})
+}
+
+func TestWhatCouldNotBeCopiedAgainIsKept(t *testing.T) {
+	withCluster(t, func(t *testing.T, c *cluster) {
+		c.commit(create(metatest.Partition(1, 2))...)
+		one, two := c.start(1), c.start(2)
+		c.store(one, "a")
+		c.store(one, "b")
+		time.Sleep(time.Minute)
+		c.spoil(one)
+		c.spoil(two)
+		c.wantCode(kerr.KafkaStorageError, errorOf(one.Read(reading(0))))
+		c.elect(2)
+		time.Sleep(lagTime)
+		assert.Equal(t, []int32{2}, c.isr(0))
+
+		_, err := two.DeleteRecords(first, 2)
+		require.NoError(t, err)
+		c.wantHealed("", one, two)
+		strays, err := one.disk.List(logDir + "/strays")
+		require.NoError(t, err)
+		require.Len(t, strays, 1)
+		assert.Contains(t, strays[0].Name, ".damaged.")
+	})
+}

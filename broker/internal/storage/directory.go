@@ -86,9 +86,11 @@ func (d *directory) findLogs() error {
 }
 
 // setAside moves a folder to where it stays until an operator removes it.
-func (d *directory) setAside(path string) error {
+func (d *directory) setAside(path string) error { return d.setAsideAs(path, filepath.Base(path)) }
+
+func (d *directory) setAsideAs(path, name string) error {
 	strays := filepath.Join(d.path, straysName)
-	to := filepath.Join(strays, fmt.Sprintf("%.200s.%s", filepath.Base(path), uniqueStamp()))
+	to := filepath.Join(strays, fmt.Sprintf("%.200s.%s", name, uniqueStamp()))
 	err := d.store.fs.Mkdir(strays)
 	if err == nil {
 		err = d.store.fs.Rename(path, to)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"path/filepath"
 
 	"github.com/balsa/balsa/internal/disk"
 )
@@ -118,6 +119,11 @@ func (l *Log) Mend(leaderEpoch int32, cut bool) error {
 	}
 	from := l.segments[l.segmentAt(damage.offset)].Base
 	l.store.logger.Warn("copying a damaged log again from the leader", "log", l.folder, "from_offset", max(from, l.start))
+	l.mu.Lock()
+	if l.cut = nil; !l.incomplete {
+		l.cut = &offsets{max(from, l.start), min(l.highWatermark, l.end())}
+	}
+	l.mu.Unlock()
 	return l.cutAt(from, true)
 }
 
@@ -128,6 +134,27 @@ func (l *Log) Accept() {
 	if l.incomplete {
 		l.incomplete, l.dirty = false, true
 		l.store.writeBacks.add(l)
+		if l.cut != nil && l.start <= l.cut.from && l.end() >= l.cut.to {
+			l.store.trash.add(l.path(asideName))
+		} else {
+			l.salvage.Store(true)
+		}
+		l.cut = nil
+	}
+}
+
+// offsets is a range of them.
+type offsets struct{ from, to int64 }
+
+// saveSalvage moves what was kept aside to the strays. The log is not known to have all of it again, so it may be
+// the last sound copy.
+func (l *Log) saveSalvage() {
+	if !l.salvage.Swap(false) {
+		return
+	}
+	if kept, _ := l.store.fs.List(l.path(asideName)); len(kept) == 0 {
 		l.store.trash.add(l.path(asideName))
+	} else if err := l.dir.setAsideAs(l.path(asideName), filepath.Base(l.folder)+"."+asideName); err != nil {
+		l.dir.met(err)
 	}
 }

@@ -26,6 +26,8 @@ type Log struct {
 	settings atomic.Pointer[Settings]
 	// onDisk is set once the folder has been made, and retired once it is given up.
 	onDisk, retired atomic.Bool
+	// salvage is set when what was kept aside is due to go to the strays.
+	salvage atomic.Bool
 	// cuts counts the times that bytes were taken back, after which no earlier view holds.
 	cuts atomic.Uint64
 
@@ -45,6 +47,8 @@ type Log struct {
 	closed  bool
 	failure error
 	damage  *damageError
+	// cut is the committed part of what Mend has set aside, if that is all that the log lacks.
+	cut *offsets
 	freshness
 	durability
 	cleanerWatch
