@@ -139,7 +139,7 @@ func (f *moveFlags) print(command *cobra.Command, plan movePlan) error {
 		return printJSON(command.OutOrStdout(), plan)
 	}
 	if len(plan.Moves) == 0 {
-		return say(command, "No further partition needs to move.")
+		return say(command, "There is no move to begin.")
 	}
 	rows := table.New(command.OutOrStdout(), "TOPIC", "PARTITION", "FROM", "TO")
 	for _, m := range plan.Moves[:min(len(plan.Moves), maxPlanRows)] {

@@ -68,7 +68,7 @@ func TestRebalancingAndDraining(t *testing.T) {
 	assert.Equal(t, map[int32]int{2: 2, 3: 2, 4: 2, 5: 2}, replicas)
 	assert.Equal(t, map[int32]int{2: 1, 3: 1, 4: 1, 5: 1}, leaders)
 	assert.Empty(t, slices.Collect(c.Node(1).Image().Configs().All()), "the throttle is lifted")
-	assert.Contains(t, succeed(t, "cluster rebalance", at(c.Node(2))), "No further partition needs to move")
+	assert.Contains(t, succeed(t, "cluster rebalance", at(c.Node(2))), "There is no move to begin")
 
 	crash(t, c, 5)
 	for _, broker := range []string{"5", "2"} {

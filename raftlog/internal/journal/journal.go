@@ -159,6 +159,7 @@ func (j *Journal) AddSnapshot(at Position, write func(io.Writer) error) error {
 	defer j.mu.Unlock()
 	if at.compare(j.last().end) > 0 {
 		if err := j.startSegment(at); err != nil {
+			_ = os.Remove(f.path(j.dir)) // nothing would ever prune it
 			return err
 		}
 	}
