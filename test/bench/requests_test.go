@@ -89,6 +89,38 @@ func (c *cluster) shows(broker *node, names []string, good partitionCheck) error
 	return nil
 }
 
+// leadersAnswer asks the leader of each partition of the topics for its end offset.
+func (c *cluster) leadersAnswer(names []string) error {
+	described, err := c.describe(c.brokers()[0], names)
+	if err != nil {
+		return err
+	}
+	for _, broker := range c.brokers() {
+		request := kmsg.NewPtrListOffsetsRequest()
+		for _, topic := range described.Topics {
+			asked := kmsg.ListOffsetsRequestTopic{Topic: *topic.Topic}
+			for _, p := range topic.Partitions {
+				if p.Leader == broker.id {
+					asked.Partitions = append(asked.Partitions, kmsg.ListOffsetsRequestTopicPartition{Partition: p.Partition, CurrentLeaderEpoch: -1, Timestamp: -1})
+				}
+			}
+			request.Topics = append(request.Topics, asked)
+		}
+		response, err := request.RequestWith(c.tb.Context(), broker.client)
+		if err != nil {
+			return err
+		}
+		for _, topic := range response.Topics {
+			for _, p := range topic.Partitions {
+				if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
+					return fmt.Errorf("the end of %s/%d on broker %d: %w", topic.Topic, p.Partition, broker.id, err)
+				}
+			}
+		}
+	}
+	return nil
+}
+
 // active waits until all three controllers have the whole log, and returns the active one.
 func (c *cluster) active() (leader *node) {
 	c.tb.Helper()

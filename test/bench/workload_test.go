@@ -160,7 +160,8 @@ func (w *workload) manyPartitions() {
 	for request := range slices.Chunk(topics, 10) {
 		require.NoError(w.tb, w.create(w.brokers()[0], request, 100))
 	}
-	w.figures[rowCreateMany] = w.shown(began, w.brokers(), topics, led).Seconds()
+	w.shown(began, w.brokers(), topics, led)
+	w.figures[rowCreateMany] = w.until(began, func() error { return w.leadersAnswer(topics) }).Seconds()
 	w.shown(began, w.brokers(), topics, inSync)
 	time.Sleep(w.rest)
 	w.figures[rowLoadedMemory], _ = w.usage(0)
