@@ -61,7 +61,7 @@ func (r *Rules) Admit(sent []byte, nowMs int64) (Batch, error) {
 		if stored.MaxTimestamp, err = r.checkRecords(h, plain, nowMs); err != nil {
 			return err
 		}
-		if stored.Attributes &= codecMask; r.LogAppendTime {
+		if stored.Attributes &= codecMask | Transactional; r.LogAppendTime {
 			stored.Attributes, stored.MaxTimestamp = stored.Attributes|LogAppendTime, nowMs
 		}
 		if r.Compression != nil && r.Compression.Codec != h.Attributes.Codec() {
@@ -131,8 +131,8 @@ func (r *Rules) checkHeader(sent []byte) (Header, error) {
 		return h, refuse(kerr.InvalidRecord, "the batch of producer %d has the sequence number %d", h.ProducerID, h.BaseSequence)
 	case h.Attributes.Has(Control):
 		return h, refuse(kerr.InvalidRecord, "only brokers may write control records")
-	case h.Attributes.Has(Transactional):
-		return h, refuse(kerr.InvalidTxnState, "the batch is part of a transaction, and balsa has none yet")
+	case h.Attributes.Has(Transactional) && h.ProducerID <= NoProducer:
+		return h, refuse(kerr.InvalidRecord, "the batch is part of a transaction, and names no producer")
 	}
 	return h, nil
 }

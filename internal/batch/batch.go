@@ -21,6 +21,8 @@ const (
 
 	// NoProducer is the producer id of a batch whose producer is not idempotent.
 	NoProducer int64 = -1
+	// NoSequence is the sequence number of a batch that a broker has made.
+	NoSequence int32 = -1
 	// NoTimestamp is the timestamp of a record that has none.
 	NoTimestamp int64 = -1
 
@@ -81,11 +83,13 @@ type Header struct {
 	ProducerEpoch                int16
 	BaseSequence                 int32
 	Count                        int32
+	// Marker is set for a control batch, if all its bytes were at hand.
+	Marker Marker
 }
 
 var be = binary.BigEndian
 
-// ParseHeader reads the header that b begins with. It does not look at what follows.
+// ParseHeader reads the header that b begins with. It does not judge what follows.
 func ParseHeader(b []byte) (Header, error) {
 	if len(b) < HeaderSize {
 		return Header{}, fmt.Errorf("%w: %d bytes are too few for a header", ErrCorrupt, len(b))
@@ -137,7 +141,7 @@ func Checksum(sum uint32, b []byte) uint32 { return crc32.Update(sum, castagnoli
 
 // Header reads the header without judging it.
 func (b Batch) Header() Header {
-	return Header{
+	h := Header{
 		BaseOffset:     int64(be.Uint64(b)),
 		Size:           int(statedSize(b)),
 		LeaderEpoch:    int32(be.Uint32(b[atLeaderEpoch:])),
@@ -151,6 +155,10 @@ func (b Batch) Header() Header {
 		BaseSequence:   int32(be.Uint32(b[atBaseSequence:])),
 		Count:          int32(be.Uint32(b[atCount:])),
 	}
+	if h.Attributes.Has(Control) && HeaderSize < h.Size && h.Size <= len(b) {
+		h.Marker = readMarker(h, b[HeaderSize:h.Size])
+	}
+	return h
 }
 
 // Place gives the batch its place in a log.

@@ -8,7 +8,9 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"time"
 
+	"github.com/balsa/balsa/internal/batch"
 	"github.com/balsa/balsa/internal/notify"
 	"github.com/balsa/balsa/proto/metadatapb"
 )
@@ -33,6 +35,11 @@ type Replicas interface {
 	// Append checks one batch, which it may change but does not keep, and adds it to a partition that the
 	// broker leads. With all set, the ISR must be large enough, and Wait lasts until the batch is committed.
 	Append(p Partition, batch []byte, all bool) (Appended, error)
+	// Guard is called before the append of a transactional batch. If the batch would open a transaction, its
+	// coordinator must first vouch for it, which makes the guard Verified.
+	Guard(p Partition, h batch.Header) (guard Guard, opens bool, err error)
+	// AppendGuarded is Append for a transactional batch.
+	AppendGuarded(p Partition, batch []byte, all bool, guard Guard) (Appended, error)
 	// Read finds committed batches. With OFFSET_OUT_OF_RANGE, the result still has the log's bounds.
 	Read(request ReadRequest) (Read, error)
 	// Watch rings a bell whenever a Read of one of the partitions may give something new, until stop is
@@ -66,6 +73,21 @@ type Appended struct {
 	Wait func(context.Context) error
 }
 
+// GuardLife is how long a guard may be held.
+const GuardLife = time.Minute
+
+// Guard lets a batch open a transaction, unless that has ended since the guard was taken.
+type Guard struct {
+	// LeaderEpoch and Offset say where the log ended then.
+	LeaderEpoch int32
+	Offset      int64
+	// Verified says that a coordinator of this epoch had the partition in the transaction afterwards.
+	Verified         bool
+	CoordinatorEpoch int32
+	// Bumps says that each of the producer's transactions has an epoch of its own. It counts for markers too.
+	Bumps bool
+}
+
 // ReadRequest asks for the batches from the one that holds an offset on.
 type ReadRequest struct {
 	Partition
@@ -76,6 +98,8 @@ type ReadRequest struct {
 	MaxBytes               int
 	// AtLeastOne asks for the first batch even if it has more than MaxBytes.
 	AtLeastOne bool
+	// OnlyStable stops at the last stable offset, and asks for the aborted transactions.
+	OnlyStable bool
 	// FromFollower lets a replica answer that does not lead, and the leader name one in the reader's Rack.
 	FromFollower bool
 	Rack         string
@@ -88,11 +112,17 @@ type Read struct {
 	// More says that committed batches follow these, so that waiting would bring the reader nothing.
 	More                       bool
 	StartOffset, HighWatermark int64
+	StableOffset               int64
+	// Aborted has the transactions whose batches among these the reader must skip.
+	Aborted []Aborted
 	// Diverged is set if the reader has read records that the log does not have. It should go back to there.
 	Diverged *EpochEnd
 	// Preferred is the replica to read from instead, or -1.
 	Preferred int32
 }
+
+// Aborted is a transaction that was aborted.
+type Aborted struct{ ProducerID, FirstOffset int64 }
 
 // Span is whole batches in a file. It holds no memory and no open file. Its methods fail if the log has been
 // cut or deleted since the Read, or the segment dropped more than file.delete.delay.ms ago.
@@ -132,11 +162,16 @@ type Producer struct {
 	Epoch         int16
 	LastSequence  int32
 	LastTimestamp int64
+	// CoordinatorEpoch is that of its last marker, and TransactionStart the first offset of its open transaction.
+	// Either may be -1.
+	CoordinatorEpoch int32
+	TransactionStart int64
 }
 
 // Status is how a replica stands.
 type Status struct {
 	StartOffset, HighWatermark int64
+	StableOffset               int64
 	End                        EpochEnd
 	Bytes                      int64
 	// Directory is "" for a replica that has never held a record.

@@ -226,9 +226,14 @@ func (m *ReplicaManager) update(replica publisher.Replica) (*partition, image.Pa
 			p.log.Fence(state.LeaderEpoch)
 		}
 	}
+	if p.log != nil {
+		p.log.SetOutOfSync(outOfSync(state))
+	}
 	m.watchers.wake(p.id())
 	return p, state
 }
+
+func outOfSync(state image.Partition) bool { return state.ISR.Len() < state.Replicas.Len() }
 
 // noteRegistration takes this broker's epoch from the image. If another process has registered
 // under its id, it keeps its old epoch, by which the controller and the leaders can refuse it.

@@ -14,28 +14,37 @@ var undefinedEpoch = records.EpochEnd{Epoch: records.NoEpoch, Offset: -1}
 
 // Read implements [records.Replicas].
 func (m *ReplicaManager) Read(request records.ReadRequest) (records.Read, error) {
+	read, err := m.read(request)
+	if errors.Is(err, storage.ErrMoved) {
+		read, err = m.read(request)
+	}
+	return read, refusalFor(err)
+}
+
+func (m *ReplicaManager) read(request records.ReadRequest) (records.Read, error) {
 	log, read, err := m.beginRead(request)
 	if err != nil || log == nil {
 		return read, err
 	}
-	span, err := log.Read(request.Offset, read.HighWatermark, request.MaxBytes, request.AtLeastOne)
-	if errors.Is(err, storage.ErrMoved) {
-		if log, read, err = m.beginRead(request); err != nil || log == nil {
-			return read, err
-		}
-		span, err = log.Read(request.Offset, read.HighWatermark, request.MaxBytes, request.AtLeastOne)
+	limit := read.HighWatermark
+	if request.OnlyStable {
+		limit = read.StableOffset
 	}
-	if read.More = request.Offset < read.HighWatermark; span != nil {
-		read.Batches, read.More = span, span.End() < read.HighWatermark
+	span, err := log.Read(request.Offset, limit, request.MaxBytes, request.AtLeastOne)
+	if span != nil && request.OnlyStable {
+		read.Aborted, err = span.Aborted()
 	}
-	return read, refusalFor(err)
+	if read.More = request.Offset < limit; span != nil && err == nil {
+		read.Batches, read.More = span, span.End() < limit
+	}
+	return read, err
 }
 
 // beginRead returns no log if there is nothing to read.
 func (m *ReplicaManager) beginRead(request records.ReadRequest) (*storage.Log, records.Read, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	find, read := m.leaderOf, records.Read{StartOffset: -1, HighWatermark: -1, Preferred: image.NoLeader}
+	find, read := m.leaderOf, records.Read{StartOffset: -1, HighWatermark: -1, StableOffset: -1, Preferred: image.NoLeader}
 	if request.FromFollower {
 		find = m.replicaOf
 	}
@@ -47,8 +56,8 @@ func (m *ReplicaManager) beginRead(request records.ReadRequest) (*storage.Log, r
 	if p.leader == nil && (p.source == image.NoLeader || !p.metadata().ISR.Contains(m.config.BrokerID)) {
 		return nil, read, refuse(kerr.NotLeaderForPartition, "broker %d is not in sync with a leader of the partition", m.config.BrokerID)
 	}
-	at := p.log.Position()
-	read.StartOffset, read.HighWatermark = at.Start, at.HighWatermark
+	at, stable := p.log.Stable()
+	read.StartOffset, read.HighWatermark, read.StableOffset = at.Start, at.HighWatermark, stable
 	if read.Preferred = m.nearest(p, request); read.Preferred != image.NoLeader {
 		return nil, read, nil
 	}
@@ -156,8 +165,8 @@ func (m *ReplicaManager) Producers(id records.Partition) ([]records.Producer, er
 // Status implements [records.Replicas].
 func (m *ReplicaManager) Status(id records.Partition) (records.Status, error) {
 	log, err := m.findLog(id)
-	at := log.Position()
-	status := records.Status{StartOffset: at.Start, HighWatermark: at.HighWatermark, End: at.End}
+	at, stable := log.Stable()
+	status := records.Status{StartOffset: at.Start, HighWatermark: at.HighWatermark, StableOffset: stable, End: at.End}
 	trouble := m.store.Unusable()
 	if log != nil {
 		status.Bytes, status.Directory, trouble = log.Bytes(), log.Directory(), log.Health().Err()

@@ -143,5 +143,6 @@ func (m *ReplicaManager) logOf(p *partition) (*storage.Log, error) {
 func (m *ReplicaManager) attach(p *partition, log *storage.Log) {
 	p.log = log
 	log.Fence(p.leaderEpoch)
+	log.SetOutOfSync(outOfSync(p.metadata()))
 	log.Configure(&m.settingsOf(p.topic).log)
 }

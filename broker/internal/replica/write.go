@@ -91,6 +91,28 @@ func (w writer) await(ctx context.Context, what string, reached func(progress) b
 
 // Append implements [records.Replicas].
 func (m *ReplicaManager) Append(id records.Partition, sent []byte, all bool) (records.Appended, error) {
+	return m.AppendGuarded(id, sent, all, records.Guard{})
+}
+
+// Guard implements [records.Replicas].
+func (m *ReplicaManager) Guard(id records.Partition, h batch.Header) (guard records.Guard, opens bool, err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	p, err := m.leaderOf(id, records.NoEpoch)
+	if err != nil {
+		return guard, false, err
+	}
+	log, err := m.logOf(p)
+	if err != nil {
+		return guard, false, refusalFor(err)
+	}
+	guard.LeaderEpoch = p.leaderEpoch
+	guard.Offset, opens = log.Guard(h)
+	return guard, opens, nil
+}
+
+// AppendGuarded implements [records.Replicas].
+func (m *ReplicaManager) AppendGuarded(id records.Partition, sent []byte, all bool, guard records.Guard) (records.Appended, error) {
 	settings, err := m.settingsForAppend(id, all)
 	if err != nil {
 		return records.Appended{}, err
@@ -102,33 +124,43 @@ func (m *ReplicaManager) Append(id records.Partition, sent []byte, all bool) (re
 	if most := settings.log.SegmentBytes; int64(len(admitted)) > most {
 		return records.Appended{}, refuse(kerr.RecordListTooLarge, "the batch has %d bytes, and the topic's segment.bytes is %d", len(admitted), most)
 	}
-	w, err := m.beginAppend(id)
+	w, placed, err := m.appendBatch(id, records.NoEpoch, admitted, guard)
 	if err != nil {
 		return records.Appended{}, err
 	}
-	placed, err := w.log.Append(w.leaderEpoch, admitted)
-	if err != nil {
-		return records.Appended{}, refusalFor(err)
-	}
-	m.wrote(w)
-	if !placed.Repeated {
-		m.metrics.appendedRecords.Add(float64(placed.End - placed.Base))
-		m.metrics.appendedBytes.Add(float64(len(admitted)))
-	}
-
 	appended := records.Appended{BaseOffset: placed.Base, AppendTime: batch.NoTimestamp, StartOffset: w.log.Position().Start}
 	if settings.rules.LogAppendTime || placed.Repeated { // as in Kafka
 		appended.AppendTime = placed.MaxTimestamp
 	}
 	appended.Wait = func(ctx context.Context) (err error) {
 		if all {
-			_, err = w.await(ctx, "the in-sync replicas did not all store the batch", func(now progress) bool { return now.highWatermark >= placed.End })
-		} else {
-			_, err = w.await(ctx, "the batch was not synced", func(now progress) bool { return now.settled >= placed.End })
+			return w.committed(ctx, placed.End)
 		}
+		_, err = w.await(ctx, "the batch was not synced", func(now progress) bool { return now.settled >= placed.End })
 		return err
 	}
 	return appended, nil
+}
+
+func (w writer) committed(ctx context.Context, end int64) error {
+	_, err := w.await(ctx, "the in-sync replicas did not all store the batch", func(now progress) bool { return now.highWatermark >= end })
+	return err
+}
+
+func (m *ReplicaManager) appendBatch(id records.Partition, leaderEpoch int32, b batch.Batch, guard records.Guard) (writer, storage.Appended, error) {
+	w, err := m.beginAppend(id, leaderEpoch)
+	if err != nil {
+		return w, storage.Appended{}, err
+	}
+	placed, err := w.log.AppendGuarded(w.leaderEpoch, b, guard)
+	if err != nil {
+		return w, placed, refusalFor(err)
+	}
+	if m.wrote(w); !placed.Repeated {
+		m.metrics.appendedRecords.Add(float64(placed.End - placed.Base))
+		m.metrics.appendedBytes.Add(float64(len(b)))
+	}
+	return w, placed, nil
 }
 
 func (m *ReplicaManager) settingsForAppend(id records.Partition, all bool) (*settings, error) {
@@ -138,18 +170,25 @@ func (m *ReplicaManager) settingsForAppend(id records.Partition, all bool) (*set
 	if err != nil {
 		return nil, err
 	}
-	if state := p.metadata(); all {
-		if least := m.image.MinISR(p.topic.image.Name(), state); state.ISR.Len() < least {
-			return nil, refuse(kerr.NotEnoughReplicas, "only the replicas %s are in sync, and min.insync.replicas is %d", state.ISR, least)
-		}
+	if all {
+		err = m.checkISR(p)
 	}
-	return m.settingsOf(p.topic), nil
+	return m.settingsOf(p.topic), err
 }
 
-func (m *ReplicaManager) beginAppend(id records.Partition) (writer, error) {
+// checkISR needs mu.
+func (m *ReplicaManager) checkISR(p *partition) error {
+	state := p.metadata()
+	if least := m.image.MinISR(p.topic.image.Name(), state); state.ISR.Len() < least {
+		return refuse(kerr.NotEnoughReplicas, "only the replicas %s are in sync, and min.insync.replicas is %d", state.ISR, least)
+	}
+	return nil
+}
+
+func (m *ReplicaManager) beginAppend(id records.Partition, leaderEpoch int32) (writer, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	p, err := m.leaderOf(id, records.NoEpoch)
+	p, err := m.leaderOf(id, leaderEpoch)
 	if err != nil {
 		return writer{}, err
 	}

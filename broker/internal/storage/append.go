@@ -1,12 +1,14 @@
 package storage
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"hash/maphash"
 	"os"
 
 	"github.com/balsa/balsa/internal/batch"
+	"github.com/balsa/balsa/internal/records"
 	"github.com/balsa/balsa/internal/vfs"
 )
 
@@ -24,6 +26,11 @@ type Appended struct {
 // Append gives a producer's batch its offsets, and writes it. A *nodepb.Error says that the producer is out
 // of order. After any error, nothing of the batch is in the log.
 func (l *Log) Append(leaderEpoch int32, b batch.Batch) (Appended, error) {
+	return l.AppendGuarded(leaderEpoch, b, records.Guard{})
+}
+
+// AppendGuarded is Append for a batch that may open or end a transaction.
+func (l *Log) AppendGuarded(leaderEpoch int32, b batch.Batch, guard records.Guard) (Appended, error) {
 	l.writing.Lock()
 	defer l.writing.Unlock()
 	if err := l.changeable(leaderEpoch); err != nil {
@@ -38,6 +45,9 @@ func (l *Log) Append(leaderEpoch int32, b batch.Batch) (Appended, error) {
 		return Appended{}, err
 	} else if first != nil {
 		return Appended{first.BaseOffset, first.BaseOffset + int64(first.LastDelta) + 1, first.MaxTimestamp, true}, nil
+	}
+	if err := l.checkTransaction(h, guard); err != nil {
+		return Appended{}, err
 	}
 	return Appended{Base: h.BaseOffset, End: h.End(), MaxTimestamp: h.MaxTimestamp}, l.write(b)
 }
@@ -167,6 +177,7 @@ func (l *Log) write(batches []byte) error {
 	for len(batches) > 0 {
 		h := batch.Batch(batches).Header()
 		l.note(h, settings.IndexInterval, now)
+		delete(l.awaited, h.ProducerID)
 		batches = batches[h.Size:]
 	}
 	l.settle()
@@ -206,7 +217,8 @@ func (l *Log) mustRoll(settings *Settings, next batch.Header, bytes int, now int
 	if jitter := min(settings.SegmentJitterMs, maxAge); jitter > 0 {
 		maxAge -= int64(maphash.Comparable(jitterSeed, s) % uint64(jitter))
 	}
-	return s.Size+int64(bytes) > settings.SegmentBytes || age > maxAge || (s.Entries+int64(len(s.pending)))*entrySize >= settings.IndexBytes
+	return s.Size+int64(bytes) > settings.SegmentBytes || age > maxAge || s.Aborts >= maxAborts ||
+		(s.Entries+int64(len(s.pending)))*entrySize >= settings.IndexBytes
 }
 
 // roll begins a new segment. It needs writing.
@@ -217,11 +229,12 @@ func (l *Log) roll() error {
 			return err
 		}
 	}
-	if err := l.saveProducers(l.producers, l.end()); err != nil {
+	if err := cmp.Or(l.saveProducers(l.producers, l.end()), l.saveAborts(l.active())); err != nil {
 		return err
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.active().aborts = nil
 	l.segments = append(l.segments, l.newSegment(segmentID{Base: l.end()}))
 	l.soil(0)
 	return nil

@@ -12,7 +12,8 @@ const (
 	checkpointKind = "balsaCKP"
 )
 
-// checkpointHead begins a checkpoint. The segments' summaries, the epochs and the producers follow.
+// checkpointHead begins a checkpoint. The segments' summaries, the epochs, the producers and the last
+// segment's aborts follow.
 type checkpointHead struct {
 	ID                                      records.Partition
 	Start, HighWatermark, Cleaned, Scrubbed int64
@@ -25,7 +26,8 @@ func (l *Log) encodeCheckpoint(c *contents) []byte {
 		summaries[i] = s.summary
 	}
 	b := appendValue(beginSealed(checkpointKind), checkpointHead{l.id, c.start, c.highWatermark, c.cleaned, c.scrubbed, c.copiesGaps, c.incomplete})
-	return seal(appendList(appendList(appendList(b, summaries), c.epochs), c.producers.sorted()))
+	b = appendList(appendList(appendList(b, summaries), c.epochs), c.producers.sorted())
+	return seal(appendList(b, c.active().aborts))
 }
 
 // errForeign is wrapped by the error for a folder that was given another partition's name.
@@ -46,7 +48,11 @@ func (l *Log) readCheckpoint() (contents, error) {
 		s := l.newSegment(stored.segmentID)
 		s.summary, c.segments = stored, append(c.segments, s)
 	}
-	c.epochs, c.producers = readList[epochStart](b), readProducers(b)
+	c.epochs = readList[epochStart](b)
+	c.setProducers(readProducers(b))
+	if aborts := readList[abort](b); len(aborts) > 0 && len(c.segments) > 0 {
+		c.active().aborts = aborts
+	}
 	switch {
 	case b.err != nil || len(b.rest) > 0 || !c.coherent():
 		return contents{}, fmt.Errorf("%s: %w", l.path(checkpointName), errUnsound)
@@ -76,5 +82,5 @@ func (c *contents) coherent() bool {
 			return false
 		}
 	}
-	return c.segments[0].Base <= c.start && c.start <= c.highWatermark && c.highWatermark <= end && c.cleaned <= end
+	return len(c.active().aborts) == int(c.active().Aborts) && c.segments[0].Base <= c.start && c.start <= c.highWatermark && c.highWatermark <= end && c.cleaned <= end
 }

@@ -19,6 +19,19 @@ type cleanerWatch struct {
 	cleanerTimer *time.Timer
 	// restUntil is when a compaction that failed may be tried again.
 	restUntil int64
+	// outOfSync is set while some replica of the partition is.
+	outOfSync bool
+}
+
+// SetOutOfSync says whether some replica of the partition is out of sync. Tombstones and markers stay for as long
+// as one is, since it may have what they delete or end, and would never learn of them.
+func (l *Log) SetOutOfSync(outOfSync bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.outOfSync && !outOfSync {
+		l.offerToCleaner()
+	}
+	l.outOfSync = outOfSync
 }
 
 // offerToCleaner needs mu.
@@ -146,7 +159,7 @@ func (l *Log) planPass(settings *Settings) *pass {
 		wait = max(l.active().untilOverdue(settings, now), 1)
 	}
 	for _, s := range l.segments[:len(l.segments)-1] {
-		if s.End > l.highWatermark {
+		if s.End > l.stable() {
 			break
 		}
 		if s.End > l.cleaned {
@@ -156,7 +169,9 @@ func (l *Log) planPass(settings *Settings) *pass {
 			}
 			dirty, wait = dirty+s.Size, min(wait, s.untilOverdue(settings, now))
 		}
-		count, total, wait = count+1, total+s.Size, min(wait, max(s.Horizon, now)-now)
+		if count, total = count+1, total+s.Size; !l.outOfSync {
+			wait = min(wait, max(s.Horizon, now)-now)
+		}
 	}
 	if wait > 0 && float64(dirty) <= settings.MinDirtyRatio*float64(total) {
 		l.remindCleaner(wait)

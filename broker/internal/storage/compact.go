@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"hash/maphash"
+	"maps"
 	"math"
 
 	"github.com/balsa/balsa/internal/batch"
@@ -54,8 +55,11 @@ type pass struct {
 	settings *Settings
 	views    []*view
 	now      int64
-	// lastBatches has the base offset of each producer's last committed batch.
+	// expires is unset if tombstones and markers must stay even after their time.
+	expires bool
+	// lastBatches has the base offset of each producer's last committed batch, or else of its last marker.
 	lastBatches map[int64]bool
+	transactionWatch
 
 	keys *keyMap
 	// The keys are those from offset from up to offset to.
@@ -66,13 +70,17 @@ type pass struct {
 // newPass needs mu.
 func (l *Log) newPass(settings *Settings, segments []*segment, now int64) *pass {
 	p := &pass{
-		log: l, settings: settings, now: now, lastBatches: map[int64]bool{},
-		keys: newKeyMap(l.store.config.CleanerBufferBytes), from: l.cleaned, to: segments[len(segments)-1].End,
+		log: l, settings: settings, now: now, expires: !l.outOfSync, lastBatches: map[int64]bool{},
+		transactionWatch: transactionWatch{holding: map[int64]bool{}},
+		keys:             newKeyMap(l.store.config.CleanerBufferBytes), from: l.cleaned, to: segments[len(segments)-1].End,
 	}
 	for _, s := range segments {
 		p.views = append(p.views, l.view(s))
 	}
 	for _, producer := range l.producers {
+		if producer.Count == 0 {
+			p.lastBatches[producer.LastMarker] = true
+		}
 		for _, sent := range producer.Batches[:producer.Count] {
 			if sent.BaseOffset < l.highWatermark {
 				p.lastBatches[sent.BaseOffset] = true
@@ -99,8 +107,10 @@ func (p *pass) run(ctx context.Context) error {
 	for rest := p.views; len(rest) > 0 && rest[0].Base < p.to; {
 		group := p.nextGroup(rest)
 		rest = rest[len(group):]
+		holding := maps.Clone(p.holding)
 		changes, err := p.changes(ctx, group)
 		if err == nil && changes {
+			p.holding = holding
 			err = p.rewrite(ctx, group)
 		}
 		if err != nil {
@@ -122,6 +132,9 @@ func (p *pass) run(ctx context.Context) error {
 // each visits a segment's batches from an offset on, verified, for as long as visit returns true.
 func (p *pass) each(ctx context.Context, v *view, offset int64, visit func(batch.Batch) (bool, error)) error {
 	for offset < v.End {
+		if err := p.watch(v); err != nil {
+			return err
+		}
 		span, err := v.span(offset, v.End, passBytes, true, true)
 		if err = p.log.judge(v, err); err == nil {
 			p.buffer, err = span.AppendTo(p.buffer[:0])
@@ -152,6 +165,9 @@ func (p *pass) mapKeys(ctx context.Context) error {
 	room := true
 	for _, v := range p.views {
 		err := p.each(ctx, v, max(p.from, v.Base), func(b batch.Batch) (bool, error) {
+			if p.void(b.Header()) {
+				return true, nil
+			}
 			err := b.Each(func(r batch.Record) bool {
 				if room = r.Offset < p.from || r.Key == nil || p.keys.put(r.Key, r.Offset); !room {
 					p.to = r.Offset
@@ -170,9 +186,10 @@ func (p *pass) mapKeys(ctx context.Context) error {
 // nextGroup returns the first segments, as many as are sure to fit into one.
 func (p *pass) nextGroup(views []*view) []*view {
 	var size, entries int64
+	var aborts int32
 	for i, v := range views {
-		size, entries = size+v.Size, entries+v.Entries+int64(len(v.pending))
-		if i > 0 && (v.Base >= p.to || size > p.settings.SegmentBytes || entries*entrySize > p.settings.IndexBytes) {
+		size, entries, aborts = size+v.Size, entries+v.Entries+int64(len(v.pending)), aborts+v.Aborts
+		if i > 0 && (v.Base >= p.to || size > p.settings.SegmentBytes || aborts > maxAborts || entries*entrySize > p.settings.IndexBytes) {
 			return views[:i]
 		}
 	}
@@ -196,34 +213,43 @@ func (p *pass) changes(ctx context.Context, group []*view) (changes bool, err er
 // fate is what becomes of a batch.
 type fate struct {
 	dropped, rebuilt bool
-	// header is the rebuilt batch's. With expired set, its tombstones go.
-	header  batch.Header
-	expired bool
+	// header is the rebuilt batch's. With expired set, its tombstones go, or its marker.
+	header           batch.Header
+	expired, aborted bool
+	// held is set for the marker of a transaction that still has a batch.
+	held bool
 }
 
-func (p *pass) keeps(r batch.Record, expired bool) bool {
-	if r.Offset >= p.to {
+func (p *pass) keeps(r batch.Record, f *fate) bool {
+	switch {
+	case f.header.Attributes.Has(batch.Control):
+		return !f.expired
+	case f.aborted:
+		return false
+	case r.Offset >= p.to:
 		return true
 	}
-	return r.Key != nil && p.keys.offsets[p.keys.hash(r.Key)] <= r.Offset && (r.Value != nil || !expired)
+	return r.Key != nil && p.keys.offsets[p.keys.hash(r.Key)] <= r.Offset && (r.Value != nil || !f.expired)
 }
 
-// decide gives the fate of a batch of a segment, in a group that ends at an offset.
-func (p *pass) decide(b batch.Batch, v *view, end int64) (fate, error) {
+// decide gives the fate of each batch of a segment in turn, in a group that ends at an offset.
+func (p *pass) decide(b batch.Batch, v *view, end int64) (f fate, err error) {
 	h := b.Header()
-	if h.BaseOffset >= p.to {
-		return fate{}, nil
+	defer func() { p.passed(h, !f.dropped) }()
+	marker := h.Attributes.Has(batch.Control)
+	if f.held = marker && p.holding[h.ProducerID]; f.held || h.BaseOffset >= p.to {
+		return f, nil
 	}
 	// A tombstone's time runs, and runs out, only in passes that have dropped what it deletes.
 	mapped, stamped := h.End() <= p.to, h.Attributes.Has(batch.DeleteHorizon)
-	f := fate{header: h, expired: mapped && stamped && h.FirstTimestamp <= p.now}
+	f = fate{header: h, expired: p.expires && mapped && stamped && h.FirstTimestamp <= p.now, aborted: p.void(h)}
 	kept, tombstones, first := int32(0), false, batch.NoTimestamp
-	err := b.Each(func(r batch.Record) bool {
-		if p.keeps(r, f.expired) {
+	err = b.Each(func(r batch.Record) bool {
+		if p.keeps(r, &f) {
 			if kept++; kept == 1 {
 				first = r.Timestamp
 			}
-			tombstones = tombstones || r.Value == nil
+			tombstones = tombstones || r.Value == nil || marker
 		}
 		return true
 	})
@@ -246,16 +272,15 @@ func (p *pass) decide(b batch.Batch, v *view, end int64) (fate, error) {
 }
 
 // filter returns what is left of a batch, or nil.
-func (p *pass) filter(b batch.Batch, v *view, end int64) (batch.Batch, error) {
-	f, err := p.decide(b, v, end)
-	if err != nil || f.dropped {
-		return nil, err
+func (p *pass) filter(b batch.Batch, f fate) (batch.Batch, error) {
+	if f.dropped {
+		return nil, nil
 	} else if !f.rebuilt {
 		return b, nil
 	}
 	builder := batch.NewBuilder(f.header)
-	err = b.Each(func(r batch.Record) bool {
-		if p.keeps(r, f.expired) {
+	err := b.Each(func(r batch.Record) bool {
+		if p.keeps(r, &f) {
 			builder.Add(r)
 		}
 		return true

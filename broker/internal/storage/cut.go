@@ -59,7 +59,8 @@ func (l *Log) cutAt(offset int64, damaged bool) error {
 	}
 	if offset > old.Base {
 		if stored, err := l.readCheckpoint(); err == nil && stored.active().segmentID == old.segmentID && stored.end() <= offset {
-			next.active().summary, next.epochs, next.producers = stored.active().summary, l.epochs.below(stored.end()), stored.producers
+			next.active().summary, next.active().aborts, next.epochs = stored.active().summary, stored.active().aborts, l.epochs.below(stored.end())
+			next.setProducers(stored.producers)
 		}
 		v, from := l.view(old), next.active().ending().place
 		err := l.replay(&next, v, offset)
@@ -82,11 +83,12 @@ func (l *Log) cutAt(offset int64, damaged bool) error {
 }
 
 // reopenedAt returns some contents as they were when a segment had just been begun.
-func (l *Log) reopenedAt(c *contents, i int) (_ contents, err error) {
+func (l *Log) reopenedAt(c *contents, i int) (contents, error) {
 	next, old := *c, c.segments[i]
 	next.segments = append(slices.Clone(c.segments[:i]), &segment{summary: emptySummary(old.segmentID), data: old.data, index: old.index})
 	next.epochs = c.epochs.below(old.Base)
-	next.producers, err = l.producersBefore(next.segments)
+	all, err := l.producersBefore(next.segments)
+	next.setProducers(all)
 	return next, err
 }
 
@@ -167,6 +169,11 @@ func (l *Log) dropDerived(s *segment) error {
 	l.mu.Unlock()
 	if !inherited {
 		if err := l.store.fs.Remove(l.path(producersName(s.Base))); err != nil {
+			return err
+		}
+	}
+	if s.Aborts > 0 {
+		if err := l.abortsFile(s).remove(); err != nil {
 			return err
 		}
 	}

@@ -36,7 +36,7 @@ type Log struct {
 	doomed   []doomedFile
 
 	// writing is held while the contents change, disk and all. It suffices for reading them, apart from the
-	// high watermark, incomplete and scrubbed.
+	// high watermark, the ending transactions, incomplete and scrubbed.
 	writing     sync.Mutex
 	leaderEpoch int32
 	owed        debt
@@ -49,6 +49,9 @@ type Log struct {
 	damage  *damageError
 	// cut is the committed part of what Mend has set aside, if that is all that the log lacks.
 	cut *offsets
+	// awaited has the unknown producers that wait for their coordinators. abortLists is replaced, never changed.
+	awaited    map[int64]awaited
+	abortLists []abortList
 	freshness
 	durability
 	cleanerWatch
@@ -61,6 +64,7 @@ type contents struct {
 	segments  []*segment
 	epochs    epochs
 	producers producers
+	unstable
 	// copiesGaps is set, in a checkpoint, before a batch is copied that begins later than the log ends. Without it,
 	// recovery takes such a batch for the work of a crash.
 	copiesGaps bool
@@ -101,7 +105,7 @@ func (c *contents) segmentAt(offset int64) int {
 func (c *contents) note(h batch.Header, indexInterval, now int64) {
 	c.active().note(h, indexInterval, now)
 	c.epochs = c.epochs.with(h.LeaderEpoch, h.BaseOffset)
-	c.producers.note(h, now)
+	c.noteProducer(h, now)
 }
 
 // Position is how far a log has got.
@@ -120,6 +124,21 @@ func (l *Log) Position() Position {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	return l.position()
+}
+
+// Stable returns the position and the last stable offset. It may be called on nil.
+func (l *Log) Stable() (Position, int64) {
+	if l == nil {
+		return l.Position(), 0
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.position(), l.stable()
+}
+
+// position needs mu.
+func (l *Log) position() Position {
 	return Position{l.start, l.highWatermark, l.settled, records.EpochEnd{Epoch: l.epochs.last(), Offset: l.end()}}
 }
 
@@ -131,6 +150,7 @@ func (l *Log) Commit(offset int64) bool {
 		return false
 	}
 	l.highWatermark = offset
+	l.stable() // which drops the transactions that have ended
 	l.soil(0)
 	return true
 }

@@ -113,7 +113,9 @@ func (m model) producers() (list []records.Producer) {
 	sent := m.sent()
 	for _, id := range slices.Sorted(maps.Keys(sent)) {
 		h := sent[id][len(sent[id])-1].Header()
-		list = append(list, records.Producer{ID: id, Epoch: h.ProducerEpoch, LastSequence: h.LastSequence(), LastTimestamp: h.MaxTimestamp})
+		list = append(list, records.Producer{
+			ID: id, Epoch: h.ProducerEpoch, LastSequence: h.LastSequence(), LastTimestamp: h.MaxTimestamp, CoordinatorEpoch: -1, TransactionStart: -1,
+		})
 	}
 	return list
 }

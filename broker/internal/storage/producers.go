@@ -29,8 +29,13 @@ type producer struct {
 	ID    int64
 	Epoch int16
 	// Seen is by the broker's clock, so that a producer of old timestamps does not expire at once.
-	Seen int64
-	// Count says how many of Batches count. The newest is the first.
+	Seen          int64
+	LastTimestamp int64
+	// TxnStart is the first offset of its open transaction, and LastMarker that of its last marker. Either may be
+	// noOffset. CoordinatorEpoch is that marker's, or -1.
+	TxnStart, LastMarker int64
+	CoordinatorEpoch     int32
+	// Count says how many of Batches count, which are all of its epoch. The newest is the first.
 	Count   int8
 	Batches [keptBatches]sentBatch
 }
@@ -40,7 +45,13 @@ type sentBatch struct {
 	BaseSequence, LastDelta  int32
 }
 
-func (b sentBatch) lastSequence() int32 { return batch.AddToSequence(b.BaseSequence, b.LastDelta) }
+// lastSequence is batch.NoSequence if it has sent nothing at its epoch.
+func (p *producer) lastSequence() int32 {
+	if p.Count == 0 {
+		return batch.NoSequence
+	}
+	return batch.AddToSequence(p.Batches[0].BaseSequence, p.Batches[0].LastDelta)
+}
 
 // check finds the earlier copy of a batch, or nil if it is new and in order.
 func (all producers) check(h batch.Header) (*sentBatch, error) {
@@ -52,6 +63,9 @@ func (all producers) check(h batch.Header) (*sentBatch, error) {
 		return nil, nodepb.Errorf(kerr.InvalidProducerEpoch.Code,
 			"producer %d has written with epoch %d, and this batch has %d", p.ID, p.Epoch, h.ProducerEpoch)
 	}
+	if h.BaseSequence == batch.NoSequence {
+		return nil, nil
+	}
 	due := int32(0)
 	if h.ProducerEpoch == p.Epoch {
 		for _, sent := range p.Batches[:p.Count] {
@@ -59,7 +73,7 @@ func (all producers) check(h batch.Header) (*sentBatch, error) {
 				return &sent, nil
 			}
 		}
-		due = batch.AddToSequence(p.Batches[0].lastSequence(), 1)
+		due = batch.AddToSequence(p.lastSequence(), 1)
 	}
 	if h.BaseSequence != due {
 		return nil, nodepb.Errorf(kerr.OutOfOrderSequenceNumber.Code,
@@ -68,34 +82,55 @@ func (all producers) check(h batch.Header) (*sentBatch, error) {
 	return nil, nil
 }
 
-func (all producers) note(h batch.Header, now int64) {
+// note takes in a batch, and returns where its producer's open transaction began before it, and begins after it.
+func (all producers) note(h batch.Header, now int64) (before, after int64) {
 	if h.ProducerID <= batch.NoProducer {
-		return
+		return noOffset, noOffset
 	}
 	p := all[h.ProducerID]
-	if p == nil || p.Epoch != h.ProducerEpoch {
+	if p == nil {
 		all.makeRoom()
-		p = &producer{ID: h.ProducerID, Epoch: h.ProducerEpoch}
+		p = &producer{ID: h.ProducerID, Epoch: h.ProducerEpoch, TxnStart: noOffset, LastMarker: noOffset, CoordinatorEpoch: -1}
 		all[p.ID] = p
+	} else if p.Epoch != h.ProducerEpoch {
+		p.Epoch, p.Count, p.Batches = h.ProducerEpoch, 0, [keptBatches]sentBatch{}
 	}
-	copy(p.Batches[1:], p.Batches[:])
-	p.Batches[0] = sentBatch{h.BaseOffset, h.MaxTimestamp, h.BaseSequence, h.LastDelta}
-	p.Count, p.Seen = min(p.Count+1, keptBatches), now
+	before, p.Seen, p.LastTimestamp = p.TxnStart, now, h.MaxTimestamp
+	if h.Attributes.Has(batch.Control) {
+		if p.TxnStart, p.LastMarker = noOffset, h.BaseOffset; h.Marker.Outcome != batch.Undecided {
+			p.CoordinatorEpoch = h.Marker.CoordinatorEpoch
+		}
+		return before, noOffset
+	}
+	if h.BaseSequence != batch.NoSequence {
+		copy(p.Batches[1:], p.Batches[:])
+		p.Batches[0], p.Count = sentBatch{h.BaseOffset, h.MaxTimestamp, h.BaseSequence, h.LastDelta}, min(p.Count+1, keptBatches)
+	}
+	if h.Attributes.Has(batch.Transactional) && before == noOffset {
+		p.TxnStart = h.BaseOffset
+	}
+	return before, p.TxnStart
 }
 
 func (all producers) makeRoom() {
 	if len(all) < maxProducers {
 		return
 	}
-	byAge := slices.SortedFunc(maps.Values(all), func(a, b *producer) int { return cmp.Compare(a.Batches[0].BaseOffset, b.Batches[0].BaseOffset) })
-	for _, p := range byAge[:maxProducers/10] {
+	last := func(p *producer) int64 { return max(p.Batches[0].BaseOffset, p.LastMarker) }
+	byAge := slices.SortedFunc(maps.Values(all), func(a, b *producer) int { return cmp.Compare(last(a), last(b)) })
+	byAge = slices.DeleteFunc(byAge, func(p *producer) bool { return p.TxnStart != noOffset })
+	for _, p := range byAge[:min(len(byAge), maxProducers/10)] {
 		delete(all, p.ID)
 	}
 }
 
-// expire forgets those that were last seen before a time.
-func (all producers) expire(before int64) {
-	maps.DeleteFunc(all, func(_ int64, p *producer) bool { return p.Seen < before })
+// expire forgets those that have been silent for a time and have no transaction open. A marker is remembered for
+// as long as a guard may be held.
+func (all producers) expire(now, silentMs int64) {
+	maps.DeleteFunc(all, func(_ int64, p *producer) bool {
+		silent := now - p.Seen
+		return silent > silentMs && p.TxnStart == noOffset && (p.LastMarker == noOffset || silent > records.GuardLife.Milliseconds())
+	})
 }
 
 func (all producers) sorted() []producer {
@@ -109,7 +144,7 @@ func (all producers) sorted() []producer {
 func readProducers(b *body) producers {
 	all := producers{}
 	for _, p := range readList[producer](b) {
-		if all[p.ID] = &p; p.Count < 1 || p.Count > keptBatches {
+		if all[p.ID] = &p; p.Count < 0 || p.Count > keptBatches {
 			b.err = errUnsound
 		}
 	}
@@ -124,7 +159,10 @@ func (l *Log) Producers() (list []records.Producer) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, p := range l.producers.sorted() {
-		list = append(list, records.Producer{ID: p.ID, Epoch: p.Epoch, LastSequence: p.Batches[0].lastSequence(), LastTimestamp: p.Batches[0].MaxTimestamp})
+		list = append(list, records.Producer{
+			ID: p.ID, Epoch: p.Epoch, LastSequence: p.lastSequence(), LastTimestamp: p.LastTimestamp,
+			CoordinatorEpoch: p.CoordinatorEpoch, TransactionStart: p.TxnStart,
+		})
 	}
 	return list
 }
@@ -163,5 +201,6 @@ func (l *Log) producersBefore(segments []*segment) (producers, error) {
 			return nil, err
 		}
 	}
+	l.closeVanished(all, segments[:last])
 	return all, nil
 }

@@ -116,8 +116,8 @@ func (l *Log) judge(v *view, err error) error {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if v.holds() != nil || l.segments[l.segmentAt(v.Base)].data != v.data {
-		return ErrMoved
+	if moved := v.current(); moved != nil {
+		return moved
 	}
 	if damage, found := errors.AsType[*damageError](err); found {
 		if l.noteDamage(damage); !unsound(err) && !errors.Is(err, fs.ErrNotExist) {

@@ -151,7 +151,7 @@ func (r *recovery) list() error {
 
 // beginWithoutCheckpoint starts from the first segment there is. Until its first checkpoint a log begins at 0,
 // and has been neither compacted nor given gaps.
-func (r *recovery) beginWithoutCheckpoint() (err error) {
+func (r *recovery) beginWithoutCheckpoint() error {
 	var first int64
 	if len(r.latest) > 0 {
 		first = slices.Min(slices.Collect(maps.Keys(r.latest)))
@@ -162,7 +162,8 @@ func (r *recovery) beginWithoutCheckpoint() (err error) {
 	r.contents = r.log.emptyAt(first)
 	r.segments[0] = r.log.newSegment(segmentID{first, r.latest[first]})
 	r.checkpointed = first
-	r.producers, err = r.log.producersBefore(r.segments)
+	all, err := r.log.producersBefore(r.segments)
+	r.setProducers(all)
 	return err
 }
 
@@ -221,10 +222,10 @@ func (r *recovery) readTail() (whole bool, err error) {
 			}
 			return whole, nil
 		}
-		if err := l.saveProducers(r.producers, next.Base); err != nil {
+		if err := cmp.Or(l.saveProducers(r.producers, next.Base), l.saveAborts(s)); err != nil {
 			return false, err
 		}
-		r.segments = append(r.segments, l.newSegment(next))
+		s.aborts, r.segments = nil, append(r.segments, l.newSegment(next))
 	}
 }
 

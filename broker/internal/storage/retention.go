@@ -38,7 +38,7 @@ func (l *Log) retain() bool {
 	}
 	settings, now := l.settings.Load(), nowMs()
 	l.mu.Lock()
-	l.producers.expire(now - settings.ProducerExpiryMs)
+	l.producers.expire(now, settings.ProducerExpiryMs)
 	start, bytes := l.start, l.bytes()
 	for _, s := range l.segments {
 		bytes -= s.Size

@@ -147,6 +147,13 @@ func (r *segmentReader) header(position int64) (batch.Header, error) {
 	if err != nil {
 		return batch.Header{}, err
 	}
+	h, err := batch.ParseHeader(b)
+	if err != nil || !h.Attributes.Has(batch.Control) || h.Size <= len(b) {
+		return h, err
+	}
+	if b, err = r.at(position, min(h.Size, batch.MaxMarkerSize), headerWindow); err != nil {
+		return h, err
+	}
 	return batch.ParseHeader(b)
 }
 

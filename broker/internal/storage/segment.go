@@ -15,6 +15,7 @@ const (
 	// indexSuffix is not Kafka's, because the format is not.
 	indexSuffix     = ".idx"
 	producersSuffix = ".producers"
+	abortsSuffix    = ".aborts"
 )
 
 // never is a time that does not come.
@@ -47,7 +48,7 @@ func parseSegmentName(name string) (id segmentID, suffix string, ok bool) {
 		id.Generation = uint32(generation)
 	}
 	suffix = "." + parts[len(parts)-1]
-	known := suffix == dataSuffix || suffix == indexSuffix || suffix == producersSuffix
+	known := suffix == dataSuffix || suffix == indexSuffix || suffix == producersSuffix || suffix == abortsSuffix
 	return id, suffix, known && id.Base >= 0 && id.name(suffix) == name
 }
 
@@ -63,11 +64,14 @@ type summary struct {
 	FirstTimestamp, MaxTimestamp int64
 	// Created and Written are by the broker's clock, for records that have no timestamp.
 	Created, Written int64
-	// Horizon is the earliest time at which compaction may drop some tombstone, or never.
+	// Horizon is the earliest time at which compaction may drop some tombstone or marker, or never.
 	Horizon int64
 	// Entries is how many the index file has. Last is the latest entry, whether or not it is there yet.
 	Entries int64
 	Last    entry
+	// Aborts is the length of its list of aborted transactions, and FirstAborted the least offset in that, or never.
+	Aborts       int32
+	FirstAborted int64
 }
 
 // segment has no file until it has a batch.
@@ -76,6 +80,8 @@ type segment struct {
 	data, index *file
 	// pending has the index entries that follow those in the file.
 	pending []entry
+	// aborts is nil once it is in a file.
+	aborts []abort
 }
 
 func (l *Log) newSegment(id segmentID) *segment {
@@ -87,7 +93,7 @@ func (l *Log) newSegment(id segmentID) *segment {
 }
 
 func emptySummary(id segmentID) summary {
-	s := summary{segmentID: id, End: id.Base, FirstTimestamp: batch.NoTimestamp, MaxTimestamp: batch.NoTimestamp, Horizon: never}
+	s := summary{segmentID: id, End: id.Base, FirstTimestamp: batch.NoTimestamp, MaxTimestamp: batch.NoTimestamp, Horizon: never, FirstAborted: never}
 	s.Last = s.beginning()
 	return s
 }

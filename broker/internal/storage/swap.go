@@ -39,11 +39,18 @@ func (p *pass) fill(ctx context.Context, out *segmentWriter, next *segment, grou
 	last := group[len(group)-1]
 	for _, v := range group {
 		err := p.each(ctx, v, v.Base, func(b batch.Batch) (bool, error) {
-			b, err := p.filter(b, v, last.End)
+			f, err := p.decide(b, v, last.End)
+			if err == nil {
+				b, err = p.filter(b, f)
+			}
 			if err != nil || b == nil {
 				return true, err
 			}
-			next.note(b.Header(), p.settings.IndexInterval, p.now)
+			h := b.Header()
+			if a, aborted := p.abortOf(h); aborted && f.held {
+				next.noteAbort(a)
+			}
+			next.note(h, p.settings.IndexInterval, p.now)
 			return true, out.add(b)
 		})
 		if err != nil {
@@ -99,7 +106,7 @@ func (l *Log) swap(old []*view, next *segment, temporary string) error {
 		return err
 	}
 	if err := l.install(next, temporary); err != nil {
-		if failure := cmp.Or(next.data.remove(), next.index.remove()); failure != nil {
+		if failure := cmp.Or(next.data.remove(), next.index.remove(), l.abortsFile(next).remove()); failure != nil {
 			return l.fail(failure)
 		}
 		l.dir.met(err)
@@ -137,6 +144,12 @@ func (l *Log) install(s *segment, temporary string) error {
 			return err
 		}
 		s.Entries, s.pending = int64(len(s.pending)), nil
+	}
+	if s.Aborts > 0 {
+		if err := l.writeAborts(s, s.aborts, true); err != nil {
+			return err
+		}
+		s.aborts = nil
 	}
 	if err := l.store.fs.Rename(temporary, s.data.path); err != nil {
 		return err
