@@ -53,10 +53,11 @@ type Config struct {
 // Run; then Unfence when the handlers are up; and for a planned stop HandOver. After Run has returned
 // comes MarkCleanStop, if the stop was planned, and Close in any case.
 type Broker struct {
-	config     Config
-	replicas   *replica.ReplicaManager
-	publishers []loader.MetadataPublisher
-	metrics    metrics
+	config       Config
+	replicas     *replica.ReplicaManager
+	coordinators *coordinator.Coordinators
+	publishers   []loader.MetadataPublisher
+	metrics      metrics
 
 	// Set by Register.
 	epoch       int64
@@ -103,13 +104,15 @@ func New(config Config) *Broker {
 			config.Logger.Debug("a follower's stream ended", "follower", conn.Node.GetNodeId(), "error", err)
 		}
 	})
-	b.publishers = []loader.MetadataPublisher{
-		publisher.NewReplicas(id, b.replicas),
-		publisher.NewCoordinator("group-coordinator", id, coordinator.OffsetsTopic,
-			coordinator.NewGroupCoordinator(config.Logger, config.Metrics)),
-		publisher.NewCoordinator("transaction-coordinator", id, coordinator.TransactionsTopic,
-			coordinator.NewTransactionCoordinator(config.Logger, config.Metrics)),
-	}
+	b.coordinators = coordinator.New(coordinator.Config{
+		Node: config.Node, Image: config.Cache.Image, Replicas: b.replicas, NewProducerID: b.producerIDs.atHand,
+		Dial: func(ctx context.Context, peer image.Broker) (*transport.RPCClient, error) {
+			return config.Transport.DialRPCOn(ctx, forward.BrokerPeer(peer), nodepb.Channel_CHANNEL_BROKER_RPC)
+		},
+		Submit: config.Controller.Submit, Logger: config.Logger, Metrics: config.Metrics,
+	})
+	config.Transport.Handle(nodepb.Channel_CHANNEL_BROKER_RPC, b.coordinators.Serve)
+	b.publishers = append([]loader.MetadataPublisher{publisher.NewReplicas(id, b.replicas)}, b.coordinators.Publishers()...)
 	return b
 }
 
@@ -123,15 +126,16 @@ func (b *Broker) Registration(img *image.MetadataImage) (image.Broker, bool) {
 	return self, found && self.Incarnation == b.config.Transport.Incarnation()
 }
 
-// Run keeps the broker's session and its replicas going until ctx ends. It returns an error if the
+// Run keeps the broker's session, its replicas and its coordinators going until ctx ends. It returns an error if the
 // broker has lost its place in the cluster.
 func (b *Broker) Run(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
-	var replicas sync.WaitGroup
-	defer replicas.Wait()
+	var parts sync.WaitGroup
+	defer parts.Wait()
 	defer stop()
-	replicas.Go(func() { b.replicas.Run(ctx) })
-	replicas.Go(func() { b.refillProducerIDs(ctx) })
+	parts.Go(func() { b.replicas.Run(ctx) })
+	parts.Go(func() { b.coordinators.Run(ctx) })
+	parts.Go(func() { b.refillProducerIDs(ctx) })
 	return b.heartbeats(ctx)
 }
 

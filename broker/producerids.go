@@ -24,9 +24,22 @@ func (p *producerIDs) fill(block *nodepb.ProducerIdBlock) {
 	}
 }
 
-func (p *producerIDs) next(ctx context.Context) (int64, error) {
+// atHand does not wait.
+func (p *producerIDs) atHand() (int64, bool) {
 	if len(p.ready) <= cap(p.ready)/2 {
 		p.begun.Ring()
+	}
+	select {
+	case id := <-p.ready:
+		return id, true
+	default:
+		return -1, false
+	}
+}
+
+func (p *producerIDs) next(ctx context.Context) (int64, error) {
+	if id, found := p.atHand(); found {
+		return id, nil
 	}
 	select {
 	case id := <-p.ready:

@@ -11,6 +11,7 @@ import (
 
 	"github.com/balsa/balsa/broker/protocol"
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/coordination"
 	"github.com/balsa/balsa/internal/handler"
 	"github.com/balsa/balsa/internal/records"
 	"github.com/balsa/balsa/proto/metadatapb"
@@ -47,6 +48,20 @@ func (s service) Replicas(protocol.Caller) (records.Replicas, bool) {
 		return nil, false
 	}
 	return s.config.Broker.replicas, true
+}
+
+func (s service) Groups(protocol.Caller) (coordination.Groups, bool) {
+	if s.config.Broker == nil {
+		return nil, false
+	}
+	return s.config.Broker.coordinators.Groups, true
+}
+
+func (s service) Transactions(protocol.Caller) (coordination.Transactions, bool) {
+	if s.config.Broker == nil {
+		return nil, false
+	}
+	return s.config.Broker.coordinators.Transactions, true
 }
 
 func (s service) NewProducerID(ctx context.Context, _ protocol.Caller) (int64, error) {

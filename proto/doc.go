@@ -1,6 +1,7 @@
 // Package proto holds balsa's schemas, under balsa/, and the code generated from them:
 //
 //   - metadatapb: the records of the metadata log, as they are stored and streamed.
+//   - grouppb: the records in which groups of the consumer protocol are stored.
 //   - nodepb: the calls that nodes make to each other.
 //   - apipb: the gRPC API that every listener offers to programs.
 //

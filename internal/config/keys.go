@@ -55,7 +55,9 @@ type key struct {
 type reader func(n *Node, value string) (want string)
 
 // keys is in the order of docs/configuration.md, which a test compares it with.
-var keys = []key{
+var keys = slices.Concat(nodeKeys, coordinatorKeys)
+
+var nodeKeys = []key{
 	{keyRoles, configdef.List, "", nil},
 	{keyNodeID, configdef.Int, "", nil},
 	{keyBrokerID, configdef.Int, "", nil},

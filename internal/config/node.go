@@ -63,6 +63,9 @@ type Node struct {
 	ReplicationFactor int32 // default.replication.factor
 	MinISR            int32 // min.insync.replicas
 
+	Groups       Groups
+	Transactions Transactions
+
 	UncleanElection  bool // unclean.leader.election.enable; false
 	AutoCreateTopics bool // auto.create.topics.enable; true
 	DeleteTopics     bool // delete.topic.enable; true

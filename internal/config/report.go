@@ -96,6 +96,10 @@ var unsetMeanings = map[string]string{
 	"min.insync.replicas":                    "the cluster's, or 1 to 2",
 	"initial.broker.registration.timeout.ms": "no limit",
 	"balsa.http.listener":                    "off",
+
+	"offsets.topic.replication.factor":         "grows to 3",
+	"transaction.state.log.replication.factor": "grows to 3",
+	"transaction.state.log.min.isr":            "the cluster's, or 1 to 2",
 }
 
 func (s *settings) explain(key string, value *string, source string) Effective {

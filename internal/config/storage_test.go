@@ -74,7 +74,7 @@ func TestFormFlushIntervalOfNever(t *testing.T) {
 
 func TestFormOffsetsTopicWithOneReplicaAndOnePartition(t *testing.T) {
 	for _, key := range []string{"offsets.topic.replication.factor", "offsets.topic.num.partitions"} {
-		keptWithoutEffect(t, noGroups, key, "1")
+		keptWithoutEffect(t, otherState, key, "1")
 		assert.Regexp(t, key+".*at least 1", refusal(t, combined+key+"=0"))
 	}
 }
@@ -97,7 +97,7 @@ group.share.max.size=10`)
 	assert.Equal(t, []string{"balsa has no share groups, so what these keys say of them has no effect: " +
 		"group.coordinator.rebalance.protocols, group.share.max.size, share.coordinator.state.topic.replication.factor, " +
 		"share.coordinator.threads"}, node.Warnings)
-	keptWithoutEffect(t, noGroups, keyProtocols, "classic,consumer")
+	keptWithoutEffect(t, otherState, keyProtocols, "classic,consumer")
 }
 
 func TestFormRackAwareReplicaSelector(t *testing.T) {

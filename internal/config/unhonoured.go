@@ -24,14 +24,14 @@ var (
 	noProvider  = reason{"no provider reads it", "ignoring keys that no environment, file or directory provider in config.providers reads"}
 	noShare     = reason{"no share groups", "balsa has no share groups, so what these keys say of them has no effect"}
 	otherLogs   = reason{"logs work otherwise", "ignoring keys that tune parts of Kafka's logs and replication which balsa does not have"}
-	noGroups    = reason{"no groups yet", "these keys have no effect yet, because balsa has no consumer groups yet"}
-	noTxns      = reason{"no transactions yet", "these keys have no effect yet, because balsa has no transactions yet"}
+	noStreams   = reason{"no streams groups", "balsa has no streams groups, so these keys have no effect; Kafka Streams uses classic groups by default"}
+	otherState  = reason{"coordinators work otherwise", "ignoring keys that tune or switch off parts of Kafka's coordinators which work otherwise in balsa"}
 	noSecurity  = reason{"no TLS, SASL or ACLs yet", "these settings have no effect yet, because balsa has no TLS, SASL or ACLs yet"}
 	notYet      = reason{"not in balsa yet", "these keys of Kafka's have no effect in balsa yet"}
 
 	// reasons is in the order of the warnings.
 	reasons = []reason{
-		unknownKey, removedKey, jvmOnly, runtimeOnly, noListener, noProvider, noShare, otherLogs, noGroups, noTxns, noSecurity, notYet,
+		unknownKey, removedKey, jvmOnly, runtimeOnly, noListener, noProvider, noShare, otherLogs, noStreams, otherState, noSecurity, notYet,
 	}
 )
 
@@ -44,8 +44,8 @@ var families = []struct {
 	{regexp.MustCompile(`\.threads\b|\.thread\.pool\.|\.purgatory\.|^queued\.max\.requests$|^(kafka\.)?metrics?\.|` +
 		`\.(policy|handler|callback|plugin|factory)\.class\b|^security\.providers$`), jvmOnly},
 	{regexp.MustCompile(`(^|\.)(ssl|sasl|authentication|reauth)\.|^(authorizer|principal|delegation|super|allow)\.`), noSecurity},
-	{regexp.MustCompile(`^(group|offsets?)\.`), noGroups},
-	{regexp.MustCompile(`^transaction|\.txn\.`), noTxns},
+	{regexp.MustCompile(`^group\.streams\.`), noStreams},
+	{regexp.MustCompile(`^(group|offsets?)\.|^transaction|\.txn\.`), otherState},
 	{regexp.MustCompile(`^(log|replica|fetch|producer)\.|^num\.replica\.`), otherLogs},
 }
 

@@ -124,7 +124,7 @@ func TestValuesThatKafkaTakes(t *testing.T) {
 	assert.Empty(t, load(t, combined+"listener.name.plaintext.max.connections=5").Warnings)
 	keptWithoutEffect(t, noSecurity, "super.users", "User:a;User:b")
 	keptWithoutEffect(t, noSecurity, "authorizer.class.name", "")
-	keptWithoutEffect(t, noTxns, "transaction.state.log.min.isr", "1")
+	keptWithoutEffect(t, otherState, "transaction.state.log.min.isr", "1")
 }
 
 func TestAnEmptyListenerKeyIsExplainedByWhatAppliesInstead(t *testing.T) {

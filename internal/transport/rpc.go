@@ -106,9 +106,14 @@ type RPCClient struct {
 	broken atomic.Bool
 }
 
-// DialRPC opens the RPC channel to a node.
+// DialRPC opens the RPC channel to a controller.
 func (t *Transport) DialRPC(ctx context.Context, peer Peer) (*RPCClient, error) {
-	conn, err := t.Dial(ctx, peer, nodepb.Channel_CHANNEL_RPC)
+	return t.DialRPCOn(ctx, peer, nodepb.Channel_CHANNEL_RPC)
+}
+
+// DialRPCOn opens any channel that carries gRPC.
+func (t *Transport) DialRPCOn(ctx context.Context, peer Peer, channel nodepb.Channel) (*RPCClient, error) {
+	conn, err := t.Dial(ctx, peer, channel)
 	if err != nil {
 		return nil, err
 	}

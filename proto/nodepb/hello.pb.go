@@ -31,9 +31,11 @@ const (
 	// Nothing, for as long as both processes live.
 	Channel_CHANNEL_WATCH Channel = 2
 	Channel_CHANNEL_RAFT  Channel = 3
-	// gRPC, with the services of this package.
+	// gRPC, with the controllers' services.
 	Channel_CHANNEL_RPC         Channel = 4
 	Channel_CHANNEL_REPLICATION Channel = 5
+	// gRPC, with BrokerService.
+	Channel_CHANNEL_BROKER_RPC Channel = 6
 )
 
 // Enum value maps for Channel.
@@ -45,6 +47,7 @@ var (
 		3: "CHANNEL_RAFT",
 		4: "CHANNEL_RPC",
 		5: "CHANNEL_REPLICATION",
+		6: "CHANNEL_BROKER_RPC",
 	}
 	Channel_value = map[string]int32{
 		"CHANNEL_UNSPECIFIED": 0,
@@ -53,6 +56,7 @@ var (
 		"CHANNEL_RAFT":        3,
 		"CHANNEL_RPC":         4,
 		"CHANNEL_REPLICATION": 5,
+		"CHANNEL_BROKER_RPC":  6,
 	}
 )
 
@@ -516,14 +520,15 @@ const file_balsa_node_v1_hello_proto_rawDesc = "" +
 	"\x04term\x18\x05 \x01(\x03R\x04term\x12\x1d\n" +
 	"\n" +
 	"last_index\x18\x06 \x01(\x03R\tlastIndex\x12\x1b\n" +
-	"\tlast_term\x18\a \x01(\x03R\blastTerm*\x84\x01\n" +
+	"\tlast_term\x18\a \x01(\x03R\blastTerm*\x9c\x01\n" +
 	"\aChannel\x12\x17\n" +
 	"\x13CHANNEL_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rCHANNEL_PROBE\x10\x01\x12\x11\n" +
 	"\rCHANNEL_WATCH\x10\x02\x12\x10\n" +
 	"\fCHANNEL_RAFT\x10\x03\x12\x0f\n" +
 	"\vCHANNEL_RPC\x10\x04\x12\x17\n" +
-	"\x13CHANNEL_REPLICATION\x10\x05B-Z+github.com/balsa/balsa/proto/nodepbb\x06proto3"
+	"\x13CHANNEL_REPLICATION\x10\x05\x12\x16\n" +
+	"\x12CHANNEL_BROKER_RPC\x10\x06B-Z+github.com/balsa/balsa/proto/nodepbb\x06proto3"
 
 var (
 	file_balsa_node_v1_hello_proto_rawDescOnce sync.Once

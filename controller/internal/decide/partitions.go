@@ -7,6 +7,7 @@ import (
 
 	"github.com/balsa/balsa/controller/internal/placement"
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/topicname"
 	"github.com/balsa/balsa/proto/nodepb"
 )
 
@@ -86,6 +87,9 @@ func growthOf(topic *image.TopicImage, wanted *nodepb.NewPartitions) (layout, *n
 	first, found := findPartition(topic, 0)
 	if !found {
 		return layout{}, unknownTopic(wanted.GetName())
+	}
+	if topicname.Coordinated(topic.Name()) {
+		return layout{}, Errorf(kerr.InvalidPartitions, "topic %q cannot grow, because its coordinators would look for their state in other partitions", topic.Name())
 	}
 	if wanted.GetCount() <= topic.PartitionCount() {
 		return layout{}, Errorf(kerr.InvalidPartitions, "topic %q has %d partition(s), so %d would not be an increase",

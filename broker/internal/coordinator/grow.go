@@ -1,0 +1,106 @@
+package coordinator
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/coordination"
+	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/topicname"
+	"github.com/balsa/balsa/proto/nodepb"
+)
+
+// A cluster may create its internal topics while it has one broker. Unless their replication factor is set, the
+// active broker with the lowest id gives them more replicas as brokers join.
+
+const growRetry = 5 * time.Second
+
+func (c *Coordinators) growLoop(ctx context.Context) {
+	for {
+		select {
+		case <-c.mayGrow:
+		case <-ctx.Done():
+			return
+		}
+		if err := c.grow(ctx); err != nil && ctx.Err() == nil {
+			c.config.Logger.Warn("cannot give the internal topics more replicas, and will try again", "error", err)
+			_ = notify.Sleep(ctx, growRetry, nil) // the select looks at ctx
+			c.mayGrow.Ring()
+		}
+	}
+}
+
+func (c *Coordinators) grow(ctx context.Context) error {
+	img, node := c.config.Image(), c.config.Node
+	active := slices.DeleteFunc(slices.Collect(img.Cluster().Brokers()), func(b image.Broker) bool { return !b.Active() })
+	if len(active) == 0 || active[0].ID != node.ID {
+		return nil
+	}
+	request := &nodepb.ReassignRequest{}
+	if node.Groups.Topic.Replicas == 0 {
+		request.Reassignments = growth(img.Topics().ByName(topicname.Offsets), active)
+	}
+	if node.Transactions.Topic.Replicas == 0 {
+		request.Reassignments = append(request.Reassignments, growth(img.Topics().ByName(topicname.Transactions), active)...)
+	}
+	if len(request.Reassignments) == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	response, err := c.config.Submit(ctx, &nodepb.SubmitRequest{Kind: &nodepb.SubmitRequest_Reassign{Reassign: request}})
+	for _, result := range response.GetReassign().GetResults() {
+		if result.GetError() != nil {
+			return result.GetError()
+		}
+	}
+	return err
+}
+
+// growth adds to each partition that has too few replicas the brokers with the fewest, in other racks if it can. A
+// newcomer becomes the preferred leader of its share. The topic may be nil.
+func growth(topic *image.TopicImage, active []image.Broker) (moves []*nodepb.Reassignment) {
+	if topic == nil {
+		return nil
+	}
+	load, preferred, racks := map[int32]int{}, map[int32]int{}, map[int32]string{}
+	for _, b := range active {
+		racks[b.ID] = b.Rack
+	}
+	for _, p := range topic.Partitions() {
+		replicas := p.Replicas.Slice()
+		preferred[replicas[0]]++
+		for _, id := range replicas {
+			load[id]++
+		}
+	}
+	for index, p := range topic.Partitions() {
+		replicas := p.Replicas.Slice()
+		crowding := func(b image.Broker) int {
+			return len(slices.DeleteFunc(slices.Clone(replicas), func(id int32) bool { return racks[id] != b.Rack }))
+		}
+		for p.Adding.Len()+p.Removing.Len() == 0 && len(replicas) < coordination.UsualReplicas {
+			others := slices.DeleteFunc(slices.Clone(active), func(b image.Broker) bool { return slices.Contains(replicas, b.ID) })
+			if len(others) == 0 {
+				break
+			}
+			id := slices.MinFunc(others, func(a, b image.Broker) int {
+				return cmp.Or(cmp.Compare(crowding(a), crowding(b)), cmp.Compare(load[a.ID], load[b.ID]))
+			}).ID
+			if load[id]++; preferred[replicas[0]] > preferred[id]+1 {
+				preferred[replicas[0]]--
+				preferred[id]++
+				replicas = slices.Insert(replicas, 0, id)
+			} else {
+				replicas = append(replicas, id)
+			}
+		}
+		if len(replicas) > p.Replicas.Len() {
+			moves = append(moves, &nodepb.Reassignment{Topic: topic.Name(), Partition: index, Replicas: replicas})
+		}
+	}
+	return moves
+}

@@ -1,0 +1,10 @@
+package topicname
+
+// The topics in which the coordinators keep their state.
+const (
+	Offsets      = "__consumer_offsets"
+	Transactions = "__transaction_state"
+)
+
+// Coordinated reports whether a topic is one of those.
+func Coordinated(name string) bool { return name == Offsets || name == Transactions }
