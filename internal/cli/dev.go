@@ -42,7 +42,8 @@ func devCommand() *cobra.Command {
 		Short: "Run a whole cluster in one process, on loopback",
 		Long: `Run controllers and brokers in one process, on 127.0.0.1. The brokers listen from --port up, the
 controllers from --port plus 100, and every node serves metrics and health from --port plus 200.
-KAFKA_* variables are not read. Without --dir the data is removed on exit. Ctrl-C stops it.`,
+KAFKA_* variables are not read. Without --dir the data is removed on exit. Ctrl-C stops it.
+A new consumer group does not wait for more members: group.initial.rebalance.delay.ms is 0.`,
 		Example: `  balsa dev
   balsa dev --dir data --controllers 1 --brokers 1 --port 19092`,
 		Args: arguments(0, 0),
@@ -130,6 +131,7 @@ func (f devFlags) layout() (nodes []*config.Node, err error) {
 		}
 		settings := short.Settings()
 		settings["balsa.http.listener"], settings["balsa.log.level"] = address(httpPortOffset+i), "warn"
+		settings["group.initial.rebalance.delay.ms"] = "0"
 		maps.Copy(settings, overrides)
 		n, err := config.FromSettings(settings)
 		if err != nil {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/balsa/balsa/broker/protocol"
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/coordination"
 	"github.com/balsa/balsa/internal/records"
 	"github.com/balsa/balsa/proto/nodepb"
 )
@@ -28,6 +29,9 @@ type Service interface {
 	DescribeQuorum(ctx context.Context, caller protocol.Caller) (*nodepb.DescribeQuorumResponse, error)
 	// Replicas returns the broker's replicas, or false on a node that is only a controller.
 	Replicas(caller protocol.Caller) (records.Replicas, bool)
+	// Groups and Transactions return the broker's coordinators, or false on a node that is only a controller.
+	Groups(caller protocol.Caller) (coordination.Groups, bool)
+	Transactions(caller protocol.Caller) (coordination.Transactions, bool)
 	// NewProducerID returns an id that no producer has had. It waits only if the broker has run out of them.
 	NewProducerID(ctx context.Context, caller protocol.Caller) (int64, error)
 }

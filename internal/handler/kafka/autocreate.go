@@ -9,7 +9,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/balsa/balsa/broker/protocol"
+	"github.com/balsa/balsa/internal/coordination"
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/topicname"
 	"github.com/balsa/balsa/proto/nodepb"
 )
 
@@ -77,8 +79,11 @@ func (s *server) createWished(ctx context.Context) {
 func (c *call) createWithDefaults(ctx context.Context, topics []string) {
 	create := &nodepb.CreateTopicsRequest{}
 	for _, name := range topics {
-		create.Topics = append(create.Topics,
-			newTopic(kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: -1, ReplicationFactor: -1}, c.node))
+		topic := newTopic(kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: -1, ReplicationFactor: -1}, c.node)
+		if topicname.Coordinated(name) {
+			topic = coordination.NewTopic(name, c.node, c.service.Image().Cluster())
+		}
+		create.Topics = append(create.Topics, topic)
 	}
 	reply, failure := c.submit(ctx, noTimeout, &nodepb.SubmitRequest{Kind: &nodepb.SubmitRequest_CreateTopics{CreateTopics: create}})
 	for i, result := range perItem(len(topics), reply.GetCreateTopics().GetResults(), failure, failedTopic) {

@@ -97,7 +97,7 @@ func (c *call) readAll(request *kmsg.FetchRequest, all []fetched) (enough bool) 
 			f.read, f.err = f.Read(records.ReadRequest{
 				Partition: f.id, Offset: f.offset, LeaderEpoch: f.leaderEpoch, LastEpoch: f.lastEpoch,
 				MaxBytes: min(int(f.maxBytes), most-found), AtLeastOne: found == 0,
-				FromFollower: request.Version >= 11, Rack: request.Rack,
+				FromFollower: request.Version >= 11, Rack: request.Rack, OnlyStable: request.IsolationLevel == readCommitted,
 			})
 		}
 		if f.read.Batches != nil {
@@ -178,10 +178,13 @@ func (f *fetched) result(request *kmsg.FetchRequest) kmsg.FetchResponseTopicPart
 		}
 		return result
 	}
-	// There are no transactions, so all that is committed is stable.
-	result.HighWatermark, result.LastStableOffset, result.LogStartOffset = f.read.HighWatermark, f.read.HighWatermark, f.read.StartOffset
+	result.HighWatermark, result.LastStableOffset, result.LogStartOffset = f.read.HighWatermark, f.read.StableOffset, f.read.StartOffset
 	if result.PreferredReadReplica = f.read.Preferred; request.IsolationLevel == readCommitted {
 		result.AbortedTransactions = []kmsg.FetchResponseTopicPartitionAbortedTransaction{}
+	}
+	for _, aborted := range f.read.Aborted {
+		result.AbortedTransactions = append(result.AbortedTransactions,
+			kmsg.FetchResponseTopicPartitionAbortedTransaction{ProducerID: aborted.ProducerID, FirstOffset: aborted.FirstOffset})
 	}
 	if diverged := f.read.Diverged; diverged != nil {
 		result.DivergingEpoch.Epoch, result.DivergingEpoch.EndOffset = diverged.Epoch, diverged.Offset

@@ -21,6 +21,7 @@ import (
 	"github.com/balsa/balsa/delta"
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/config"
+	"github.com/balsa/balsa/internal/coordination"
 	"github.com/balsa/balsa/internal/records"
 	"github.com/balsa/balsa/proto/metadatapb"
 	"github.com/balsa/balsa/proto/nodepb"
@@ -54,6 +55,12 @@ func (f *fakeService) Replicas(protocol.Caller) (records.Replicas, bool) {
 }
 
 func (f *fakeService) NewProducerID(context.Context, protocol.Caller) (int64, error) { return 7, nil }
+
+func (f *fakeService) Groups(protocol.Caller) (coordination.Groups, bool) { return nil, false }
+
+func (f *fakeService) Transactions(protocol.Caller) (coordination.Transactions, bool) {
+	return nil, false
+}
 
 func (f *fakeService) LogLevel() *slog.LevelVar { return &f.level }
 

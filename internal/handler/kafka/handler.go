@@ -19,6 +19,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/semaphore"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/balsa/balsa/broker/protocol"
 	"github.com/balsa/balsa/internal/config"
@@ -51,6 +52,8 @@ type server struct {
 	memory   *budget
 	wishes   *wishList
 	sessions *fetchSessions
+	// creating has the coordinators' topics that are being created.
+	creating singleflight.Group
 	// background has the goroutine that creates wished topics. It ends with draining.
 	background sync.WaitGroup
 

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/balsa/balsa/internal/batch"
+	"github.com/balsa/balsa/internal/coordination"
 )
 
 var initProducerIDAPI = api{
@@ -18,14 +19,22 @@ var initProducerIDAPI = api{
 // producerIDWait is how long a producer waits for a broker that has run out of ids, before it is told to ask again.
 const producerIDWait = time.Second
 
-// initProducerID gives an idempotent producer a new id, even if it names one that it has.
+// initProducerID gives an idempotent producer a new id, even if it names one that it has, and a transactional
+// producer a new epoch.
 func initProducerID(ctx context.Context, c *call, request *kmsg.InitProducerIDRequest, response *kmsg.InitProducerIDResponse) error {
 	response.ProducerID, response.ProducerEpoch = batch.NoProducer, -1
 	switch id := request.TransactionalID; {
 	case (request.ProducerID == batch.NoProducer) != (request.ProducerEpoch == -1), id != nil && *id == "":
 		response.ErrorCode = kerr.InvalidRequest.Code
 	case id != nil:
-		response.ErrorCode = kerr.NotCoordinator.Code // no broker coordinates transactions yet
+		response.ErrorCode = fencedCode(c.withTransactions(func(transactions coordination.Transactions) error {
+			next, err := transactions.Init(ctx, coordination.Producer{TransactionalID: *id, ID: request.ProducerID, Epoch: request.ProducerEpoch},
+				time.Duration(request.TransactionTimeoutMillis)*time.Millisecond)
+			if err == nil {
+				response.ProducerID, response.ProducerEpoch = next.ID, next.Epoch
+			}
+			return err
+		}), request.Version < 4)
 	default:
 		ctx, cancel := context.WithTimeout(ctx, producerIDWait)
 		defer cancel()

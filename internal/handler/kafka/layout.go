@@ -104,6 +104,8 @@ var (
 func stringField(w *walker)         { w.text(false) }
 func nullableStringField(w *walker) { w.text(true) }
 
+func bytesField(w *walker) { w.take(w.length(4, false)) }
+
 func recordsField(w *walker) { w.recordBytes += int64(len(w.take(w.length(4, true)))) }
 
 func array(element field) field         { return func(w *walker) { w.array(element, false) } }

@@ -47,7 +47,7 @@ func listOffsets(_ context.Context, c *call, request *kmsg.ListOffsetsRequest, r
 			if asked[fetchKey{named(topic.Topic), p.Partition}] > 1 {
 				err = refusal(kerr.InvalidRequest, "the partition is named twice")
 			} else if err == nil {
-				found, err = c.findOffset(img, request.Version, topic.Topic, p)
+				found, err = c.findOffset(img, request, topic.Topic, p)
 			}
 			code := codeOf(err)
 			if code == kerr.OffsetNotAvailable.Code && request.Version < 5 { // which such a client does not know
@@ -64,7 +64,8 @@ func listOffsets(_ context.Context, c *call, request *kmsg.ListOffsetsRequest, r
 	return nil
 }
 
-func (c *call) findOffset(img *image.MetadataImage, version int16, topic string, p kmsg.ListOffsetsRequestTopicPartition) (records.Found, error) {
+func (c *call) findOffset(img *image.MetadataImage, request *kmsg.ListOffsetsRequest, topic string, p kmsg.ListOffsetsRequestTopicPartition) (records.Found, error) {
+	version := request.Version
 	if first, known := placeVersions[p.Timestamp]; p.Timestamp < 0 && (!known || version < first) {
 		return nowhere, refusal(kerr.UnsupportedVersion, "version %d has no timestamp %d", version, p.Timestamp)
 	}
@@ -72,6 +73,8 @@ func (c *call) findOffset(img *image.MetadataImage, version int16, topic string,
 	switch {
 	case err != nil:
 		return nowhere, err
+	case p.Timestamp >= records.MaxTimestamp && p.Timestamp != records.Earliest && request.IsolationLevel == readCommitted:
+		return in.findStable(p)
 	case p.Timestamp >= records.MaxTimestamp:
 		return in.FindOffset(in.id, p.CurrentLeaderEpoch, p.Timestamp)
 	}
@@ -80,4 +83,18 @@ func (c *call) findOffset(img *image.MetadataImage, version int16, topic string,
 		found = nowhere
 	}
 	return found, err
+}
+
+// findStable finds nothing from the last stable offset on, which is the latest.
+func (in target) findStable(p kmsg.ListOffsetsRequestTopicPartition) (records.Found, error) {
+	found, err := in.FindOffset(in.id, p.CurrentLeaderEpoch, p.Timestamp)
+	if err != nil {
+		return found, err
+	}
+	status, err := in.Status(in.id)
+	if err != nil || found.Offset >= status.StableOffset && p.Timestamp != records.Latest {
+		return nowhere, err
+	}
+	found.Offset = min(found.Offset, status.StableOffset)
+	return found, nil
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/topicname"
 	"github.com/balsa/balsa/proto/metadatapb"
 )
 
@@ -33,7 +34,7 @@ func metadata(ctx context.Context, c *call, request *kmsg.MetadataRequest, respo
 	topics, missing := requestedTopics(img.Topics(), request)
 	if c.node.AutoCreateTopics && !c.onController && (request.AllowAutoTopicCreation || request.Version < 4) {
 		for _, topic := range missing {
-			if topic.ErrorCode == kerr.UnknownTopicOrPartition.Code && !topic.IsInternal {
+			if topic.ErrorCode == kerr.UnknownTopicOrPartition.Code && (!topic.IsInternal || topicname.Coordinated(*topic.Topic)) {
 				c.wishes.add(*topic.Topic, c.caller)
 			}
 		}

@@ -41,16 +41,25 @@ type target struct {
 	topic *image.TopicImage
 }
 
-// locate finds a partition in the image, though it may not be on this broker.
-func (c *call) locate(img *image.MetadataImage, ref topicRef, index int32) (target, error) {
+// findPartition returns the topic of a partition that exists.
+func findPartition(img *image.MetadataImage, ref topicRef, index int32) (*image.TopicImage, error) {
 	topic := ref.find(img)
 	switch {
 	case topic == nil && ref.byID:
-		return target{}, errNoTopicID
+		return nil, errNoTopicID
 	case topic == nil:
-		return target{}, errNoTopic
+		return nil, errNoTopic
 	case index < 0 || index >= topic.PartitionCount():
-		return target{}, errNoPartition
+		return nil, errNoPartition
+	}
+	return topic, nil
+}
+
+// locate finds a partition in the image, though it may not be on this broker.
+func (c *call) locate(img *image.MetadataImage, ref topicRef, index int32) (target, error) {
+	topic, err := findPartition(img, ref, index)
+	if err != nil {
+		return target{}, err
 	}
 	replicas, isBroker := c.service.Replicas(c.caller)
 	found := target{replicas, records.Partition{Topic: topic.ID(), Index: index}, topic}

@@ -8,8 +8,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/batch"
+	"github.com/balsa/balsa/internal/coordination"
 	"github.com/balsa/balsa/internal/records"
 )
 
@@ -30,17 +30,22 @@ const (
 
 // produced is one partition's part of a request.
 type produced struct {
-	id     records.Partition
+	target
+	batch  []byte
 	result *kmsg.ProduceResponseTopicPartition
+	// opens is set if the batch would open a transaction.
+	guard records.Guard
+	opens bool
 	// wait is nil if the batch was refused.
 	wait func(context.Context) error
+	err  error
 }
 
-// produce appends at once, in the order of the connection's requests, and leaves the waiting for later.
-func produce(_ context.Context, c *call, request *kmsg.ProduceRequest, response *kmsg.ProduceResponse) error {
+// produce appends at once, in the order of the connection's requests, and leaves the waiting for later. Only a
+// batch that opens a transaction holds the connection up, until its coordinator has answered.
+func produce(ctx context.Context, c *call, request *kmsg.ProduceRequest, response *kmsg.ProduceResponse) error {
 	img := c.service.Image()
 	var all []produced
-	var refused error
 	for _, topic := range request.Topics {
 		if len(topic.Partitions) == 0 {
 			continue
@@ -49,13 +54,28 @@ func produce(_ context.Context, c *call, request *kmsg.ProduceRequest, response 
 		response.Topics = append(response.Topics, kmsg.ProduceResponseTopic{Topic: topic.Topic, TopicID: topic.TopicID, Partitions: results})
 		for j, sent := range topic.Partitions {
 			results[j] = kmsg.NewProduceResponseTopicPartition()
-			p := produced{result: &results[j]}
-			if err := c.append(img, request, topicRef{topic.Topic, topic.TopicID, request.Version >= 13}, sent, &p); err != nil {
-				if p.fail(err, request.Version); refused == nil {
-					refused = fmt.Errorf("with acks=0 only a closed connection can tell a producer that a batch was refused: %w", err)
-				}
+			results[j].Partition, results[j].BaseOffset = sent.Partition, -1
+			p := produced{batch: sent.Records, result: &results[j]}
+			if p.target, p.err = c.locate(img, topicRef{topic.Topic, topic.TopicID, request.Version >= 13}, sent.Partition); p.err == nil {
+				p.err = p.check(request)
 			}
 			all = append(all, p)
+		}
+	}
+	if request.TransactionID != nil {
+		c.verify(ctx, request, all)
+	}
+	var refused error
+	for i := range all {
+		p := &all[i]
+		if p.err == nil {
+			p.err = p.append(request.Acks == acksAll)
+		}
+		if p.batch = nil; p.err == nil {
+			continue
+		}
+		if p.fail(p.err, request.Version); refused == nil {
+			refused = fmt.Errorf("with acks=0 only a closed connection can tell a producer that a batch was refused: %w", p.err)
 		}
 	}
 	if request.Acks == acksNone {
@@ -71,31 +91,61 @@ func produce(_ context.Context, c *call, request *kmsg.ProduceRequest, response 
 	return nil
 }
 
-func (c *call) append(
-	img *image.MetadataImage, request *kmsg.ProduceRequest, ref topicRef, sent kmsg.ProduceRequestTopicPartition, p *produced,
-) error {
-	p.result.Partition, p.result.BaseOffset = sent.Partition, -1
-	to, err := c.locate(img, ref, sent.Partition)
-	if p.id = to.id; err != nil {
-		return err
-	}
-	switch h, err := batch.CheckFrame(sent.Records); {
+func (p *produced) check(request *kmsg.ProduceRequest) error {
+	h, err := batch.CheckFrame(p.batch)
+	switch transactional := h.Attributes.Has(batch.Transactional); {
 	case err != nil:
-		return err
-	case h.Attributes.Has(batch.Transactional) && request.TransactionID == nil:
-		return refusal(kerr.TransactionalIDAuthorizationFailed, "the batch is part of a transaction, and the request names none")
+	case transactional && request.TransactionID == nil:
+		err = refusal(kerr.TransactionalIDAuthorizationFailed, "the batch is part of a transaction, and the request names none")
 	case request.Version < 7 && h.Attributes.Codec() == batch.Zstd:
-		return refusal(kerr.UnsupportedCompressionType, "zstd needs version 7 of Produce")
+		err = refusal(kerr.UnsupportedCompressionType, "zstd needs version 7 of Produce")
 	case request.Acks != acksAll && request.Acks != acksNone && request.Acks != acksLeader:
-		return refusal(kerr.InvalidRequiredAcks, "acks is %d, and must be -1, 0 or 1", request.Acks)
-	case internalTopic(to.topic.Name()):
-		return refusal(kerr.InvalidTopicException, "only brokers may write to %s", to.topic.Name())
+		err = refusal(kerr.InvalidRequiredAcks, "acks is %d, and must be -1, 0 or 1", request.Acks)
+	case internalTopic(p.topic.Name()):
+		err = refusal(kerr.InvalidTopicException, "only brokers may write to %s", p.topic.Name())
+	case transactional:
+		p.guard, p.opens, err = p.Guard(p.id, h)
 	}
-	appended, err := to.Append(to.id, sent.Records, request.Acks == acksAll)
+	return err
+}
+
+// verify has the coordinator vouch for the batches that would open a transaction, all of which must be one producer's.
+func (c *call) verify(ctx context.Context, request *kmsg.ProduceRequest, all []produced) {
+	var (
+		producer   coordination.Producer
+		opening    []*produced
+		partitions []coordination.Partition
+		guards     []*records.Guard
+	)
+	for i := range all {
+		p := &all[i]
+		if !p.opens {
+			continue
+		}
+		h := batch.Batch(p.batch).Header()
+		sender := coordination.Producer{TransactionalID: *request.TransactionID, ID: h.ProducerID, Epoch: h.ProducerEpoch, Bumps: request.Version >= 12}
+		if len(opening) > 0 && sender != producer {
+			p.err = refusal(kerr.InvalidProducerIDMapping, "the request has transactional batches of two producers or epochs")
+			continue
+		}
+		producer, opening, guards = sender, append(opening, p), append(guards, &p.guard)
+		partitions = append(partitions, coordination.Partition{Topic: p.topic.Name(), Index: p.id.Index})
+	}
+	if transactions, _ := c.service.Transactions(c.caller); len(opening) > 0 {
+		for i, err := range transactions.Verify(ctx, producer, partitions, guards) {
+			if opening[i].err = err; request.Version < 12 && codeOf(err) == kerr.TransactionAbortable.Code {
+				opening[i].err = refusal(kerr.InvalidTxnState, "%v", err)
+			}
+		}
+	}
+}
+
+func (p *produced) append(all bool) error {
+	appended, err := p.AppendGuarded(p.id, p.batch, all, p.guard)
 	if err == nil {
 		p.result.BaseOffset, p.result.LogAppendTime, p.result.LogStartOffset = appended.BaseOffset, appended.AppendTime, appended.StartOffset
 		p.wait = appended.Wait
-	} else if status, unknown := to.Status(to.id); unknown == nil && tellsStart(codeOf(err)) {
+	} else if status, unknown := p.Status(p.id); unknown == nil && tellsStart(codeOf(err)) {
 		p.result.LogStartOffset = status.StartOffset
 	}
 	return err
@@ -111,7 +161,7 @@ func tellsStart(code int16) bool {
 	return true
 }
 
-func (p produced) fail(err error, version int16) {
+func (p *produced) fail(err error, version int16) {
 	p.result.ErrorCode, p.result.ErrorMessage = errorFields(refusalFrom(err))
 	if version <= 3 && p.result.ErrorCode == kerr.KafkaStorageError.Code { // which such a client does not know
 		p.result.ErrorCode = kerr.NotLeaderForPartition.Code

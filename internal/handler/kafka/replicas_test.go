@@ -69,7 +69,7 @@ func (r *fakeReplicas) commit(i int, outcome error) { r.change(func() { r.commit
 
 var errNotHere = refusal(kerr.NotLeaderForPartition, "not here")
 
-func (r *fakeReplicas) Append(p records.Partition, batch []byte, all bool) (appended records.Appended, _ error) {
+func (r *fakeReplicas) AppendGuarded(p records.Partition, batch []byte, all bool, _ records.Guard) (appended records.Appended, _ error) {
 	if p.Topic != eventsID {
 		return appended, errNotHere
 	}

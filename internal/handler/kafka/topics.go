@@ -19,5 +19,5 @@ var errNoTopic = refusal(kerr.UnknownTopicOrPartition, "there is no such topic")
 
 // internalTopic reports whether a topic is one in which coordinators keep their state.
 func internalTopic(name string) bool {
-	return name == "__consumer_offsets" || name == "__transaction_state" || name == "__share_group_state"
+	return topicname.Coordinated(name) || name == "__share_group_state"
 }

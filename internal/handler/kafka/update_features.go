@@ -24,8 +24,10 @@ var updateFeaturesAPI = api{
 // learn what a cluster can do. They cannot be changed.
 var kafkaFeatures = []image.Feature{
 	{Name: "eligible.leader.replicas.version", Level: 1},
+	{Name: "group.version", Level: 1},
 	{Name: "kraft.version", Level: 1},     // the voters can change
 	{Name: "metadata.version", Level: 33}, // 4.4-IV2
+	{Name: "transaction.version", Level: 2},
 }
 
 // The directions in which a request lets a level move.

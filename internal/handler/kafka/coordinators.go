@@ -1,0 +1,110 @@
+package kafka
+
+import (
+	"context"
+	"iter"
+	"net"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/balsa/balsa/internal/coordination"
+)
+
+var (
+	errNoCoordinator = refusal(kerr.NotCoordinator, "this node is only a controller")
+	errNoGroupID     = refusal(kerr.InvalidGroupID, "the group id is empty")
+)
+
+// groupOperations is what a client may do to a group, as a bit set.
+const groupOperations int32 = 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationDelete | 1<<kmsg.ACLOperationDescribe |
+	1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs
+
+// withGroups runs a part of a request that needs the group coordinator.
+func (c *call) withGroups(work func(coordination.Groups) error) error {
+	if groups, isBroker := c.service.Groups(c.caller); isBroker {
+		return work(groups)
+	}
+	return errNoCoordinator
+}
+
+// withNamedGroup is withGroups for the APIs that take no empty id.
+func (c *call) withNamedGroup(id string, work func(coordination.Groups) error) error {
+	if id == "" {
+		return errNoGroupID
+	}
+	return c.withGroups(work)
+}
+
+// withTransactions runs a part of a request that needs the transaction coordinator.
+func (c *call) withTransactions(work func(coordination.Transactions) error) error {
+	if transactions, isBroker := c.service.Transactions(c.caller); isBroker {
+		return work(transactions)
+	}
+	return errNoCoordinator
+}
+
+// withTransactionalID is withTransactions for a request about one id.
+func (c *call) withTransactionalID(id string, work func(coordination.Transactions) error) error {
+	if id == "" {
+		return refusal(kerr.InvalidRequest, "the transactional id is empty")
+	}
+	return c.withTransactions(work)
+}
+
+// client spells the host as Java does, which is what tools expect.
+func (c *call) client() coordination.Client {
+	host, _, _ := net.SplitHostPort(c.caller.Address)
+	return coordination.Client{ID: c.caller.ClientID, Host: "/" + host}
+}
+
+// untilDrain is for a request that may wait for minutes. That gives up its memory meanwhile, since the coordinator
+// has copied and counted what it keeps.
+func (c *call) untilDrain(ctx context.Context) (context.Context, context.CancelFunc) {
+	c.claim.shrinkTo(allowanceBytes)
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(c.draining, cancel)
+	return ctx, func() {
+		stop()
+		cancel()
+	}
+}
+
+// spell returns an error's code, or another in place of one that the request's version does not know.
+func spell(err error, unknown bool, code, instead *kerr.Error) int16 {
+	if unknown && codeOf(err) == code.Code {
+		return instead.Code
+	}
+	return codeOf(err)
+}
+
+// fencedCode is for the APIs that once had no PRODUCER_FENCED.
+func fencedCode(err error, old bool) int16 {
+	return spell(err, old, kerr.ProducerFenced, kerr.InvalidProducerEpoch)
+}
+
+// failureFields is errorFields for any error, or nil.
+func failureFields(err error) (code int16, message *string) {
+	if err == nil {
+		return 0, nil
+	}
+	return errorFields(refusalFrom(err))
+}
+
+// topicRuns yields the runs of items that are about one topic.
+func topicRuns[T any](items []T, topicOf func(T) string) iter.Seq2[string, []T] {
+	return func(yield func(string, []T) bool) {
+		for rest := items; len(rest) > 0; {
+			name := topicOf(rest[0])
+			n := slices.IndexFunc(rest, func(item T) bool { return topicOf(item) != name })
+			if n < 0 {
+				n = len(rest)
+			}
+			if !yield(name, rest[:n]) {
+				return
+			}
+			rest = rest[n:]
+		}
+	}
+}
