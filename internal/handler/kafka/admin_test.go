@@ -132,7 +132,7 @@ func TestMetadataCreatesTopicsWithoutWaitingForTheController(t *testing.T) {
 		require.Len(t, ask[*kmsg.MetadataResponse](f, request).Topics, len(names))
 	}
 	wish("orders", "new", "bad name", "__transaction_state")
-	assert.Equal(t, []string{"new 7"}, each((<-submitted).GetCreateTopics().GetTopics(),
+	assert.Equal(t, []string{"__transaction_state 50", "new 7"}, each((<-submitted).GetCreateTopics().GetTopics(),
 		func(topic *nodepb.NewTopic) string { return fmt.Sprint(topic.Name, " ", topic.Partitions) }))
 
 	var many []string

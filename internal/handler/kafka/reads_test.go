@@ -18,14 +18,18 @@ func TestApiVersions(t *testing.T) {
 	// Each range is that of Kafka 4.4.
 	assert.Equal(t,
 		[]string{
-			"0:0-13", "1:4-18", "2:1-11", "3:0-13", "18:0-5", "19:2-7", "20:1-6", "21:0-2", "22:0-5", "23:2-4",
-			"29:1-3", "32:1-4", "33:0-2", "35:1-5", "37:0-3", "43:0-2", "44:0-1", "45:0-1", "46:0-0", "55:0-2", "57:0-2",
-			"60:0-2", "61:0-0", "64:0-0", "74:0-1", "75:0-0", "80:0-1", "81:0-0", "94:0-0",
+			"0:0-13", "1:4-18", "2:1-11", "3:0-13", "8:2-10", "9:1-10", "10:0-6", "11:0-9", "12:0-4", "13:0-5", "14:0-5", "15:0-6",
+			"16:0-5", "18:0-5", "19:2-7", "20:1-6", "21:0-2", "22:0-5", "23:2-4", "24:0-5", "25:0-4", "26:0-5", "27:1-2", "28:0-6",
+			"29:1-3", "32:1-4", "33:0-2", "35:1-5", "37:0-3", "42:0-3", "43:0-2", "44:0-1", "45:0-1", "46:0-0", "47:0-0", "55:0-2",
+			"57:0-2", "60:0-2", "61:0-0", "64:0-0", "65:0-0", "66:0-2", "68:0-1", "69:0-1", "74:0-1", "75:0-0", "80:0-1", "81:0-0", "94:0-0",
 		},
 		each(response.ApiKeys, func(k kmsg.ApiVersionsResponseApiKey) string {
 			return fmt.Sprintf("%d:%d-%d", k.ApiKey, k.MinVersion, k.MaxVersion)
 		}))
-	features := []string{"balsa.metadata.version 1-1", "eligible.leader.replicas.version 1-1", "kraft.version 1-1", "metadata.version 33-33"}
+	features := []string{
+		"balsa.metadata.version 1-1", "eligible.leader.replicas.version 1-1", "group.version 1-1", "kraft.version 1-1",
+		"metadata.version 33-33", "transaction.version 2-2",
+	}
 	assert.Equal(t, features, each(response.SupportedFeatures, func(f kmsg.ApiVersionsResponseSupportedFeature) string {
 		return fmt.Sprintf("%s %d-%d", f.Name, f.MinVersion, f.MaxVersion)
 	}))
