@@ -11,12 +11,15 @@ import (
 	"github.com/balsa/balsa/image"
 )
 
-// Check says why a topic, a broker or the cluster cannot be given a value at run time, or returns nil
+// Check says why a topic, a group, a broker or the cluster cannot be given a value at run time, or returns nil
 // if it can. Like Kafka's, a broker takes keys that it does not know.
 func Check(resource image.ConfigResource, key, value string) error {
 	def, known := Lookup(resource.Type, key)
 	if resource.Type == image.ResourceTopic && !known {
 		return fmt.Errorf("%.100q is not a topic setting", key)
+	}
+	if resource.Type == image.ResourceGroup && !known {
+		return notGroupKey(key)
 	}
 	if resource.Type == image.ResourceBroker {
 		if why := def.obstacle(key, known, resource == image.ClusterResource()); why != "" {

@@ -1,4 +1,4 @@
-// Package configdef knows Kafka's topic keys and broker keys. It says which values each takes, which
+// Package configdef knows Kafka's topic, broker and group keys. It says which values each takes, which
 // can be changed while a cluster runs, and which value applies.
 //
 // Its tables never change, so everything here is safe for concurrent use.
@@ -79,11 +79,13 @@ func (d Def) GuidesController() bool { return d.clusterWide && d.plainKey == "" 
 // RuntimeOnly reports whether a broker key means nothing among a node's own settings.
 func (d Def) RuntimeOnly() bool { return d.runtimeOnly }
 
-// Lookup finds one of Kafka's topic keys or broker keys. A broker key may have a listener's prefix.
+// Lookup finds one of Kafka's topic keys or broker keys, or a group key that balsa has. A broker key may have a listener's prefix.
 func Lookup(resourceType image.ResourceType, key string) (Def, bool) {
 	switch resourceType {
 	case image.ResourceBroker:
 		return lookupBroker(key)
+	case image.ResourceGroup:
+		return lookupGroup(key)
 	case image.ResourceTopic:
 		i, found := slices.BinarySearchFunc(topicKeys, key, func(d Def, key string) int { return strings.Compare(d.Key, key) })
 		if found {

@@ -19,6 +19,7 @@ const (
 	SourceStatic  Source = 4 // the node's own settings
 	SourceDefault Source = 5
 	SourceLogger  Source = 6 // a log level
+	SourceGroup   Source = 8 // a group's own, which wins despite its number
 )
 
 // Entry is a key with the value that applies to it.

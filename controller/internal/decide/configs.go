@@ -173,9 +173,13 @@ func checkResourceName(resource image.ConfigResource) *nodepb.Error {
 		if resource.Name != "" && (err != nil || strconv.FormatUint(id, 10) != resource.Name) {
 			return Errorf(kerr.InvalidRequest, "%s is not a broker id", quoted(resource.Name))
 		}
+	case image.ResourceGroup:
+		if resource.Name == "" || len(resource.Name) > maxConfigBytes {
+			return Errorf(kerr.InvalidRequest, "a group's id must have from 1 to %d bytes; defaults for all groups are settings of the brokers", maxConfigBytes)
+		}
 	default:
 		return Errorf(kerr.InvalidRequest,
-			"only topics and brokers have settings, and not resources of type %s", resource.Type)
+			"only topics, groups and brokers have settings, and not resources of type %s", resource.Type)
 	}
 	return nil
 }

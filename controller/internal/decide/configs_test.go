@@ -23,13 +23,16 @@ func TestBadConfigChanges(t *testing.T) {
 	for want, requests := range map[*kerr.Error][]*nodepb.ResourceChange{
 		kerr.UnknownTopicOrPartition: {changing(image.TopicResource("none"), good)},
 		kerr.InvalidRequest: {
-			changing(image.ConfigResource{Type: image.ResourceGroup, Name: "g"}, good),
+			changing(image.ConfigResource{Type: image.ResourceClientMetrics, Name: "m"}, good),
+			changing(image.ConfigResource{Type: image.ResourceGroup}, change(configSet, "consumer.session.timeout.ms", "50000")),
 			changing(brokerResource("one")), changing(brokerResource("01")), changing(brokerResource("-1")),
 			changing(topic, good, good),
 			changing(topic, good, change(4, "segment.ms", "1")),
 			changing(topic, good, &nodepb.ConfigChange{Key: "segment.ms"}),
 		},
 		kerr.InvalidConfig: {
+			changing(image.ConfigResource{Type: image.ResourceGroup, Name: "g"}, change(configSet, "share.auto.offset.reset", "earliest")),
+			changing(image.ConfigResource{Type: image.ResourceGroup, Name: "g"}, change(configSet, "consumer.session.timeout.ms", "0")),
 			changing(topic, good, change(configSet, "no.such", "1")),
 			changing(topic, good, change(configSet, minISRKey, "0")),
 			changing(topic, good, change(configAppend, "segment.ms", "1")),

@@ -60,6 +60,8 @@ func (c *call) alter(ctx context.Context, request *nodepb.AlterConfigsRequest) [
 		case resource.Type == loggerResource && !request.Replace:
 			outcomes[i] = c.alterLogger(change, request.ValidateOnly)
 			continue
+		case resource.Type == image.ResourceGroup:
+			outcomes[i] = c.checkGroupBounds(change, request.Replace)
 		case resource.Type != image.ResourceBroker:
 		case resource.Name == "" || resource.Name == strconv.Itoa(int(c.node.ID)): // so at most twice in a request
 			outcomes[i] = c.checkAgainstOwn(change, request.Replace)

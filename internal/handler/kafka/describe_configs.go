@@ -65,9 +65,13 @@ func (c *call) configsOf(img *image.MetadataImage, resource image.ConfigResource
 		return c.resolver(img).Topic(own, first.Replicas.Len()-first.Adding.Len()), nil
 	case resource == image.ClusterResource():
 		return c.resolver(img).Cluster(), nil
+	case resource.Type == image.ResourceGroup && resource.Name == "":
+		return nil, refusal(kerr.InvalidRequest, "the group id is empty")
+	case resource.Type == image.ResourceGroup:
+		return c.resolver(img).Group(resource.Name), nil
 	case resource.Type != image.ResourceBroker && resource.Type != loggerResource:
 		return nil, refusal(kerr.InvalidRequest,
-			"only topics, brokers and loggers have settings, not resources of type %s", resource.Type)
+			"only topics, groups, brokers and loggers have settings, not resources of type %s", resource.Type)
 	case !c.isSelf(resource.Name):
 		return nil, c.notSelf()
 	case resource.Type == loggerResource:

@@ -32,14 +32,15 @@ func listConfigResources(
 		return nil
 	}
 	img := c.service.Image()
-	if err := c.claim.growAtMostAll(ctx, itemBytes*int64(img.Topics().Len())); err != nil {
-		return err
-	}
 	for _, kind := range resourceTypes {
 		if len(request.ResourceTypes) > 0 && !slices.Contains(request.ResourceTypes, int8(kind)) {
 			continue
 		}
-		for _, name := range c.resourceNames(img, kind) {
+		names := c.resourceNames(img, kind)
+		if err := c.claim.growAtMostAll(ctx, itemBytes*int64(len(names))); err != nil {
+			return err
+		}
+		for _, name := range names {
 			response.ConfigResources = append(response.ConfigResources,
 				kmsg.ListConfigResourcesResponseConfigResource{Name: name, Type: int8(kind)})
 		}
@@ -53,6 +54,8 @@ func (c *call) resourceNames(img *image.MetadataImage, kind image.ResourceType) 
 		for topic := range img.Topics().All() {
 			names = append(names, topic.Name())
 		}
+	case image.ResourceGroup:
+		return configuredGroups(img)
 	case image.ResourceBroker, loggerResource:
 		for _, b := range c.brokers(img) {
 			names = append(names, strconv.Itoa(int(b.id)))
