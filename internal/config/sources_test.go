@@ -39,6 +39,14 @@ func TestFormNoSettingsAtAll(t *testing.T) {
 		RetentionInterval: 5 * time.Minute, MaxFetchBytes: 55 << 20, FetchSessions: 1000, BalanceLeaders: true, BalanceSeconds: 300,
 		ReplicaLagTime: 30 * time.Second, AutoCreateTopics: true, MaxPagePartitions: 2000, DeleteTopics: true, MaxRequestBytes: 100 << 20, MaxConnections: 65536,
 		IdleTimeout: 10 * time.Minute,
+		Groups: Groups{
+			InitialDelay: 3 * time.Second, ClassicSession: Allowed{0, 6 * time.Second, 30 * time.Minute}, ClassicMaxSize: 1<<31 - 1,
+			ConsumerSession: Allowed{45 * time.Second, 45 * time.Second, time.Minute}, ConsumerMaxSize: 1<<31 - 1,
+			ConsumerHeartbeat: Allowed{5 * time.Second, 5 * time.Second, 15 * time.Second}, Assignors: []string{"uniform", "range"},
+			Upgrade: true, Downgrade: true, MaxMetadataBytes: 4096, CommitTimeout: 5 * time.Second, RetentionMinutes: 7 * 24 * 60,
+			RetentionInterval: 10 * time.Minute, Topic: InternalTopic{Partitions: 50, SegmentBytes: 100 << 20},
+		},
+		Transactions: Transactions{15 * time.Minute, 7 * 24 * time.Hour, InternalTopic{Partitions: 50, SegmentBytes: 100 << 20}},
 	}, node)
 }
 

@@ -4,6 +4,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -73,9 +74,11 @@ func TestFormFlushIntervalOfNever(t *testing.T) {
 }
 
 func TestFormOffsetsTopicWithOneReplicaAndOnePartition(t *testing.T) {
+	node := load(t, combined+"offsets.topic.replication.factor=1\noffsets.topic.num.partitions=1")
+	assert.Empty(t, node.Warnings)
+	assert.Equal(t, InternalTopic{Partitions: 1, Replicas: 1, SegmentBytes: 100 << 20}, node.Groups.Topic)
 	for _, key := range []string{"offsets.topic.replication.factor", "offsets.topic.num.partitions"} {
-		keptWithoutEffect(t, otherState, key, "1")
-		assert.Regexp(t, key+".*at least 1", refusal(t, combined+key+"=0"))
+		assert.Regexp(t, key+".*from 1 to", refusal(t, combined+key+"=0"))
 	}
 }
 
@@ -138,4 +141,16 @@ func TestFormForeignOrMisspeltKeys(t *testing.T) {
 	assert.Len(t, node.UnknownKeys, 3)
 	assert.NotContains(t, strings.Join(node.Warnings, "\n"), "hunter2")
 	assert.Equal(t, "kafka-logs", filepath.Base(node.MetadataDir), "logs.dir is not log.dir")
+}
+
+func TestFormGroupsOfTheConsumerProtocol(t *testing.T) {
+	node := load(t, combined+`group.consumer.heartbeat.interval.ms=100
+group.consumer.min.heartbeat.interval.ms=100
+group.consumer.migration.policy=UPGRADE
+group.consumer.assignors=org.apache.kafka.coordinator.group.assignor.RangeAssignor, uniform`)
+	assert.Empty(t, node.Warnings)
+	assert.Equal(t, 100*time.Millisecond, node.Groups.ConsumerHeartbeat.Usual)
+	assert.Equal(t, []any{true, false, []string{"range", "uniform"}}, []any{node.Groups.Upgrade, node.Groups.Downgrade, node.Groups.Assignors})
+	assert.Contains(t, refusal(t, combined+"group.consumer.assignors=com.example.Mine"), "loads no Java classes")
+	assert.Contains(t, refusal(t, combined+"group.max.session.timeout.ms=100"), "at least group.min.session.timeout.ms")
 }

@@ -107,7 +107,7 @@ func TestValuesThatKafkaTakes(t *testing.T) {
 		"early.start.listeners=CONTROLLER",
 		"cordoned.log.dirs=*",
 		"cordoned.log.dirs=/a\nlog.dirs=/a,/b",
-		"group.consumer.heartbeat.interval.ms=100\ngroup.consumer.min.heartbeat.interval.ms=100",
+		"group.streams.heartbeat.interval.ms=100\ngroup.streams.min.heartbeat.interval.ms=100",
 		"connections.max.idle.ms=-1\nconnection.failed.authentication.delay.ms=5",
 		"unstable.api.versions.enable=False",
 		"ssl.truststore.certificates=" + strings.Repeat("x", 1<<16),
@@ -124,7 +124,8 @@ func TestValuesThatKafkaTakes(t *testing.T) {
 	assert.Empty(t, load(t, combined+"listener.name.plaintext.max.connections=5").Warnings)
 	keptWithoutEffect(t, noSecurity, "super.users", "User:a;User:b")
 	keptWithoutEffect(t, noSecurity, "authorizer.class.name", "")
-	keptWithoutEffect(t, otherState, "transaction.state.log.min.isr", "1")
+	assert.Equal(t, 1, load(t, combined+"transaction.state.log.min.isr=1").Transactions.Topic.MinISR)
+	keptWithoutEffect(t, otherState, "transaction.partition.verification.enable", "false")
 }
 
 func TestAnEmptyListenerKeyIsExplainedByWhatAppliesInstead(t *testing.T) {

@@ -3,7 +3,6 @@ package bench
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -59,10 +58,7 @@ func measure(b *testing.B, victim func(*procs.Cluster, procs.Shape, int) *procs.
 				t.victim.Kill()
 				t.victim.Start()
 			}
-			slices.Sort(times)
-			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(times[len(times)/2].Seconds()*1000, "median-ms")
-			b.ReportMetric(times[len(times)-1].Seconds()*1000, "max-ms")
+			reportTimes(b, times)
 		})
 	}
 }

@@ -9,6 +9,8 @@ import (
 	"testing/synctest"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/balsa/balsa/internal/batch"
 )
 
 // dump has a line for each file under a folder, with its bytes.
@@ -31,12 +33,21 @@ func TestVersion1IsPinned(t *testing.T) {
 		r.commit("a=1", "a=2")
 		r.lead(4)
 		r.add(sequenced(7, 1, 5, "a=3", "b"))
+		r.enlist(8, "d=1")
+		r.finish(8, batch.Aborted)
 		r.commit("c=1")
 		r.configure(merging)
 		r.compact()
 		require.NoError(t, r.MoveStart(4, 1))
+		r.configure(compacted)
+		r.enlist(8, "e=1")
+		r.finish(8, batch.Aborted)
+		r.enlist(9, "f=1")
+		r.configure(merging)
+		r.finish(9, batch.Aborted)
+		r.commitAll()
 		r.reopen()
 		require.Equal(t, string(must(os.ReadFile("testdata/version1.txt"))), r.dump(dataDir))
-		require.Equal(t, "2:a=3 3:b 4:c=1", r.show())
+		require.Equal(t, []string{"a=3", "b=", "c=1"}, r.readCommitted(1, 1000))
 	})
 }

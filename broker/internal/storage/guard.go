@@ -12,6 +12,8 @@ import (
 
 // A batch may open a transaction only if the coordinator will end it. So the leader takes a guard, asks the
 // coordinator, and appends only if no marker of the producer's has come since the guard was taken.
+// If each transaction has its own epoch, the marker of this one fences the batch, and that of the one before may well
+// come meanwhile.
 
 // maxAwaited bounds the producers whose first batch is remembered while it is verified.
 const maxAwaited = 10_000
@@ -57,7 +59,7 @@ func (l *Log) checkTransaction(h batch.Header, guard records.Guard) error {
 		return nil
 	case guard.Verified && guard.LeaderEpoch != l.leaderEpoch:
 		return ErrFenced
-	case !guard.Verified, p != nil && p.LastMarker >= guard.Offset:
+	case !guard.Verified, p != nil && p.LastMarker >= guard.Offset && !guard.Bumps:
 		return nodepb.Errorf(kerr.InvalidTxnState.Code, "the transaction of producer %d ended before this batch could be added", h.ProducerID)
 	case p != nil && p.CoordinatorEpoch > guard.CoordinatorEpoch:
 		return nodepb.Errorf(kerr.NotEnoughReplicas.Code, "the coordinator that vouched for producer %d has been replaced", p.ID)

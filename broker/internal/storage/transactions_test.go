@@ -134,6 +134,16 @@ func TestAGuardFailsOnceItsTransactionHasEnded(t *testing.T) {
 	r.refuses(kerr.InvalidTxnState, sequenced(1, 0, 2, "a=3"), records.Guard{})
 }
 
+func TestWithEpochsForEachTransactionOnlyItsOwnMarkerFencesABatch(t *testing.T) {
+	r, b := newRig(t), transactional(1, 1, 0, "a=1")
+	guard := r.vouched(b)
+	guard.Bumps = true
+	r.add(marker(1, 1, batch.Committed, 0))
+	must(r.AppendGuarded(0, b, guard))
+	r.add(marker(1, 2, batch.Aborted, 0))
+	r.refuses(kerr.InvalidProducerEpoch, transactional(1, 1, 1, "a=2"), guard)
+}
+
 func TestALaterBatchCannotOvertakeOneThatWaitsForItsCoordinator(t *testing.T) {
 	r := newRig(t)
 	first, second := transactional(1, 0, 7, "a=1"), transactional(1, 0, 8, "a=2")
