@@ -41,8 +41,15 @@ func newStage(t *testing.T) *stage {
 	return s
 }
 
+// dial returns a client that has never heard of the brokers that are down.
 func (s *stage) dial(options ...kgo.Opt) *kgo.Client {
-	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(s.Bootstrap()...), kgo.MetadataMinAge(10*time.Millisecond),
+	var seeds []string
+	for _, n := range s.Brokers() {
+		if n.Running() {
+			seeds = append(seeds, n.Address())
+		}
+	}
+	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(seeds...), kgo.MetadataMinAge(10*time.Millisecond),
 		kgo.RetryBackoffFn(func(int) time.Duration { return 20 * time.Millisecond }), kgo.RequestRetries(1000))...)
 	require.NoError(s.t, err)
 	s.t.Cleanup(client.Close)
@@ -171,16 +178,12 @@ func TestKAFKA5376AWaitingFetchIsToldOfTheAbort(t *testing.T) {
 }
 
 func (s *stage) commitOffset(offset int64) error {
-	return s.admin.CommitAllOffsets(s.t.Context(), "g", kadm.Offsets{"a": {0: {Topic: "a", At: offset, LeaderEpoch: -1}}})
+	return kadm.NewClient(s.dial()).CommitAllOffsets(s.t.Context(), "g", kadm.Offsets{"a": {0: {Topic: "a", At: offset, LeaderEpoch: -1}}})
 }
 
 func (s *stage) offsets() map[string]int64 {
-	var fetched kadm.OffsetResponses
-	require.EventuallyWithT(s.t, func(t *assert.CollectT) { // the client may first dial a broker that is down
-		var err error
-		fetched, err = s.admin.FetchOffsets(s.t.Context(), "g")
-		assert.NoError(t, err)
-	}, time.Minute, 5*time.Millisecond)
+	fetched, err := kadm.NewClient(s.dial()).FetchOffsets(s.t.Context(), "g")
+	require.NoError(s.t, err)
 	found := map[string]int64{}
 	fetched.Each(func(o kadm.OffsetResponse) { found[o.Topic] = o.At })
 	return found
@@ -244,7 +247,7 @@ func TestInternalTopicsGainReplicasAndNoPartitions(t *testing.T) {
 		require.NoError(t, err)
 		require.Zero(t, response.ErrorCode)
 	}
-	require.Eventually(t, func() bool { return s.commitOffset(1) == nil }, time.Minute, 5*time.Millisecond, "the client has to find the one that is up")
+	require.NoError(t, s.commitOffset(1))
 	inSync := func(want int) func(*image.MetadataImage) bool {
 		return func(img *image.MetadataImage) bool {
 			for _, p := range img.Topics().ByName(topicname.Offsets).Partitions() {
@@ -262,7 +265,7 @@ func TestInternalTopicsGainReplicasAndNoPartitions(t *testing.T) {
 	require.NoError(t, s.Settle())
 	assert.Equal(t, map[string]int64{"a": 1}, s.offsets())
 
-	grown, err := s.admin.CreatePartitions(t.Context(), 1, topicname.Offsets)
+	grown, err := kadm.NewClient(s.dial()).CreatePartitions(t.Context(), 1, topicname.Offsets)
 	require.NoError(t, err)
 	assert.ErrorIs(t, grown.Error(), kerr.InvalidPartitions)
 }

@@ -104,7 +104,6 @@ controller.listener.names=CONTROLLER
 listeners=PLAINTEXT://127.0.0.1:9092,CONTROLLER://127.0.0.1:19092
 advertised.listeners=PLAINTEXT://localhost:9092
 message.max.bytes=200000000
-group.initial.rebalance.delay.ms=0
 log.dirs=data
 `
 
