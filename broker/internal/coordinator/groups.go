@@ -35,7 +35,8 @@ func newGroupCoordinator(all *Coordinators) *GroupCoordinator {
 	})}
 }
 
-// park waits for an answer that a later step may give.
+// park waits for an answer that a later step may give. That can take minutes, so begin must drop whatever of the
+// request holds on to its frame.
 func park[T any](ctx context.Context, c *GroupCoordinator, id string, begin func(*group.Machine, func(*T)) error) (*T, error) {
 	s, err := c.shardFor(ctx, id, writes)
 	if err != nil {
@@ -63,7 +64,10 @@ func (c *GroupCoordinator) Join(ctx context.Context, client coordination.Client,
 
 // Sync implements [coordination.Groups].
 func (c *GroupCoordinator) Sync(ctx context.Context, request *kmsg.SyncGroupRequest) (*kmsg.SyncGroupResponse, error) {
-	return park(ctx, c, request.Group, func(m *group.Machine, reply func(*kmsg.SyncGroupResponse)) error { return m.Sync(request, reply) })
+	return park(ctx, c, request.Group, func(m *group.Machine, reply func(*kmsg.SyncGroupResponse)) error {
+		defer func() { request.GroupAssignment, request.UnknownTags = nil, kmsg.Tags{} }()
+		return m.Sync(request, reply)
+	})
 }
 
 // Heartbeat implements [coordination.Groups]. A member that is alive stays so while the log is stuck.

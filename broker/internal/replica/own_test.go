@@ -39,6 +39,7 @@ func TestAReplayHasWhatIsNotCommittedAndWaitsForIt(t *testing.T) {
 func TestAMarkerStaysUntilTheReplicaThatLacksItIsBack(t *testing.T) {
 	withCluster(t, func(t *testing.T, c *cluster) {
 		one, two, three := c.trio("cleanup.policy=compact", "delete.retention.ms=1000", "max.compaction.lag.ms=1000")
+		require.NoError(t, errorOf(one.AppendOwn(first, 0, plain("w"), records.Guard{}))) // an epoch's first batch would stay
 		sent := batchOf(batch.Header{Attributes: batch.Transactional, ProducerID: 7}, "x")
 		guard, opens, err := one.Guard(first, batch.Batch(sent).Header())
 		require.True(t, opens, err)
@@ -53,8 +54,8 @@ func TestAMarkerStaysUntilTheReplicaThatLacksItIsBack(t *testing.T) {
 		markers := func(b *broker) (count int) {
 			time.Sleep(10 * time.Minute)
 			log, _ := b.findLog(first)
-			for at := int64(0); at < 2; {
-				span, err := log.Read(at, 3, 1, true)
+			for at := int64(0); at < 3; {
+				span, err := log.Read(at, 4, 1, true)
 				require.NoError(t, err)
 				bytes, err := span.AppendTo(nil)
 				require.NoError(t, err)
@@ -66,7 +67,7 @@ func TestAMarkerStaysUntilTheReplicaThatLacksItIsBack(t *testing.T) {
 		}
 		assert.Equal(t, []int{1, 1}, []int{markers(one), markers(two)})
 		three = c.restart(3, disk)
-		assert.EqualValues(t, 3, c.status(three).StableOffset)
+		assert.EqualValues(t, 4, c.status(three).StableOffset)
 		assert.Equal(t, []int{0, 0}, []int{markers(one), markers(two)})
 	})
 }

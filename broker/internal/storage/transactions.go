@@ -35,9 +35,9 @@ func (c *contents) setProducers(all producers) {
 // noteProducer takes in what a batch of the last segment does to its producer.
 func (c *contents) noteProducer(h batch.Header, now int64) {
 	before, after := c.producers.note(h, now)
-	switch {
-	case before == after:
-	case before == noOffset:
+	switch before {
+	case after:
+	case noOffset:
 		c.open = append(c.open, after)
 	default:
 		if i, found := slices.BinarySearch(c.open, before); found {
