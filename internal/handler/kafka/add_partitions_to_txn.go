@@ -59,9 +59,7 @@ func (c *call) enlist(ctx context.Context, version int16, asked kmsg.AddPartitio
 			}
 			partitions, places = append(partitions, coordination.Partition{Topic: topic.Topic, Index: index}), append(places, &results[i].ErrorCode)
 		}
-		if len(results) > 0 {
-			topics = append(topics, enlistedTopic{Topic: topic.Topic, Partitions: results})
-		}
+		topics = append(topics, enlistedTopic{Topic: topic.Topic, Partitions: results})
 	}
 	var enlisted []bool
 	if failure == 0 {

@@ -13,8 +13,9 @@ import (
 )
 
 var (
-	errNoCoordinator = refusal(kerr.NotCoordinator, "this node is only a controller")
-	errNoGroupID     = refusal(kerr.InvalidGroupID, "the group id is empty")
+	errNoCoordinator     = refusal(kerr.NotCoordinator, "this node is only a controller")
+	errNoGroupID         = refusal(kerr.InvalidGroupID, "the group id is empty")
+	errNoTransactionalID = refusal(kerr.InvalidRequest, "the transactional id is empty")
 )
 
 // groupOperations is what a client may do to a group, as a bit set.
@@ -48,7 +49,7 @@ func (c *call) withTransactions(work func(coordination.Transactions) error) erro
 // withTransactionalID is withTransactions for a request about one id.
 func (c *call) withTransactionalID(id string, work func(coordination.Transactions) error) error {
 	if id == "" {
-		return refusal(kerr.InvalidRequest, "the transactional id is empty")
+		return errNoTransactionalID
 	}
 	return c.withTransactions(work)
 }

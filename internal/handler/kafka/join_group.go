@@ -34,6 +34,8 @@ func joinGroup(ctx context.Context, c *call, request *kmsg.JoinGroupRequest, res
 			response.MemberID = ""
 		}
 	}
-	response.Version = request.Version
+	if response.Version = request.Version; response.Protocol != nil && *response.Protocol == "" {
+		response.Protocol = nil
+	}
 	return nil
 }

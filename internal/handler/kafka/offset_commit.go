@@ -48,7 +48,15 @@ func (c *call) commit(ctx context.Context, k *commitment, codeFor func(error) in
 	if len(k.Offsets) == 0 {
 		return
 	}
-	failure := codeFor(c.withGroups(func(groups coordination.Groups) error { return groups.Commit(ctx, k.Commit) }))
+	failure := codeFor(c.withGroups(func(groups coordination.Groups) error {
+		switch {
+		case k.Producer != nil && k.Group == "": // which only a plain commit may have, for the sake of old clients
+			return errNoGroupID
+		case k.Producer != nil && k.Producer.TransactionalID == "":
+			return errNoTransactionalID
+		}
+		return groups.Commit(ctx, k.Commit)
+	}))
 	for i, code := range k.codes {
 		*code = cmp.Or(failure, k.Offsets[i].Code)
 	}

@@ -124,6 +124,10 @@ func (c *call) verify(ctx context.Context, request *kmsg.ProduceRequest, all []p
 		}
 		h := batch.Batch(p.batch).Header()
 		sender := coordination.Producer{TransactionalID: *request.TransactionID, ID: h.ProducerID, Epoch: h.ProducerEpoch, Bumps: request.Version >= 12}
+		if sender.TransactionalID == "" {
+			p.err = errNoTransactionalID
+			continue
+		}
 		if len(opening) > 0 && sender != producer {
 			p.err = refusal(kerr.InvalidProducerIDMapping, "the request has transactional batches of two producers or epochs")
 			continue
@@ -133,7 +137,7 @@ func (c *call) verify(ctx context.Context, request *kmsg.ProduceRequest, all []p
 	}
 	if transactions, _ := c.service.Transactions(c.caller); len(opening) > 0 {
 		for i, err := range transactions.Verify(ctx, producer, partitions, guards) {
-			if opening[i].err = err; request.Version < 12 && codeOf(err) == kerr.TransactionAbortable.Code {
+			if opening[i].err = err; request.Version < 11 && codeOf(err) == kerr.TransactionAbortable.Code {
 				opening[i].err = refusal(kerr.InvalidTxnState, "%v", err)
 			}
 		}

@@ -44,7 +44,7 @@ func txnOffsetCommit(ctx context.Context, c *call, request *kmsg.TxnOffsetCommit
 		case request.Version < 2 && code == kerr.CoordinatorLoadInProgress.Code:
 			return kerr.CoordinatorNotAvailable.Code
 		}
-		return spell(err, request.Version < 5, kerr.TransactionAbortable, kerr.InvalidTxnState)
+		return spell(err, request.Version < 4, kerr.TransactionAbortable, kerr.InvalidTxnState)
 	})
 	return nil
 }

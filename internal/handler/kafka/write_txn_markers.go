@@ -28,6 +28,9 @@ func writeTxnMarkers(ctx context.Context, c *call, request *kmsg.WriteTxnMarkers
 			results := make([]kmsg.WriteTxnMarkersResponseMarkerTopicPartition, len(topic.Partitions))
 			for i, index := range topic.Partitions {
 				in, err := c.locate(img, named(topic.Topic), index)
+				if err == nil && !c.holds(in) {
+					err = refusal(kerr.UnknownTopicOrPartition, "this broker has no replica of the partition")
+				}
 				if err == nil && (marker.ProducerID < 0 || marker.ProducerEpoch < 0) {
 					err = refusal(kerr.InvalidRequest, "the marker names no producer")
 				}
@@ -35,7 +38,12 @@ func writeTxnMarkers(ctx context.Context, c *call, request *kmsg.WriteTxnMarkers
 					partitions, places = append(partitions, in.id), append(places, &results[i].ErrorCode)
 				}
 			}
-			result.Topics = append(result.Topics, kmsg.WriteTxnMarkersResponseMarkerTopic{Topic: topic.Topic, Partitions: results})
+			if len(results) > 0 {
+				result.Topics = append(result.Topics, kmsg.WriteTxnMarkersResponseMarkerTopic{Topic: topic.Topic, Partitions: results})
+			}
+		}
+		if len(result.Topics) == 0 {
+			continue
 		}
 		if transactions, isBroker := c.service.Transactions(c.caller); isBroker {
 			for i, err := range transactions.WriteMarker(ctx, coordination.Marker{
@@ -48,4 +56,9 @@ func writeTxnMarkers(ctx context.Context, c *call, request *kmsg.WriteTxnMarkers
 		response.Markers = append(response.Markers, result)
 	}
 	return nil
+}
+
+func (c *call) holds(in target) bool {
+	p, _ := in.topic.Partition(in.id.Index)
+	return p.Replicas.Contains(c.node.ID)
 }

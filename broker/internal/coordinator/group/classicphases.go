@@ -37,6 +37,9 @@ func (m *Machine) beginRebalance(g *group, why string) {
 	c := g.classic
 	m.config.Logger.Info("a group is rebalancing", "group", g.id, "generation", c.generation, "because", why)
 	for _, member := range c.sorted() {
+		if c.state == completing { // it is two generations old
+			member.assignment = nil
+		}
 		if member.unsynced = false; member.syncing != nil {
 			member.answerSync(failedSync(kerr.RebalanceInProgress.Code))
 			m.keepAlive(g, member)

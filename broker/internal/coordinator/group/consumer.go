@@ -257,7 +257,9 @@ func (m *Machine) evict(g *group, members ...*consumerMember) {
 		m.beginRebalance(g, "its last member of the consumer protocol has left")
 		return
 	}
-	m.refresh(c)
+	if m.refresh(c); len(c.members) == 0 {
+		c.targetEpoch = c.epoch
+	}
 	m.save(g)
 }
 

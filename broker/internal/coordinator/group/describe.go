@@ -1,6 +1,8 @@
 package group
 
 import (
+	"maps"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -27,7 +29,7 @@ func (m *Machine) Size(id string) int {
 	return 0
 }
 
-// DescribeClassic shows the members' metadata and assignments only while they hold.
+// DescribeClassic shows the members' metadata only in a stable group, and their last assignments always.
 func (m *Machine) DescribeClassic(id string) (kmsg.DescribeGroupsResponseGroup, error) {
 	described, g := kmsg.NewDescribeGroupsResponseGroup(), m.groups[id]
 	if g == nil {
@@ -42,9 +44,10 @@ func (m *Machine) DescribeClassic(id string) (kmsg.DescribeGroupsResponseGroup, 
 	for _, member := range c.sorted() {
 		entry := kmsg.DescribeGroupsResponseGroupMember{
 			MemberID: member.id, InstanceID: member.instance, ClientID: member.client.ID, ClientHost: member.client.Host,
+			MemberAssignment: member.assignment,
 		}
 		if c.state == stable {
-			entry.ProtocolMetadata, entry.MemberAssignment = member.metadata(c.protocol), member.assignment
+			entry.ProtocolMetadata = member.metadata(c.protocol)
 		}
 		described.Members = append(described.Members, entry)
 	}
@@ -62,10 +65,13 @@ func (m *Machine) DescribeConsumer(id string) (kmsg.ConsumerGroupDescribeRespons
 	c := g.consumer
 	described.Group, described.State, described.Epoch, described.AssignmentEpoch, described.AssignorName = id, c.state(), c.epoch, c.targetEpoch, m.assignor(c)
 	for _, member := range c.sorted() {
+		held := holding{} // it reads what it is giving up until it says otherwise
+		maps.Copy(held, member.assigned)
+		maps.Copy(held, member.revoking)
 		entry := kmsg.ConsumerGroupDescribeResponseGroupMember{
 			MemberID: member.id, InstanceID: member.instance, RackID: member.rack, MemberEpoch: member.epoch,
 			ClientID: member.client.ID, ClientHost: member.client.Host, SubscribedTopics: member.topics, SubscribedTopicRegex: new(member.regex),
-			Assignment: m.describeAssignment(member.assigned.sorted()), TargetAssignment: m.describeAssignment(member.target),
+			Assignment: m.describeAssignment(held.sorted()), TargetAssignment: m.describeAssignment(member.target),
 		}
 		if !member.classic() {
 			entry.MemberType = 1

@@ -76,7 +76,7 @@ func (m *Machine) Enlist(p coordination.Producer, partitions []coordination.Part
 			t.partitions[partition] = true
 		}
 	}
-	if len(t.partitions) > had {
+	if len(t.partitions) > had || add && t.state != ongoing {
 		if t.state != ongoing {
 			t.beganMs = m.Now.UnixMilli()
 		}
