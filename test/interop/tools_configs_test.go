@@ -12,6 +12,7 @@ import (
 
 func (k *tools) testConfigCommand(t *testing.T) {
 	t.Run("topics", k.testTopicConfigs)
+	t.Run("groups", k.testGroupConfigs)
 	t.Run("one broker", k.testBrokerConfigs)
 	t.Run("all brokers", k.testDefaultConfigs)
 	t.Run("loggers", k.testLoggerConfigs)
@@ -64,6 +65,20 @@ func (k *tools) testTopicConfigs(t *testing.T) {
 
 	configs.prints(t, "--alter --delete-config cleanup.policy", done)
 	assert.Equal(t, settings{"retention.ms": "600000"}, k.topicSettings(t, "tuned"))
+}
+
+func (k *tools) testGroupConfigs(t *testing.T) {
+	configs := k.tool("ConfigCommand", viaBroker, "--entity-type groups --entity-name billing")
+	const done = "Completed updating config for group billing."
+	configs.prints(t, "--alter --add-config consumer.session.timeout.ms=60000", done)
+	procs.Eventually(t, func() error {
+		if output := configs.succeeds(t, "--describe"); !strings.Contains(output, "DYNAMIC_GROUP_CONFIG:consumer.session.timeout.ms=60000") {
+			return fmt.Errorf("the change does not show in %q", output)
+		}
+		return nil
+	})
+	configs.fails(t, "--alter --add-config consumer.session.timeout.ms=1000", "InvalidConfigurationException")
+	configs.prints(t, "--alter --delete-config consumer.session.timeout.ms", done)
 }
 
 func (k *tools) testBrokerConfigs(t *testing.T) {

@@ -65,7 +65,7 @@ var leftOut = []string{
 // identities name the fields by which an element of an array is known.
 var identities = []string{
 	"ResourceType", "Type", "ResourceName", "Topic", "Name", "Feature", "Partition", "NodeID", "ReplicaID", "ApiKey",
-	"ProducerID", "RelativeOffset",
+	"ProducerID", "RelativeOffset", "Group", "MemberID", "TransactionalID", "Key",
 }
 
 // ordered names the arrays of structures whose order means something. Kafka gives the others in the
@@ -102,7 +102,7 @@ func (f flattener) fields(v reflect.Value) Answer {
 			out["."+name] = roleOf(value.Int())
 		case listed([]string{"ISR", "EligibleLeaderReplicas"}) && !value.IsNil(): // in the order in which they came
 			out["."+name] = fmt.Sprint(slices.Sorted(slices.Values(value.Interface().([]int32))))
-		case listed([]string{"Timestamp", "LogAppendTime", "LastTimestamp"}):
+		case listed([]string{"Timestamp", "LogAppendTime", "LastTimestamp", "StartTimestamp"}):
 			out["."+name] = timeText(value.Int())
 		case listed([]string{"InitProducerIDResponse.ProducerID"}) && value.Int() >= 0, listed([]string{"TotalBytes", "UsableBytes"}) && value.Int() > 0:
 			out["."+name] = "some"
@@ -116,6 +116,8 @@ func (f flattener) fields(v reflect.Value) Answer {
 			}
 		case value.Kind() == reflect.Slice && value.Type().Elem().Kind() == reflect.Struct && value.Len() > 0:
 			f.elements(out, "."+name, value, listed(ordered))
+		case value.Type() == reflect.TypeFor[kmsg.Assignment]():
+			out.add("."+name, f.fields(value))
 		case value.Kind() == reflect.Pointer && !value.IsNil() && value.Elem().Kind() == reflect.Struct:
 			out.add("."+name, f.fields(value.Elem()))
 		default:

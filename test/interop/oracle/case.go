@@ -3,6 +3,7 @@
 //
 // Both run from the same six properties files, one after the other. Every [Case] begins on the
 // topics of fixture.go, and if it is about records on those of logs.go too. They are put back after it.
+// A case about groups or transactions also begins in a [scene], under ids that no other case has.
 //
 // To cover another API, add an [api] to the list in cases.go. Its seeds are good requests, from which
 // generate.go derives bad ones; what that cannot find goes into its list. Whatever then differs is a
@@ -26,8 +27,10 @@ type Case struct {
 }
 
 func (c Case) onlyAppends() bool {
-	return len(c.Steps) == 1 && c.Steps[0].Request != nil && c.Steps[0].key() == kmsg.Produce
+	return len(c.Steps) == 1 && c.Steps[0].Request != nil && (c.Steps[0].key() == kmsg.Produce || c.scene() != nil)
 }
+
+func (c Case) scene() *scene { return c.Steps[0].scene }
 
 // Step is one request, or else the stop or start of a broker.
 type Step struct {
@@ -37,6 +40,10 @@ type Step struct {
 	to   target
 	// seed names the case from which this one was derived, if any.
 	seed string
+	// scene is set for a request to a coordinator.
+	scene *scene
+	// A step that parks leaves its request waiting, and one that collects has the answer to the oldest of those.
+	parks, collects bool
 
 	stop, start int32
 }
@@ -59,9 +66,13 @@ func (t target) isController() bool { return t == activeController || t == stand
 
 // at is a step that sends a copy of a request at one version.
 func at(version int16, request kmsg.Request) Step {
+	var in *scene
+	if s, ok := request.(staged); ok {
+		request, in = s.Request, s.scene
+	}
 	request = clone(reflect.ValueOf(request)).Interface().(kmsg.Request)
 	request.SetVersion(version)
-	return Step{Request: request, body: request.AppendTo(nil)}
+	return Step{Request: request, body: request.AppendTo(nil), scene: in}
 }
 
 func newest(request kmsg.Request) Step { return at(request.MaxVersion(), request) }
@@ -78,13 +89,16 @@ func (s Step) mayChangeLogs() bool {
 	return s.Request != nil && (s.key() == kmsg.Produce || s.key() == kmsg.DeleteRecords)
 }
 
-var readOnly = regexp.MustCompile(`^(Describe|List|ApiVersions|Produce|Fetch|OffsetFor|DeleteRecords)`)
+var readOnly = regexp.MustCompile(`^(Describe|List|ApiVersions|Produce|Fetch|OffsetFor|OffsetFetch|ConsumerGroupDescribe|DeleteRecords)`)
 
 // mayWrite is false for a step after which nobody looks for an effect on the metadata. One that it has
 // all the same is put down to a later step.
 func (s Step) mayWrite() bool {
 	if request, ok := s.Request.(*kmsg.MetadataRequest); ok {
 		return request.AllowAutoTopicCreation || request.Version < 4
+	}
+	if s.scene != nil {
+		return false
 	}
 	return s.Request == nil || !readOnly.MatchString(s.key().Name())
 }

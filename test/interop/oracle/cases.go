@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -55,11 +56,17 @@ func Cases() []Case {
 		}
 		all.cases = append(all.cases, c)
 	}
+	all.cases = append(all.cases, groupConfigStories()...)
+	all.cases = append(all.cases, internalTopicStories()...)
 	all.hasRecords = true
 	for _, a := range recordAPIs() {
 		all.addAPI(a)
 	}
-	return append(append(all.cases, recordStories()...), outage())
+	all.cases = append(all.cases, recordStories()...)
+	for _, a := range slices.Concat(groupAPIs(), offsetAPIs(), transactionAPIs()) {
+		all.addAPI(a)
+	}
+	return slices.Concat(all.cases, groupStories(), transactionStories(), []Case{outage()})
 }
 
 // caseList keeps only the first of the requests that are the same on the wire.
@@ -73,6 +80,9 @@ type caseList struct {
 // add returns the name under which the step is listed.
 func (l *caseList) add(name string, step Step) string {
 	wire := step.String() + ": " + string(step.body)
+	if step.scene != nil {
+		wire, name = step.scene.name+wire, name+", after "+step.scene.name
+	}
 	if l.names == nil {
 		l.names = map[string]string{}
 	}
@@ -85,6 +95,7 @@ func (l *caseList) add(name string, step Step) string {
 
 func (l *caseList) addAPI(a api) {
 	newestServed := a.seeds[sorted(a.seeds)[0]].MaxVersion()
+	tried := map[string]bool{}
 	for version := int16(-1); version <= newestServed+1; version++ {
 		served := a.oldest <= version && version <= newestServed
 		for _, name := range sorted(a.seeds) {
@@ -102,9 +113,12 @@ func (l *caseList) addAPI(a api) {
 				}
 			}
 			for _, v := range variants(seed) {
-				v.step.seed = seedName
-				if !kafkaDiesOf(v.step) {
-					l.add(name+", with "+v.change, v.step)
+				v.step.seed, v.step.scene = seedName, seed.scene
+				changed := name + ", with " + v.change
+				// A scene takes some writes, so in one a field is varied only at its first version and at the last.
+				spared := seed.scene != nil && tried[changed] && version < newestServed && !strings.HasPrefix(v.change, "one byte")
+				if !spared && !kafkaDiesOf(v.step) && !dependsOnTiming(v.step) && l.add(changed, v.step) != seedName {
+					tried[changed] = true
 				}
 			}
 		}

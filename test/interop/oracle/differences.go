@@ -53,14 +53,14 @@ var sections = []section{
 		{"A reassignment, or its cancellation, that would leave the ISR below its minimum", "Waits, or is refused", "Is carried out", nil},
 		{"Unregistering a broker that runs", "It stops, and says why. If it is also a controller, the request is refused",
 			"It runs on, unused", nil},
-		{"Features", "`metadata.version`, `kraft.version` and `eligible.leader.replicas.version` are at fixed levels, and " +
-			"`balsa.metadata.version` governs the log. So `kafka-features upgrade` works with `--feature`, and fails with " +
+		{"Features", "`metadata.version`, `kraft.version`, `eligible.leader.replicas.version`, `group.version` and " +
+			"`transaction.version` are at fixed levels, and `balsa.metadata.version` governs the log. So `kafka-features upgrade` works with `--feature`, and fails with " +
 			"`--release-version`", "There are more, and their levels can be changed", either(
-			values(`Features\[(group|share|streams|transaction)\.version\]`, `.*`, `\(absent\)`),
+			values(`Features\[(share|streams)\.version\]`, `.*`, `\(absent\)`),
 			values(`Features\[kraft\.version\]`, `0|\(absent\)`, `1|"?kraft\.version"?`),
 			values(`Features\[balsa\.metadata\.version\]`, `\(absent\)`, `.*`),
 			values(`^SupportedFeatures\[metadata\.version\]\.MinVersion$`, "7", "33"),
-			values(`^SupportedFeatures\[eligible\.leader\.replicas\.version\]`, `0|\(absent\)`, `.*`),
+			values(`^SupportedFeatures\[(eligible\.leader\.replicas|group|transaction)\.version\]`, `0|\(absent\)`, `.*`),
 			both(named("a feature that could be switched off"), values(`^ErrorCode$`, "0", "95")))},
 	}},
 	{"Changing the voters", []difference{
@@ -105,8 +105,6 @@ var sections = []section{
 			both(named("names that collide"), func(m mismatch) bool {
 				return strings.HasPrefix(m.path, "Topics[a_b]") && m.balsaAnswer["Topics[a_b].ErrorCode"] == "17"
 			})},
-		{"Metadata that asks for an internal topic", "Does not create it, since there are no groups or transactions yet", "Creates it",
-			values(`^effect\[topic __transaction_state\]`, `.*`, `\(absent\)`)},
 		{"A topic's name that is null in Metadata or empty in DescribeTopicPartitions, an unknown operation on a setting",
 			"`INVALID_TOPIC_EXCEPTION` or `INVALID_REQUEST`", "`UNKNOWN_SERVER_ERROR`", both(
 				matching(`^Metadata v1[23] .*Topic=null|^DescribeTopicPartitions .*\.Topic=""$|^IncrementalAlterConfigs .*\.Op=`),
@@ -121,9 +119,12 @@ var sections = []section{
 			both(named("Cursor.Partition=2147483647"), values(`^NextCursor|^Topics\[[1-9]`, `.*`, `.*`))},
 	}},
 	{"Records", recordDifferences},
+	{"Internal topics", internalTopicDifferences},
+	{"Groups", groupDifferences},
+	{"Transactions", transactionDifferences},
 	{"Settings", []difference{
-		{"Groups and client metrics", "Have no settings: `INVALID_REQUEST`", "Have some",
-			both(values(`^Resources\[(16|32) `, `.*`, `.*`), func(m mismatch) bool { return m.balsaAnswer.hasCode("42") })},
+		{"Client metrics", "Have no settings: `INVALID_REQUEST`", "Have some",
+			both(values(`^Resources\[16 `, `.*`, `.*`), func(m mismatch) bool { return m.balsaAnswer.hasCode("42") })},
 		{"Loggers", "Only `root`", "One for each class", values(`^Resources\[8 4\]\.Configs\[.*\]`, `.*`, `\(absent\)`).unless(`\[root\]`)},
 		{"A broker's list of settings", "Also has `cluster.id` and `balsa.*`", "Has not",
 			values(`\.Configs\[(cluster\.id|balsa\..*)\]`, `\(absent\)`, `.*`)},
@@ -177,9 +178,12 @@ func leavesFactorOpen(m mismatch) bool {
 	return request.Topics[0].ReplicationFactor == -1 && len(request.Topics[0].ReplicaAssignment) == 0
 }
 
-// kafkaNeverAnswers reports whether a step is an AlterConfigs that names a resource twice, or a Produce
-// whose records are null.
+// kafkaNeverAnswers reports whether a step is an AlterConfigs that names a resource twice, a Produce
+// whose records are null, or one of a few requests to a coordinator.
 func kafkaNeverAnswers(step Step) bool {
+	if coordinatorNeverAnswers(step) {
+		return true
+	}
 	if request, ok := step.Request.(*kmsg.ProduceRequest); ok {
 		return len(request.Topics) > 0 && len(request.Topics[0].Partitions) > 0 && request.Topics[0].Partitions[0].Records == nil
 	}

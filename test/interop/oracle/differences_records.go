@@ -7,11 +7,10 @@ import (
 )
 
 var recordDifferences = []difference{
-	{"Transactions", "There are none yet: `NOT_COORDINATOR` for a transactional id, `INVALID_TXN_STATE` for a batch", "Has them", nil},
-	{"A node that is only a controller", "Answers as a broker that has no replicas and gives out no producer ids",
+	{"A node that is only a controller", "Answers as a broker that has no replicas, coordinates nothing and gives out no producer ids",
 		"Closes the connection, or keeps Fetch for the quorum", func(m mismatch) bool {
 			return m.to.isController() && m.hasRecords && !m.balsaAnswer.hasEffect() &&
-				(m.balsaAnswer.hasCode("6") || m.balsaAnswer.hasCode("16") || m.balsaAnswer["Dirs"] == "null")
+				(m.balsaAnswer.hasCode("6") || m.balsaAnswer.hasCode("16") || m.balsaAnswer["Dirs"] == "null" || listsNothing(m))
 		}},
 	{"Fetch and ListOffsets with a replica id", "A Fetch gets `NOT_LEADER_OR_FOLLOWER`, since brokers replicate by other means. " +
 		"Only the leader lists offsets", "Serve followers, and tools that inspect them",

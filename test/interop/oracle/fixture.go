@@ -42,6 +42,7 @@ func idOf(topic string) (id [16]byte) {
 func (r *replayer) state() Answer {
 	state := Answer{}
 	request := describeConfigs(resource{brokerResource, ""}, resource{brokerResource, "4"})
+	request.Resources = append(request.Resources, describeConfigs(groupConfig).Resources...)
 	for _, topic := range mustAsk[*kmsg.MetadataResponse](r, kmsg.NewPtrMetadataRequest()).Topics {
 		name := *topic.Topic
 		if name == barrier {
@@ -85,7 +86,7 @@ func (r *replayer) restore(state Answer) {
 		switch {
 		case of == resource{brokerResource, ""}:
 			alter = append(alter, replacing(of, clusterDefaults...))
-		case of.kind == brokerResource:
+		case of.kind != topicResource:
 			alter = append(alter, replacing(of))
 		case inFixture && state[of.path()] == r.pristine[of.path()]:
 			var pairs []string
@@ -142,11 +143,15 @@ const (
 	topicResource  = kmsg.ConfigResourceTypeTopic
 	brokerResource = kmsg.ConfigResourceTypeBroker
 	loggerResource = kmsg.ConfigResourceTypeBrokerLogger
+	groupResource  = kmsg.ConfigResourceTypeGroupConfig
 )
 
 func (r resource) path() string {
-	if r.kind == topicResource {
+	switch r.kind {
+	case topicResource:
 		return "[topic " + r.name + "]"
+	case groupResource:
+		return "[group " + r.name + "]"
 	}
 	return "[broker " + r.name + "]"
 }
@@ -155,8 +160,11 @@ func (r resource) path() string {
 func resourceAt(path string) resource {
 	inside, _, _ := strings.Cut(path[1:], "]")
 	kind, name, _ := strings.Cut(inside, " ")
-	if kind == "topic" {
+	switch kind {
+	case "topic":
 		return resource{topicResource, name}
+	case "group":
+		return resource{groupResource, name}
 	}
 	return resource{brokerResource, name}
 }
@@ -165,6 +173,8 @@ func (r resource) ownSource() kmsg.ConfigSource {
 	switch {
 	case r.kind == topicResource:
 		return kmsg.ConfigSourceDynamicTopicConfig
+	case r.kind == groupResource:
+		return kmsg.ConfigSourceGroupConfig
 	case r.name == "":
 		return kmsg.ConfigSourceDynamicDefaultBrokerConfig
 	}

@@ -20,9 +20,13 @@ type variant struct {
 // variants tries, in every field of a good request, the boundary values, nulls, empties, duplicates
 // and unknown names that its type allows. A field that the version lacks gives the seed again.
 func variants(seed Step) (all []variant) {
+	texts := texts
+	if seed.scene != nil {
+		texts = sceneTexts
+	}
 	for _, f := range fieldsOf(reflect.ValueOf(seed.Request).Elem(), field{get: func(v reflect.Value) reflect.Value { return v }}) {
 		current := f.get(reflect.ValueOf(seed.Request).Elem())
-		for _, v := range valuesFor(f.path, current) {
+		for _, v := range valuesFor(f.path, current, texts) {
 			all = append(all, variant{f.path + "=" + v.label, f.with(seed, v.value)})
 		}
 		if step, possible := f.nulled(seed); possible {
@@ -130,7 +134,10 @@ var texts = []string{
 	strings.Repeat("x", 249), strings.Repeat("x", 250),
 }
 
-func valuesFor(path string, v reflect.Value) []labelled {
+// sceneTexts take their place in a scene, where any other would name a group or a transaction that outlives its case.
+var sceneTexts = []string{"", unknown}
+
+func valuesFor(path string, v reflect.Value, texts []string) []labelled {
 	null := labelled{"null", reflect.Zero(v.Type())}
 	switch v.Kind() {
 	case reflect.Bool:

@@ -40,7 +40,9 @@ func Replay(t *testing.T, cluster Cluster, cases []Case, oracle Record) Record {
 	record := Record{}
 	for i, c := range cases {
 		r.doing = c.Name
+		r.prepareCoordinators(c)
 		r.prepareLogs(c)
+		r.prepareScene(c)
 		state := r.pristine
 		for j, step := range c.Steps {
 			var expected Answer
@@ -74,6 +76,7 @@ type replayer struct {
 	logs     logs
 	// session is the last fetch session that was opened.
 	session int32
+	stage   stage
 }
 
 func mustAsk[R kmsg.Response](r *replayer, request kmsg.Request) R {
@@ -85,6 +88,8 @@ func mustAsk[R kmsg.Response](r *replayer, request kmsg.Request) R {
 // take returns the answer to a step, with its effect, and the state after it.
 func (r *replayer) take(step Step, before, expected Answer) (answer, after Answer) {
 	switch {
+	case step.scene != nil:
+		return r.act(step), before
 	case step.stop != 0:
 		r.cluster.Stop(step.stop)
 		r.awaitBroker(step.stop, false)
@@ -104,26 +109,29 @@ func (r *replayer) take(step Step, before, expected Answer) (answer, after Answe
 	if step.mayWrite() && r.settle(step.to) {
 		after = r.state()
 	}
-	if step.Request != nil && step.key() == kmsg.Metadata && expected.has(isUsersTopic) {
+	if step.Request != nil && step.key() == kmsg.Metadata && expected.has(isNewTopic) {
 		// balsa creates it in the background.
 		for deadline := time.Now().Add(10 * time.Second); len(differingPaths(before, after)) == 0 && time.Now().Before(deadline); {
 			after = r.state()
 		}
 	}
-	for _, path := range differingPaths(before, after) {
-		answer[effectPrefix+path] = after.at(path)
-		if _, remains := after[path]; !remains {
-			answer[effectPrefix+path] = "(removed)"
-		}
-	}
+	answer.addEffect(before, after)
 	return answer, after
 }
 
-func isUsersTopic(path, _ string) bool {
-	return strings.HasPrefix(path, effectPrefix+"[topic ") && !strings.HasPrefix(path, effectPrefix+"[topic __")
+func (a Answer) addEffect(before, after Answer) {
+	for _, path := range differingPaths(before, after) {
+		a[effectPrefix+path] = after.at(path)
+		if _, remains := after[path]; !remains {
+			a[effectPrefix+path] = "(removed)"
+		}
+	}
 }
 
-func (r *replayer) send(step Step) Answer {
+func isNewTopic(path, _ string) bool { return strings.HasPrefix(path, effectPrefix+"[topic ") }
+
+// fill puts the real ids in place of those that stand for them.
+func (r *replayer) fill(step Step) Step {
 	for name, id := range r.ids {
 		standIn := idOf(name)
 		step.body = bytes.ReplaceAll(step.body, standIn[:], id[:])
@@ -131,11 +139,18 @@ func (r *replayer) send(step Step) Answer {
 	if request, ok := step.Request.(*kmsg.FetchRequest); ok && request.SessionID == theSession {
 		step.body = bytes.Replace(step.body, kbin.AppendInt32(nil, theSession), kbin.AppendInt32(nil, r.session), 1)
 	}
+	if step.scene != nil {
+		step.body = r.stage.fill(step)
+	}
+	return step
+}
+
+func (r *replayer) send(step Step) Answer {
 	address, timeout := r.address(step.to), replyTimeout
 	if r.isKafka && kafkaNeverAnswers(step) {
 		timeout = 300 * time.Millisecond
 	}
-	response, err := r.conns.send(address, step, timeout)
+	response, err := r.conns.send(address, r.fill(step), timeout)
 	switch {
 	case errors.Is(err, errClosed):
 		return Answer{connectionPath: "closed"}
@@ -145,6 +160,9 @@ func (r *replayer) send(step Step) Answer {
 	require.NoError(r.t, err, r.doing)
 	if produced, ok := response.(*kmsg.ProduceResponse); ok {
 		r.countFromOrigins(produced)
+	}
+	if step.scene != nil {
+		r.stage.disguise(response)
 	}
 	answer := r.answer(response)
 	if fetched, ok := response.(*kmsg.FetchResponse); ok && fetched.SessionID != 0 {
