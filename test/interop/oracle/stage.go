@@ -18,8 +18,8 @@ const (
 	theTransaction = "txn"
 	unknown        = "unknown"
 	// Members whose ids the server makes are numbered as they appear.
-	member1, member2, member3 = "member 1", "member 2", "member 3"
-	theProducer               = 0x7e57_0000_7e57
+	member1, member2 = "member 1", "member 2"
+	theProducer      = 0x7e57_0000_7e57
 )
 
 // elsewhere is an id that broker 5 coordinates.
