@@ -112,6 +112,9 @@ func New(config Config) *Broker {
 		Submit: config.Controller.Submit, Logger: config.Logger, Metrics: config.Metrics,
 	})
 	config.Transport.Handle(nodepb.Channel_CHANNEL_BROKER_RPC, b.coordinators.Serve)
+	if config.Metrics != nil {
+		config.Metrics.MustRegister(topicCollector{b})
+	}
 	b.publishers = append([]loader.MetadataPublisher{publisher.NewReplicas(id, b.replicas)}, b.coordinators.Publishers()...)
 	return b
 }

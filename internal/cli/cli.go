@@ -47,7 +47,8 @@ func newRoot() *cobra.Command {
 		root.AddCommand(command)
 	}
 	for _, command := range []*cobra.Command{
-		topicCommand(), produceCommand(), consumeCommand(), partitionCommand(), clusterCommand(), quorumCommand(), imageCommand(), doctorCommand(),
+		topicCommand(), produceCommand(), consumeCommand(), groupCommand(), txnCommand(),
+		partitionCommand(), clusterCommand(), quorumCommand(), imageCommand(), doctorCommand(),
 	} {
 		command.GroupID = "use"
 		root.AddCommand(command)

@@ -32,6 +32,8 @@ type consumeFlags struct {
 	partitions []int32
 	count      int64
 	follow     bool
+	group      string
+	isolation  string
 }
 
 func consumeCommand() *cobra.Command {
@@ -40,24 +42,33 @@ func consumeCommand() *cobra.Command {
 		Use:   "consume TOPIC",
 		Short: "Print a topic's records, one on each line",
 		Long: `Print a topic's records up to its present end, or with --follow until interrupted. Each partition is in
-order. No consumer group is joined, and no offset is committed.
+order. Records of transactions that are aborted or still open are left out.
+
+With --group it joins that group, goes on from its offsets, and commits what it has printed.
 
 A pipe or a file gets the bytes as they are; on a terminal, what is not plain text is quoted. With --json
 each line is an object, which also has the partition, the offset, the timestamp and the headers.`,
 		Example: `  balsa consume orders
   balsa consume orders --from -10m --follow --key-separator :
+  balsa consume orders --group billing
   balsa consume orders --partition 2 --from 1500 --count 1 --json`,
 		Args:              arguments(1, 1),
 		ValidArgsFunction: f.completeTopic,
 		RunE: func(command *cobra.Command, args []string) error {
-			from, err := parseOrigin(f.from, time.Now())
+			from, err := parseOrigin("from", f.from, time.Now())
 			if err = errors.Join(err, f.format.check(command)); err != nil {
 				return usageError(command, err)
 			}
 			if command.Flags().Changed("count") && f.count < 1 {
 				return usageError(command, fmt.Errorf("--count is %d, and must be at least 1", f.count))
 			}
-			f.follow = f.follow || f.from == "end"
+			if f.isolation != isolationCommitted && f.isolation != isolationUncommitted {
+				return usageError(command, fmt.Errorf("--isolation takes %s or %s, and got %q", isolationCommitted, isolationUncommitted, f.isolation))
+			}
+			if command.Flags().Changed("group") && f.group == "" {
+				return usageError(command, errors.New("--group is empty"))
+			}
+			f.follow = f.follow || isEnd(f.from)
 			return f.run(func(command *cobra.Command, r remote, args []string) error {
 				return f.consume(command, r, args[0], from)
 			})(command, args)
@@ -71,21 +82,33 @@ each line is an object, which also has the partition, the offset, the timestamp 
 	flags.Lookup("partition").DefValue = ""
 	flags.Int64Var(&f.count, "count", 0, "stop after `N` records")
 	flags.BoolVarP(&f.follow, "follow", "f", false, `wait for new records, as "--from end" does`)
+	flags.StringVar(&f.group, "group", "", "read as a member of this `GROUP`; --from then counts only where it has no offset")
+	flags.StringVar(&f.isolation, "isolation", isolationCommitted, "the `LEVEL`: "+isolationUncommitted+" also prints aborted and open transactions")
+	offer(command, "isolation", isolationCommitted, isolationUncommitted)
+	command.MarkFlagsMutuallyExclusive("group", "partition")
 	command.MarkFlagsMutuallyExclusive("json", "key-separator")
 	command.MarkFlagsMutuallyExclusive("json", "null")
 	offer(command, "from", "beginning", "end")
 	return command
 }
 
-func (f *consumeFlags) consume(command *cobra.Command, r remote, topic string, from origin) error {
+func (f *consumeFlags) fetchOptions() []kgo.Opt {
+	level := kgo.ReadUncommitted()
+	if f.isolation == isolationCommitted {
+		level = kgo.ReadCommitted()
+	}
 	// A partition may end with a control record. If retention overtakes the reader, it goes on with what is left.
-	client, err := dialTopic(command, r, topic, f.partitions, kgo.KeepControlRecords(), kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()),
-		kgo.FetchMaxWait(checkInterval))
+	return []kgo.Opt{kgo.KeepControlRecords(), kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()), kgo.FetchMaxWait(checkInterval), kgo.FetchIsolationLevel(level)}
+}
+
+func (f *consumeFlags) consume(command *cobra.Command, r remote, topic string, from origin) error {
+	client, err := dialTopic(command, r, topic, f.partitions, f.fetchOptions()...)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	c := &consumer{consumeFlags: f, command: command, client: client, out: bufio.NewWriterSize(command.OutOrStdout(), 64<<10)}
+	client.stable = f.isolation == isolationCommitted
+	c := &consumer{consumeFlags: f, command: command, client: client, reader: client.Client, out: bufio.NewWriterSize(command.OutOrStdout(), 64<<10)}
 	return withSignals(command.Context(), func(_, asked context.Context) error {
 		var err error
 		ended := make(chan struct{})
@@ -113,20 +136,19 @@ type consumer struct {
 	*consumeFlags
 	command *cobra.Command
 	client  *topicClient
-	out     *bufio.Writer
+	// reader is the client, or with --group the member.
+	reader *kgo.Client
+	out    *bufio.Writer
 	// unfinished has what is left to read of each partition. With --follow that has no end.
 	unfinished map[int32]offsetRange
 	printed    int64
 }
 
 func (c *consumer) run(ctx context.Context, from origin) (err error) {
-	partitions := c.partitions
-	if len(partitions) == 0 {
-		for index := range c.client.partitions {
-			partitions = append(partitions, index)
-		}
+	ranges, err := c.locate(ctx, from)
+	if err == nil && c.group != "" {
+		err = c.resume(ctx, ranges)
 	}
-	ranges, err := from.locate(ctx, c.client, slices.Compact(slices.Sorted(slices.Values(partitions))), c.timeout)
 	if err != nil {
 		return err
 	}
@@ -134,11 +156,26 @@ func (c *consumer) run(ctx context.Context, from origin) (err error) {
 	for index, span := range ranges {
 		c.begin(index, span)
 	}
+	if c.group != "" && len(c.unfinished) > 0 {
+		leave, err := c.join(ctx, ranges)
+		if err != nil {
+			return err
+		}
+		defer leave()
+	}
+	return c.read(ctx)
+}
+
+func (c *consumer) read(ctx context.Context) error {
 	for checked, heard := time.Now(), time.Now(); len(c.unfinished) > 0; {
 		poll, cancel := context.WithTimeout(ctx, checkInterval)
-		fetches := c.client.PollFetches(poll)
+		fetches := c.reader.PollFetches(poll)
 		cancel()
-		if err := errors.Join(c.print(fetches), ctx.Err()); err != nil || len(c.unfinished) == 0 {
+		last, err := c.print(fetches)
+		if err == nil && c.group != "" {
+			err = c.commit(ctx, last)
+		}
+		if err := errors.Join(err, ctx.Err()); err != nil || len(c.unfinished) == 0 {
 			return err
 		}
 		if fetches.NumRecords() > 0 {
@@ -148,14 +185,20 @@ func (c *consumer) run(ctx context.Context, from origin) (err error) {
 			if err := c.check(ctx); err != nil {
 				return err
 			}
-			checked = time.Now()
+			if checked = time.Now(); !c.follow && c.catchUp(ctx, fetches.NumRecords() == 0) {
+				heard = checked
+			}
 		}
 		if err := c.failure(fetches); err != nil {
 			return err
 		}
 		if !c.follow && len(c.unfinished) > 0 && time.Since(heard) > c.timeout+checkInterval {
 			index := slices.Min(slices.Collect(maps.Keys(c.unfinished)))
-			return c.client.stuck("partition %d gave no record from offset %d within %s", index, c.unfinished[index].start, c.timeout)
+			err := c.client.stuck("partition %d gave no record from offset %d within %s", index, c.unfinished[index].start, c.timeout)
+			if c.group != "" {
+				return fmt.Errorf(`%w; or another member may have it, which "balsa group describe" shows`, err)
+			}
+			return err
 		}
 	}
 	return nil
@@ -165,28 +208,64 @@ func (c *consumer) begin(index int32, span offsetRange) {
 	if c.follow {
 		span.end = math.MaxInt64
 	}
-	if span.start < span.end {
-		c.unfinished[index] = span
+	if span.start >= span.end {
+		return
+	}
+	if c.unfinished[index] = span; c.group == "" {
 		c.client.AddConsumePartitions(map[string]map[int32]kgo.Offset{c.client.topic: {index: kgo.NewOffset().At(span.start)}})
 	}
 }
 
 func (c *consumer) finish(index int32) {
 	delete(c.unfinished, index)
-	c.client.RemoveConsumePartitions(map[string][]int32{c.client.topic: {index}})
+	if partition := (map[string][]int32{c.client.topic: {index}}); c.group == "" {
+		c.reader.RemoveConsumePartitions(partition)
+	} else {
+		c.reader.PauseFetchPartitions(partition)
+	}
 }
 
-func (c *consumer) print(fetches kgo.Fetches) error {
-	terminal := isTerminal(c.command.OutOrStdout())
+// advance notes that a partition has been dealt with up to an offset, and reports whether that is news.
+func (c *consumer) advance(index int32, offset int64) bool {
+	span, wanted := c.unfinished[index]
+	if !wanted || offset <= span.start {
+		return false
+	}
+	if c.unfinished[index] = (offsetRange{offset, span.end}); offset >= span.end {
+		c.finish(index)
+	}
+	return true
+}
+
+// catchUp looks for progress that brings no record, and reports whether there is any.
+func (c *consumer) catchUp(ctx context.Context, idle bool) (moved bool) {
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	moved = c.group != "" && c.noteOtherMembers(ctx)
+	return idle && c.client.stable && c.skipAborted(ctx) || moved
+}
+
+// beginNew takes in the partitions that were added to a topic that is followed.
+func (c *consumer) beginNew(partitions int32) {
+	for index := int32(len(c.unfinished)); c.follow && len(c.partitions) == 0 && index < partitions; index++ {
+		c.begin(index, offsetRange{})
+	}
+}
+
+// print returns the last record that it has dealt with in each partition.
+func (c *consumer) print(fetches kgo.Fetches) (map[int32]*kgo.Record, error) {
+	// A group may hand out a new partition before a check has found it.
+	fetches.EachPartition(func(p kgo.FetchTopicPartition) { c.beginNew(p.Partition + 1) })
+	terminal, last := isTerminal(c.command.OutOrStdout()), map[int32]*kgo.Record{}
 	for record := range fetches.RecordsAll() {
 		span, wanted := c.unfinished[record.Partition]
 		if !wanted {
 			continue
 		}
-		if c.unfinished[record.Partition] = (offsetRange{record.Offset + 1, span.end}); record.Offset+1 >= span.end {
-			c.finish(record.Partition)
+		if c.advance(record.Partition, record.Offset+1); record.Offset >= span.end {
+			continue
 		}
-		if record.Offset >= span.end || record.Attrs.IsControl() {
+		if last[record.Partition] = record; record.Attrs.IsControl() {
 			continue
 		}
 		line := c.out.AvailableBuffer()
@@ -196,21 +275,26 @@ func (c *consumer) print(fetches kgo.Fetches) error {
 			line = c.format.appendLine(line, record, terminal)
 		}
 		if _, err := c.out.Write(line); err != nil {
-			return err
+			return nil, err
 		}
 		if c.printed++; c.printed == c.count {
 			clear(c.unfinished)
 		}
 	}
-	return c.out.Flush()
+	return last, c.out.Flush()
 }
 
 // failure returns the first error that the client does not get over by itself.
 func (c *consumer) failure(fetches kgo.Fetches) error {
 	for _, failed := range fetches.Errors() {
+		session, ofGroup := errors.AsType[*kgo.ErrGroupSession](failed.Err)
 		switch _, lost := errors.AsType[*kgo.ErrDataLoss](failed.Err); {
 		case lost:
 			warn(c.command, failed.Err)
+		case ofGroup:
+			if err := c.groupFailure("reading as a member of", session.Err); err != nil {
+				return err
+			}
 		case errors.Is(failed.Err, kerr.UnknownTopicID):
 			return c.client.deleted()
 		case !errors.Is(failed.Err, context.DeadlineExceeded):
@@ -236,9 +320,7 @@ func (c *consumer) check(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, c.timeout)
 		defer cancel()
 		now, _ := c.client.countPartitions(ctx) // or else the next check will
-		for index := int32(len(c.unfinished)); index < now; index++ {
-			c.begin(index, offsetRange{})
-		}
+		c.beginNew(now)
 	}
 	return nil
 }

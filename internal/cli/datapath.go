@@ -29,10 +29,18 @@ const (
 
 // topicClient is a client of the brokers that lead one topic's partitions.
 type topicClient struct {
-	*kgo.Client
+	*brokerClient
 	topic string
 	// partitions is how many the topic had at first.
 	partitions int32
+	// stable makes a partition end at its last stable offset.
+	stable bool
+}
+
+// brokerClient is a client of all brokers.
+type brokerClient struct {
+	*kgo.Client
+	seeds []kmsg.MetadataResponseBroker
 
 	mu sync.Mutex
 	// unreachable has the last failure of each broker that has not been connected to since. The client
@@ -46,12 +54,29 @@ func dialTopic(command *cobra.Command, r remote, topic string, partitions []int3
 	if err != nil {
 		return nil, err
 	}
-	c := &topicClient{topic: topic, partitions: int32(len(described.Partitions)), unreachable: map[int32]error{}}
+	c := &topicClient{topic: topic, partitions: int32(len(described.Partitions))}
+	if _, err := c.choose(partitions); err != nil {
+		return nil, err
+	}
+	c.brokerClient, err = dialBrokers(r.flags, brokers, options...)
+	return c, err
+}
+
+// choose returns some partitions in order, or all if none is named.
+func (c *topicClient) choose(partitions []int32) (chosen []int32, _ error) {
 	for _, index := range partitions {
 		if index < 0 || index >= c.partitions {
-			return nil, noSuchPartition(topic, index, c.partitions)
+			return nil, noSuchPartition(c.topic, index, c.partitions)
 		}
 	}
+	for index := int32(0); len(partitions) == 0 && index < c.partitions; index++ {
+		chosen = append(chosen, index)
+	}
+	return append(chosen, slices.Compact(slices.Sorted(slices.Values(partitions)))...), nil
+}
+
+func dialBrokers(f *remoteFlags, brokers []kmsg.MetadataResponseBroker, options ...kgo.Opt) (_ *brokerClient, err error) {
+	c := &brokerClient{seeds: brokers, unreachable: map[int32]error{}}
 	var seeds []string // the node that was asked may be a controller
 	for _, b := range brokers {
 		seeds = append(seeds, net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port))))
@@ -60,7 +85,7 @@ func dialTopic(command *cobra.Command, r remote, topic string, partitions []int3
 		return nil, errors.New(`no broker is up; "balsa doctor" tells more`)
 	}
 	c.Client, err = kgo.NewClient(append(options, kgo.SeedBrokers(seeds...), kgo.ClientID("balsa"), kgo.WithHooks(c),
-		kgo.DialTimeout(min(dialTimeout, r.flags.timeout)), kgo.BrokerMaxReadBytes(1<<30), kgo.DisableClientMetrics(),
+		kgo.DialTimeout(min(dialTimeout, f.timeout)), kgo.BrokerMaxReadBytes(1<<30), kgo.DisableClientMetrics(),
 		kgo.MetadataMinAge(retryPause), kgo.RetryBackoffFn(func(int) time.Duration { return retryPause }))...)
 	return c, err
 }
@@ -70,7 +95,7 @@ func noSuchPartition(topic string, index, partitions int32) error {
 }
 
 // OnBrokerConnect implements [kgo.HookBrokerConnect].
-func (c *topicClient) OnBrokerConnect(broker kgo.BrokerMetadata, _ time.Duration, _ net.Conn, err error) {
+func (c *brokerClient) OnBrokerConnect(broker kgo.BrokerMetadata, _ time.Duration, _ net.Conn, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
@@ -83,13 +108,16 @@ func (c *topicClient) OnBrokerConnect(broker kgo.BrokerMetadata, _ time.Duration
 
 // stuck explains a wait that ran out.
 func (c *topicClient) stuck(format string, args ...any) error {
+	return fmt.Errorf(`%w; see "balsa partition status %s"`, c.withUnreachable(fmt.Errorf(format, args...)), c.topic)
+}
+
+func (c *brokerClient) withUnreachable(err error) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	err := fmt.Errorf(format, args...)
 	for _, id := range slices.Sorted(maps.Keys(c.unreachable)) {
 		err = fmt.Errorf("%w; broker %d cannot be reached (%w)", err, id, c.unreachable[id])
 	}
-	return fmt.Errorf(`%w; see "balsa partition status %s"`, err, c.topic)
+	return err
 }
 
 func (c *topicClient) deleted() error { return fmt.Errorf("topic %q has been deleted", c.topic) }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/balsa/balsa/internal/inspect"
 	"github.com/balsa/balsa/internal/table"
+	"github.com/balsa/balsa/internal/topicname"
 )
 
 const (
@@ -35,7 +36,7 @@ const (
 
 type finding struct {
 	Severity string `json:"severity"`
-	// Check is "address", "broker", "quorum", "lag", "replica" or the condition of some partitions.
+	// Check is "address", "broker", "quorum", "lag", "replica", "transaction" or the condition of some partitions.
 	Check   string `json:"check"`
 	Summary string `json:"summary"`
 	Remedy  string `json:"remedy"`
@@ -57,8 +58,9 @@ func doctorCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check a cluster's health, and say what to do about each problem",
-		Long: `Dial every address that a node advertises, and check the quorum, each node's lag and every replica.
-Run it where the clients run, since that is where the addresses must work. It changes nothing.
+		Long: `Dial every address that a node advertises, and check the quorum, each node's lag and every replica,
+and look for transactions that hang. Run it where the clients run, since that is where the addresses must work.
+It changes nothing.
 
 The status is 0 if there is no problem, and otherwise 1. A note is no problem.`,
 		Example: `  balsa doctor
@@ -104,6 +106,11 @@ func diagnose(command *cobra.Command, f *remoteFlags) (diagnosis, error) {
 	}
 	findings = append(findings, checkPartitions(view)...)
 	findings = append(findings, checkReplicas(command.Context(), view, down, f.timeout)...)
+	// Without every broker and leader there is no telling who owns a transaction.
+	if view.Image.Topics().ByName(topicname.Transactions) != nil &&
+		!slices.ContainsFunc(findings, func(f finding) bool { return f.Check == "address" || f.Check == "offline" }) {
+		findings = append(findings, checkTransactions(command, f)...)
+	}
 	return diagnosis{
 		Healthy: !slices.ContainsFunc(findings, func(f finding) bool { return f.Severity == severityProblem }),
 		Nodes:   len(members), Partitions: view.Image.Topics().PartitionCount(), Findings: append([]finding{}, findings...),
@@ -227,6 +234,22 @@ func checkReplicas(ctx context.Context, view inspect.View, down map[int32]bool, 
 			"broker %d has %s in trouble, such as %s", id, count(totals[id], "replica"), examples[id]))
 	}
 	return findings
+}
+
+func checkTransactions(command *cobra.Command, f *remoteFlags) []finding {
+	var hanging []openTransaction
+	err := f.administer(func(a *admin, _ []string) (err error) {
+		hanging, err = a.findHanging(nil)
+		return err
+	})(command, nil)
+	if err != nil {
+		return []finding{{severityNote, "transaction", fmt.Sprintf("there is no telling whether a transaction hangs: %v", err), `run "balsa txn list --hanging" later`}}
+	} else if len(hanging) == 0 {
+		return nil
+	}
+	return []finding{problem("transaction", `"balsa txn list --hanging" lists them, and "balsa txn abort" ends them`,
+		"no coordinator will end %s, such as that of producer %d in %s, which holds up read_committed consumers",
+		count(len(hanging), "open transaction"), hanging[0].ProducerID, hanging[0].topicPartition)}
 }
 
 func (d diagnosis) print(command *cobra.Command) error {

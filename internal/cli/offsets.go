@@ -19,6 +19,8 @@ const originForms = "beginning, end, an offset, -N for N before the end, a time 
 
 // origin is where a consumer begins in each partition.
 type origin struct {
+	// flag is the one that gave it.
+	flag string
 	// offset counts back from the end if fromEnd is set.
 	offset  int64
 	fromEnd bool
@@ -26,25 +28,28 @@ type origin struct {
 	time time.Time
 }
 
-func parseOrigin(text string, now time.Time) (origin, error) {
-	if text == "beginning" || text == "end" {
-		return origin{fromEnd: text == "end"}, nil
+// isEnd also takes the word of Kafka's tools.
+func isEnd(text string) bool { return text == "end" || text == "latest" }
+
+func parseOrigin(flag, text string, now time.Time) (origin, error) {
+	if text == "beginning" || text == "earliest" || isEnd(text) {
+		return origin{fromEnd: isEnd(text)}, nil
 	}
 	rest, back := strings.CutPrefix(text, "-")
 	if offset, err := strconv.ParseUint(rest, 10, 63); err == nil {
-		return origin{offset: int64(offset), fromEnd: back}, nil
+		return origin{flag: flag, offset: int64(offset), fromEnd: back}, nil
 	}
 	if ago, err := time.ParseDuration(rest); err == nil && back && ago >= 0 {
 		return origin{time: now.Add(-ago)}, nil
 	}
 	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", time.DateOnly} {
 		if at, err := time.Parse(layout, text); err == nil && at.After(now) {
-			return origin{}, fmt.Errorf("--from %s: that time is still to come", text)
+			return origin{}, fmt.Errorf("--%s %s: that time is still to come", flag, text)
 		} else if err == nil {
 			return origin{time: at}, nil
 		}
 	}
-	return origin{}, fmt.Errorf("--from takes %s, and got %q", originForms, text)
+	return origin{}, fmt.Errorf("--%s takes %s, and got %q", flag, originForms, text)
 }
 
 // offsetRange is from start up to, but without, end.
@@ -76,7 +81,7 @@ func (o origin) locate(ctx context.Context, c *topicClient, partitions []int32, 
 		ranges[index], furthest = offsetRange{max(start, starts[index]), end}, max(furthest, end)
 	}
 	if !o.fromEnd && o.offset > furthest {
-		return nil, fmt.Errorf("--from %d is past the end, which is at offset %d", o.offset, furthest)
+		return nil, fmt.Errorf("--%s %d is past the end, which is at offset %d", o.flag, o.offset, furthest)
 	}
 	return ranges, nil
 }
@@ -112,7 +117,9 @@ func (c *topicClient) listOffsets(ctx context.Context, partitions []int32, times
 			}
 		}
 		request := kmsg.NewPtrListOffsetsRequest()
-		request.Topics = append(request.Topics, wanted)
+		if request.Topics = append(request.Topics, wanted); c.stable {
+			request.IsolationLevel = readCommitted
+		}
 		for _, shard := range c.RequestSharded(ctx, request) {
 			response, answered := shard.Resp.(*kmsg.ListOffsetsResponse)
 			if !answered || shard.Err != nil {
@@ -130,12 +137,17 @@ func (c *topicClient) listOffsets(ctx context.Context, partitions []int32, times
 }
 
 func (c *topicClient) countPartitions(ctx context.Context) (int32, error) {
+	topic, err := c.describe(ctx)
+	return int32(len(topic.Partitions)), err
+}
+
+func (c *topicClient) describe(ctx context.Context) (topic kmsg.MetadataResponseTopic, _ error) {
 	request := kmsg.NewPtrMetadataRequest()
 	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &c.topic}}
 	response, err := request.RequestWith(ctx, c)
 	if err != nil {
-		return 0, err
+		return topic, err
 	}
-	topic, err := only(response.Topics)
-	return int32(len(topic.Partitions)), errors.Join(err, kerr.ErrorForCode(topic.ErrorCode))
+	topic, err = only(response.Topics)
+	return topic, errors.Join(err, kerr.ErrorForCode(topic.ErrorCode))
 }

@@ -64,20 +64,21 @@ func TestLivenessAndReadiness(t *testing.T) {
 
 func TestTheManualListsExactlyTheMetricsThatAreServed(t *testing.T) {
 	t.Parallel()
-	_, controller, broker := withHTTP(t)
+	c, controller, broker := withHTTP(t)
+	commit(t, adminOf(t, c), "billing", "orders", 0)
 	manual, err := os.ReadFile("../../docs/operations.md")
 	require.NoError(t, err)
 
 	served := map[string]bool{}
 	for _, url := range []string{controller, broker} {
+		awaitPage(t, url+"/metrics", http.StatusOK, "\nbalsa_image_topics 2\n")
 		_, page := get(t, url+"/metrics")
-		assert.Contains(t, page, "\nbalsa_image_topics 1\n")
-		for _, match := range regexp.MustCompile(`# TYPE (balsa_\w+)`).FindAllStringSubmatch(page, -1) {
+		for _, match := range regexp.MustCompile(`# TYPE ((?:balsa|kafka)_\w+)`).FindAllStringSubmatch(page, -1) {
 			served[match[1]] = true
 		}
 	}
 	listed := map[string]bool{}
-	for _, name := range regexp.MustCompile("`balsa_\\w+").FindAllString(string(manual), -1) {
+	for _, name := range regexp.MustCompile("`(?:balsa|kafka)_\\w+").FindAllString(string(manual), -1) {
 		listed[strings.TrimPrefix(name, "`")] = true
 	}
 	assert.Equal(t, listed, served)

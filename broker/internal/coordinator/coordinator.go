@@ -3,7 +3,7 @@
 //
 // The rules are in two state machines without I/O, packages group and txn. This package drives them: it loads one for
 // each partition (shards.go), appends what it writes and holds answers back until that is committed (shard.go), and
-// talks to other brokers (peers.go, server.go).
+// talks to other brokers (peers.go, server.go). It also reports the groups' lag (lag.go).
 package coordinator
 
 import (
@@ -74,6 +74,9 @@ func New(config Config) *Coordinators {
 	c.peers = &peers{config: config, local: local, lines: map[int32]*line{}}
 	c.Groups, c.Transactions = newGroupCoordinator(c), newTransactionCoordinator(c)
 	nodepb.RegisterBrokerServiceServer(c.server, local)
+	if config.Metrics != nil {
+		config.Metrics.MustRegister(newLagCollector(c))
+	}
 	return c
 }
 

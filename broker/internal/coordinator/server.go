@@ -40,10 +40,10 @@ func (s service) WriteMarkers(ctx context.Context, request *nodepb.WriteMarkersR
 }
 
 func (s service) ListBounds(_ context.Context, request *nodepb.ListBoundsRequest) (*nodepb.ListBoundsResponse, error) {
-	response := &nodepb.ListBoundsResponse{}
+	response, topics := &nodepb.ListBoundsResponse{}, s.all.config.Image().Topics()
 	for _, id := range fromWire(request.GetPartitions()) {
 		status, err := s.all.config.Replicas.Status(id)
-		if err != nil {
+		if err != nil || leaderOf(topics, id) != s.all.config.Node.ID { // a follower's high watermark is behind
 			status.StartOffset, status.HighWatermark = -1, -1
 		}
 		response.Starts, response.HighWatermarks = append(response.Starts, status.StartOffset), append(response.HighWatermarks, status.HighWatermark)
