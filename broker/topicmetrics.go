@@ -59,7 +59,7 @@ func (out gauges) add(desc *prometheus.Desc, value int64, labels ...string) {
 // Collect implements [prometheus.Collector].
 func (c topicCollector) Collect(series chan<- prometheus.Metric) {
 	out, img, self := gauges(series), c.config.Cache.Image(), c.config.Node.ID
-	brokers, speaker := int64(0), int32(image.NoLeader)
+	brokers, speaker := int64(0), image.NoLeader
 	for b := range img.Cluster().Brokers() {
 		if b.Fenced {
 			continue

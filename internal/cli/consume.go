@@ -320,6 +320,9 @@ func (c *consumer) check(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, c.timeout)
 		defer cancel()
 		now, _ := c.client.countPartitions(ctx) // or else the next check will
+		if c.group != "" && int(now) > len(c.unfinished) {
+			c.reader.ForceMetadataRefresh() // which has the group share them out
+		}
 		c.beginNew(now)
 	}
 	return nil

@@ -125,6 +125,9 @@ func (a *admin) transactions(producers []int64) ([]transaction, error) {
 }
 
 func (a *admin) transaction(id string) (transaction, error) {
+	if id == "" {
+		return transaction{}, errors.New("the transactional id is empty")
+	}
 	ctx, cancel := a.step()
 	defer cancel()
 	described, err := a.kadm.DescribeTransactions(ctx, id)

@@ -59,6 +59,7 @@ func TestAbortingByIDFencesTheProducer(t *testing.T) {
 	fail(t, "its state is Empty", "txn abort pay", node)
 	fail(t, `no coordinator knows the transactional id "nobody"`, "txn abort nobody", node)
 	fail(t, "either a transactional id, or --topic", "txn abort", node)
+	fail(t, "the transactional id is empty", "txn describe", "", node)
 	fail(t, "missing [producer]", "txn abort --topic orders", node)
 	fail(t, "--topic goes with --hanging", "txn list --topic orders", node)
 }
