@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/balsa/balsa/internal/table"
 )
@@ -19,11 +20,11 @@ func groupCommand() *cobra.Command {
 	f := new(remoteFlags)
 	command := group(&cobra.Command{
 		Use:   "group",
-		Short: "List, describe, reset and delete consumer groups",
+		Short: "List, describe, alter, reset and delete consumer groups",
 		Example: `  balsa group list
   balsa group describe billing
   balsa group reset billing --topic orders --to -1h --dry-run`,
-	}, groupList(f), groupDescribe(f), groupReset(f), groupDelete(f))
+	}, groupList(f), groupDescribe(f), groupAlter(f), groupReset(f), groupDelete(f))
 	f.addTo(command)
 	return command
 }
@@ -67,6 +68,9 @@ func groupDescribe(f *remoteFlags) *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if g.Configs, err = ownConfigs(a.command, a.remote, kmsg.ConfigResourceTypeGroupConfig, g.Group); err != nil {
+				return err
+			}
 			a.measureLag([]*groupDescription{g})
 			if f.json {
 				return printJSON(a.command.OutOrStdout(), g)
@@ -85,6 +89,9 @@ func (g *groupDescription) print(w io.Writer) error {
 	t.Row("Assignor", g.Assignor)
 	t.Row("Coordinator", g.Coordinator)
 	t.Row("Lag", cell(g.Lag))
+	for _, key := range slices.Sorted(maps.Keys(g.Configs)) {
+		t.Row("Config", key+"="+g.Configs[key])
+	}
 	if len(g.Partitions) > 0 {
 		t.Row()
 		t.Row("TOPIC", "PARTITION", "COMMITTED", "END", "LAG", "OWNER")
@@ -100,6 +107,33 @@ func (g *groupDescription) print(w io.Writer) error {
 		t.Row(m.ID, cell(m.Instance), m.Client, m.Host, placesText(m.Partitions))
 	}
 	return t.Flush()
+}
+
+func groupAlter(f *remoteFlags) *cobra.Command {
+	a := alteration{kind: kmsg.ConfigResourceTypeGroupConfig, noun: "group"}
+	command := &cobra.Command{
+		Use:   "alter GROUP",
+		Short: "Change a group's settings",
+		Long:  "Change the settings of a group, which need not exist yet. They count for members of the consumer protocol.",
+		Example: `  balsa group alter billing --config consumer.session.timeout.ms=60000
+  balsa group alter billing --delete-config consumer.session.timeout.ms`,
+		Args: arguments(1, 1),
+		RunE: f.run(func(command *cobra.Command, r remote, args []string) error {
+			if err := a.changeSettings(command, r, args[0], false); err != nil {
+				return err
+			} else if !f.json {
+				return say(command, "Altered group %s.", table.Text(args[0]))
+			}
+			configs, err := ownConfigs(command, r, a.kind, args[0])
+			if err != nil {
+				return err
+			}
+			return printJSON(command.OutOrStdout(), map[string]any{"group": args[0], "configs": configs})
+		}),
+	}
+	a.addSettingsTo(command)
+	command.MarkFlagsOneRequired("config", "delete-config")
+	return command
 }
 
 // deletion is what became of one group.

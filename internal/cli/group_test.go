@@ -123,6 +123,17 @@ This was a dry run, and nothing has changed.
 	assert.Regexp(t, `\n"\\x1b\[2J" .* 0\ng +classic +- +Empty +0 +5\n$`, succeed(t, "group list", node))
 }
 
+func TestGroupSettings(t *testing.T) {
+	t.Parallel()
+	node := at(withCoordinators(t, 1).Node(2))
+	assert.Equal(t, "Altered group g.\n", succeed(t, "group alter g --config consumer.session.timeout.ms=50000", node))
+	succeed(t, "group reset g --topic audit --to end", node)
+	assert.Regexp(t, `\nConfig +consumer.session.timeout.ms=50000\n`, succeed(t, "group describe g", node))
+	assert.JSONEq(t, `{"group": "g", "configs": {}}`, succeed(t, "group alter g --delete-config consumer.session.timeout.ms --json", node))
+	fail(t, "INVALID_CONFIG", "group alter g --config consumer.session.timeout.ms=1", node)
+	fail(t, `groups have no setting "retention.ms"`, "group alter g --delete-config retention.ms", node)
+}
+
 func TestGroupsWhileABrokerIsDown(t *testing.T) {
 	t.Parallel()
 	c := withCoordinators(t, 3)

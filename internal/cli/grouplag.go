@@ -35,7 +35,8 @@ type groupSummary struct {
 
 type groupDescription struct {
 	groupSummary
-	Assignor string `json:"assignor"`
+	Assignor string            `json:"assignor"`
+	Configs  map[string]string `json:"configs"`
 	// Partitions has those with an offset or an owner, in order.
 	Partitions []groupPartition `json:"partitions"`
 	Members    []groupMember    `json:"members"`

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 const (
@@ -142,7 +143,7 @@ func batchLimit(command *cobra.Command, r remote, topic string) (int, error) {
 	if _, _, err := lookUpTopic(command, r, topic); err != nil {
 		return 0, err
 	}
-	configs, err := topicConfigs(command, r, topic)
+	configs, err := configsOf(command, r, kmsg.ConfigResourceTypeTopic, topic)
 	if err != nil {
 		return 0, err
 	}

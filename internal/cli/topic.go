@@ -76,13 +76,17 @@ func count(n int, noun string) string {
 	return fmt.Sprintf("%d %ss", n, noun)
 }
 
+// alteration is a change to a topic, or to a group's settings.
 type alteration struct {
+	// kind is what has the settings, and noun the word for it.
+	kind       kmsg.ConfigResourceType
+	noun       string
 	partitions int32
 	set, unset []string
 }
 
 func topicAlter(f *remoteFlags) *cobra.Command {
-	var a alteration
+	a := alteration{kind: kmsg.ConfigResourceTypeTopic, noun: "topic"}
 	command := &cobra.Command{
 		Use:   "alter NAME",
 		Short: "Add partitions to a topic, or change its settings",
@@ -99,12 +103,15 @@ func topicAlter(f *remoteFlags) *cobra.Command {
 			return say(command, "Altered topic %s.", args[0])
 		}),
 	}
-	flags := command.Flags()
-	flags.Int32Var(&a.partitions, "partitions", 0, "the new number of partitions, which can only grow")
-	flags.StringArrayVar(&a.set, "config", nil, "set a topic setting, as `KEY=VALUE`; may be repeated")
-	flags.StringArrayVar(&a.unset, "delete-config", nil, "put the setting of this `KEY` back to its default; may be repeated")
+	command.Flags().Int32Var(&a.partitions, "partitions", 0, "the new number of partitions, which can only grow")
+	a.addSettingsTo(command)
 	command.MarkFlagsOneRequired("partitions", "config", "delete-config")
 	return command
+}
+
+func (a *alteration) addSettingsTo(command *cobra.Command) {
+	command.Flags().StringArrayVar(&a.set, "config", nil, "set a "+a.noun+" setting, as `KEY=VALUE`; may be repeated")
+	command.Flags().StringArrayVar(&a.unset, "delete-config", nil, "put the setting of this `KEY` back to its default; may be repeated")
 }
 
 // apply makes up to two requests. Both are validated first, so that a mistake in one changes nothing.
@@ -131,8 +138,8 @@ func (a alteration) apply(command *cobra.Command, r remote, topic string) error 
 	return nil
 }
 
-func (a alteration) changeSettings(command *cobra.Command, r remote, topic string, validateOnly bool) error {
-	resource := kmsg.IncrementalAlterConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic}
+func (a alteration) changeSettings(command *cobra.Command, r remote, name string, validateOnly bool) error {
+	resource := kmsg.IncrementalAlterConfigsRequestResource{ResourceType: a.kind, ResourceName: name}
 	for _, pair := range a.set {
 		key, value, err := splitPair("config", pair)
 		if err != nil {
@@ -143,8 +150,8 @@ func (a alteration) changeSettings(command *cobra.Command, r remote, topic strin
 	}
 	for _, key := range a.unset {
 		// The node takes the deletion of any key, as Kafka does.
-		if _, known := configdef.Lookup(image.ResourceTopic, strings.TrimSpace(key)); !known {
-			return fmt.Errorf("--delete-config: topics have no setting %q", key)
+		if _, known := configdef.Lookup(image.ResourceType(a.kind), strings.TrimSpace(key)); !known {
+			return fmt.Errorf("--delete-config: %ss have no setting %q", a.noun, key)
 		}
 		resource.Configs = append(resource.Configs,
 			kmsg.IncrementalAlterConfigsRequestResourceConfig{Name: strings.TrimSpace(key), Op: kmsg.IncrementalAlterConfigOpDelete})

@@ -116,7 +116,7 @@ func showTopic(command *cobra.Command, r remote, name string) error {
 		description.Partitions = append(description.Partitions,
 			partitionDescription{p.Partition, p.Leader, p.LeaderEpoch, list(p.Replicas), list(p.ISR), list(p.OfflineReplicas)})
 	}
-	if description.Configs, err = ownConfigs(command, r, name); err != nil {
+	if description.Configs, err = ownConfigs(command, r, kmsg.ConfigResourceTypeTopic, name); err != nil {
 		return err
 	}
 	if r.flags.json {
@@ -125,9 +125,9 @@ func showTopic(command *cobra.Command, r remote, name string) error {
 	return description.print(command.OutOrStdout())
 }
 
-func topicConfigs(command *cobra.Command, r remote, topic string) ([]kmsg.DescribeConfigsResponseResourceConfig, error) {
+func configsOf(command *cobra.Command, r remote, kind kmsg.ConfigResourceType, name string) ([]kmsg.DescribeConfigsResponseResourceConfig, error) {
 	request := kmsg.NewPtrDescribeConfigsRequest()
-	request.Resources = []kmsg.DescribeConfigsRequestResource{{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic}}
+	request.Resources = []kmsg.DescribeConfigsRequestResource{{ResourceType: kind, ResourceName: name}}
 	response, err := ask[*kmsg.DescribeConfigsResponse](command, r, request)
 	if err != nil {
 		return nil, err
@@ -136,11 +136,12 @@ func topicConfigs(command *cobra.Command, r remote, topic string) ([]kmsg.Descri
 	return resource.Configs, errors.Join(err, refusal(resource.ErrorCode, resource.ErrorMessage))
 }
 
-func ownConfigs(command *cobra.Command, r remote, topic string) (map[string]string, error) {
-	all, err := topicConfigs(command, r, topic)
+// ownConfigs returns the settings that a topic or a group does not take from the defaults.
+func ownConfigs(command *cobra.Command, r remote, kind kmsg.ConfigResourceType, name string) (map[string]string, error) {
+	all, err := configsOf(command, r, kind, name)
 	configs := map[string]string{}
 	for _, config := range all {
-		if config.Source == kmsg.ConfigSourceDynamicTopicConfig && config.Value != nil {
+		if (config.Source == kmsg.ConfigSourceDynamicTopicConfig || config.Source == kmsg.ConfigSourceGroupConfig) && config.Value != nil {
 			configs[config.Name] = *config.Value
 		}
 	}
