@@ -58,6 +58,7 @@ func park[T any](ctx context.Context, c *GroupCoordinator, id string, begin func
 // Join implements [coordination.Groups].
 func (c *GroupCoordinator) Join(ctx context.Context, client coordination.Client, request *kmsg.JoinGroupRequest) (*kmsg.JoinGroupResponse, error) {
 	return park(ctx, c, request.Group, func(m *group.Machine, reply func(*kmsg.JoinGroupResponse)) error {
+		defer func() { request.Protocols, request.UnknownTags = nil, kmsg.Tags{} }()
 		return m.Join(client, request, reply)
 	})
 }
