@@ -1,6 +1,7 @@
 package broker_test
 
 import (
+	"errors"
 	"testing"
 	"time"
 
@@ -261,6 +262,14 @@ func TestInternalTopicsGainReplicasAndNoPartitions(t *testing.T) {
 	require.True(t, inSync(1)(s.image()))
 	require.NoError(t, s.StartNodes(s.Brokers()[1:]...))
 	require.NoError(t, s.Await(inSync(3)))
+
+	// An operator may take one away again.
+	time.Sleep(time.Second) // until the brokers have seen that the growth is done
+	kept := []int32{s.Brokers()[1].ID(), s.Brokers()[2].ID()}
+	moved, err := kadm.NewClient(s.dial()).AlterPartitionAssignments(t.Context(), kadm.AlterPartitionAssignmentsReq{topicname.Offsets: {0: kept, 1: kept, 2: kept}})
+	require.NoError(t, errors.Join(err, moved.Error()))
+	require.NoError(t, s.Await(inSync(2)))
+	require.Never(t, func() bool { return !inSync(2)(s.image()) }, time.Second, 10*time.Millisecond)
 	require.NoError(t, s.Brokers()[0].Crash())
 	require.NoError(t, s.Settle())
 	assert.Equal(t, map[string]int64{"a": 1}, s.offsets())

@@ -106,8 +106,9 @@ func diagnose(command *cobra.Command, f *remoteFlags) (diagnosis, error) {
 	}
 	findings = append(findings, checkPartitions(view)...)
 	findings = append(findings, checkReplicas(command.Context(), view, down, f.timeout)...)
-	// Without every broker and leader there is no telling who owns a transaction.
-	if view.Image.Topics().ByName(topicname.Transactions) != nil &&
+	// Without every broker and leader there is no telling who owns a transaction. A large cluster that shows no sign
+	// of having had any is spared the question to each partition.
+	if topics := view.Image.Topics(); (topics.ByName(topicname.Transactions) != nil || topics.PartitionCount() <= alwaysAsked) &&
 		!slices.ContainsFunc(findings, func(f finding) bool { return f.Check == "address" || f.Check == "offline" }) {
 		findings = append(findings, checkTransactions(command, f)...)
 	}
@@ -235,6 +236,9 @@ func checkReplicas(ctx context.Context, view inspect.View, down map[int32]bool, 
 	}
 	return findings
 }
+
+// alwaysAsked is how many partitions are asked for open transactions even if the cluster has no transaction topic.
+const alwaysAsked = 100_000
 
 func checkTransactions(command *cobra.Command, f *remoteFlags) []finding {
 	var hanging []openTransaction

@@ -67,6 +67,7 @@ The image is a tree:
   /cluster/brokers/ID        /cluster/controllers/ID
   /topics/NAME               /topics/NAME/PARTITION
   /configs/topic/NAME        /configs/broker/ID, or @default for all brokers
+  /configs/group/ID
   /quotas  /producer-ids  /acls  /scram  /tokens
 
 Each node also keeps a history. A POINT in it is an offset, a time in UTC such as 12:04:31 or

@@ -94,6 +94,10 @@ func TestAHangingTransactionIsFoundAndAborted(t *testing.T) {
 	stdout, _, status := run(t, "doctor", node)
 	assert.Equal(t, 1, status)
 	assert.Contains(t, stdout, "problem: no coordinator will end 1 open transaction")
+	require.NoError(t, placer.DeleteTopic(t.Context(), topicname.Transactions))
+	require.NoError(t, c.Settle())
+	stdout, _, _ = run(t, "doctor", node)
+	assert.Contains(t, stdout, "problem: no coordinator will end 1 open transaction")
 
 	assert.Contains(t, succeed(t, abort+" --dry-run", node), "Would abort")
 	assert.Contains(t, succeed(t, abort, node), "Aborted the transaction of producer")

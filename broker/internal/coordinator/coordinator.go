@@ -123,8 +123,11 @@ func (u upkeep) OnMetadataUpdate(d *delta.MetadataDelta, img *image.MetadataImag
 	if len(d.Topics().Deleted) > 0 {
 		u.topicDeleted.Ring()
 	}
-	changed := func(name string) bool { return d.Base().Topics().ByName(name) != img.Topics().ByName(name) }
-	if len(d.Cluster().Brokers) > 0 || slices.ContainsFunc([]string{topicname.Offsets, topicname.Transactions}, changed) {
+	joined := slices.ContainsFunc(d.Cluster().Brokers, func(c delta.Change[image.Broker]) bool {
+		return c.New != nil && c.New.Active() && (c.Old == nil || !c.Old.Active())
+	})
+	created := func(name string) bool { return d.Base().Topics().ByName(name) == nil && img.Topics().ByName(name) != nil }
+	if joined || created(topicname.Offsets) || created(topicname.Transactions) {
 		u.mayGrow.Ring()
 	}
 	return nil

@@ -14,9 +14,14 @@ import (
 )
 
 // A cluster may create its internal topics while it has one broker. Unless their replication factor is set, the
-// active broker with the lowest id gives them more replicas as brokers join.
+// active broker with the lowest id gives them more replicas whenever a broker becomes active. At other times they
+// are left alone, so that an operator can take replicas away in order to retire a broker.
 
-const growRetry = 5 * time.Second
+const (
+	growRetry = 5 * time.Second
+	// growPoll is how often a growth is looked at until it is done.
+	growPoll = 250 * time.Millisecond
+)
 
 func (c *Coordinators) growLoop(ctx context.Context) {
 	for {
@@ -25,39 +30,48 @@ func (c *Coordinators) growLoop(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		if err := c.grow(ctx); err != nil && ctx.Err() == nil {
-			c.config.Logger.Warn("cannot give the internal topics more replicas, and will try again", "error", err)
-			_ = notify.Sleep(ctx, growRetry, nil) // the select looks at ctx
-			c.mayGrow.Ring()
+		for done, err := c.grow(ctx); !done && ctx.Err() == nil; done, err = c.grow(ctx) {
+			pause := growPoll
+			if err != nil {
+				c.config.Logger.Warn("cannot give the internal topics more replicas, and will try again", "error", err)
+				pause = growRetry
+			}
+			_ = notify.Sleep(ctx, pause, c.mayGrow) // the loop looks at ctx
 		}
 	}
 }
 
-func (c *Coordinators) grow(ctx context.Context) error {
+// grow reports whether no partition lacks a replica that it could have. Every broker looks until then, in case the
+// one whose job it is fails.
+func (c *Coordinators) grow(ctx context.Context) (done bool, _ error) {
 	img, node := c.config.Image(), c.config.Node
 	active := slices.DeleteFunc(slices.Collect(img.Cluster().Brokers()), func(b image.Broker) bool { return !b.Active() })
-	if len(active) == 0 || active[0].ID != node.ID {
-		return nil
-	}
-	request := &nodepb.ReassignRequest{}
+	var moves []*nodepb.Reassignment
 	if node.Groups.Topic.Replicas == 0 {
-		request.Reassignments = growth(img.Topics().ByName(topicname.Offsets), active)
+		moves = growth(img.Topics().ByName(topicname.Offsets), active)
 	}
 	if node.Transactions.Topic.Replicas == 0 {
-		request.Reassignments = append(request.Reassignments, growth(img.Topics().ByName(topicname.Transactions), active)...)
+		moves = append(moves, growth(img.Topics().ByName(topicname.Transactions), active)...)
 	}
-	if len(request.Reassignments) == 0 {
-		return nil
+	if len(moves) == 0 {
+		return true, nil
+	}
+	moves = slices.DeleteFunc(moves, func(move *nodepb.Reassignment) bool { // one that is under way must end first
+		p, _ := img.Topics().ByName(move.GetTopic()).Partition(move.GetPartition())
+		return p.Adding.Len()+p.Removing.Len() > 0
+	})
+	if len(moves) == 0 || active[0].ID != node.ID {
+		return false, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	response, err := c.config.Submit(ctx, &nodepb.SubmitRequest{Kind: &nodepb.SubmitRequest_Reassign{Reassign: request}})
+	response, err := c.config.Submit(ctx, &nodepb.SubmitRequest{Kind: &nodepb.SubmitRequest_Reassign{Reassign: &nodepb.ReassignRequest{Reassignments: moves}}})
 	for _, result := range response.GetReassign().GetResults() {
 		if result.GetError() != nil {
-			return result.GetError()
+			return false, result.GetError()
 		}
 	}
-	return err
+	return false, err
 }
 
 // growth adds to each partition that has too few replicas the brokers with the fewest, in other racks if it can. A
@@ -82,7 +96,7 @@ func growth(topic *image.TopicImage, active []image.Broker) (moves []*nodepb.Rea
 		crowding := func(b image.Broker) int {
 			return len(slices.DeleteFunc(slices.Clone(replicas), func(id int32) bool { return racks[id] != b.Rack }))
 		}
-		for p.Adding.Len()+p.Removing.Len() == 0 && len(replicas) < coordination.UsualReplicas {
+		for len(replicas) < coordination.UsualReplicas {
 			others := slices.DeleteFunc(slices.Clone(active), func(b image.Broker) bool { return slices.Contains(replicas, b.ID) })
 			if len(others) == 0 {
 				break

@@ -96,6 +96,9 @@ func (c *Core) WakeBy(id string, at time.Time) {
 			return cmp.Or(a.at.Compare(b.at), cmp.Compare(a.id, b.id)) < 0
 		}, btree.Options{NoLocks: true})
 	}
+	if c.Passed(at) { // or Due could go on for ever
+		at = at.Add(c.Now.Sub(at) + time.Millisecond)
+	}
 	if due, set := c.due[id]; !at.IsZero() && (!set || at.Before(due)) {
 		c.Forget(id)
 		c.due[id] = at
