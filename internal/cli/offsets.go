@@ -81,7 +81,11 @@ func (o origin) locate(ctx context.Context, c *topicClient, partitions []int32, 
 		ranges[index], furthest = offsetRange{max(start, starts[index]), end}, max(furthest, end)
 	}
 	if !o.fromEnd && o.offset > furthest {
-		return nil, fmt.Errorf("--%s %d is past the end, which is at offset %d", o.flag, o.offset, furthest)
+		hint := ""
+		if c.stable {
+			hint = "; if a transaction is open from there on, --isolation read_uncommitted reads further"
+		}
+		return nil, fmt.Errorf("--%s %d is past the end, which is at offset %d%s", o.flag, o.offset, furthest, hint)
 	}
 	return ranges, nil
 }

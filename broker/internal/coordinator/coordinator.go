@@ -126,7 +126,9 @@ func (u upkeep) OnMetadataUpdate(d *delta.MetadataDelta, img *image.MetadataImag
 	joined := slices.ContainsFunc(d.Cluster().Brokers, func(c delta.Change[image.Broker]) bool {
 		return c.New != nil && c.New.Active() && (c.Old == nil || !c.Old.Active())
 	})
-	created := func(name string) bool { return d.Base().Topics().ByName(name) == nil && img.Topics().ByName(name) != nil }
+	created := func(name string) bool {
+		return d.Base().Topics().ByName(name) == nil && img.Topics().ByName(name) != nil
+	}
 	if joined || created(topicname.Offsets) || created(topicname.Transactions) {
 		u.mayGrow.Ring()
 	}

@@ -55,8 +55,8 @@ func (m *Machine) Join(client coordination.Client, request *kmsg.JoinGroupReques
 		return m.joinMixed(g, j)
 	}
 	if g.consumer != nil {
-		m.Write(machine.Record{Key: consumerKey(g.id)})
-		g.consumer = nil
+		g.classic.sinceMs, g.consumer = g.consumer.emptySinceMs, nil // from when its offsets expire, should the join fail
+		m.Write(machine.Record{Key: consumerKey(g.id)}, classicRecord(g))
 	}
 	return m.joinClassic(g, j)
 }
@@ -64,7 +64,7 @@ func (m *Machine) Join(client coordination.Client, request *kmsg.JoinGroupReques
 func (m *Machine) checkJoin(j join) error {
 	tooLong := func(name string) bool { return len(name) > machine.MaxNameBytes }
 	switch g, allowed := m.groups[j.Group], m.config.ClassicSession; {
-	case !allowed.Contains(j.member.session):
+	case !allowed.Contains(j.member.session) || j.member.session <= 0:
 		return refuse(kerr.InvalidSessionTimeout, "the session timeout must be from %s to %s", allowed.Min, allowed.Max)
 	case j.MemberID != "" && (g == nil || g.consumer != nil && g.size() == 0):
 		return unknownMember(j.MemberID)

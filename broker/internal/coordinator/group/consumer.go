@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"github.com/balsa/balsa/broker/internal/coordinator/machine"
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/config"
@@ -94,7 +96,7 @@ func (p *profile) classic() bool { return len(p.protocols) > 0 }
 
 func (p *profile) bytes() int {
 	bytes := memberBytes + len(p.id) + len(textOf(p.instance)) + len(textOf(p.rack)) + len(p.client.ID) +
-		compiledBytes*len(p.regex) + protocolBytes(p.protocols)
+		len(p.regex) + protocolBytes(p.protocols)
 	for _, name := range p.topics {
 		bytes += 16 + len(name)
 	}
@@ -162,8 +164,9 @@ func (c *consumerGroup) hold(member *consumerMember, assigned, revoking holding)
 }
 
 // admit gives a member, which is nil if it is new, a profile.
-func (c *consumerGroup) admit(member *consumerMember, to profile) (*consumerMember, error) {
-	bytes := c.bytes + to.bytes()
+func (g *group) admit(member *consumerMember, to profile) (*consumerMember, error) {
+	c := g.consumer
+	bytes := c.bytes + to.bytes() + len(g.id)*len(c.members) // each member's key has the id
 	if member != nil {
 		if bytes -= member.bytes(); member.equal(&to) {
 			return member, nil
@@ -171,6 +174,9 @@ func (c *consumerGroup) admit(member *consumerMember, to profile) (*consumerMemb
 	}
 	if bytes > maxGroupBytes {
 		return nil, errTooMuchMetadata
+	}
+	if to.regex != "" && c.patterns[to.regex] == nil && len(c.patterns) >= maxPatterns {
+		return nil, refuse(kerr.GroupMaxSizeReached, "the group's members subscribe to %d different regular expressions already", maxPatterns)
 	}
 	if namesake := c.members[to.id]; namesake != nil && namesake != member {
 		c.remove(namesake)

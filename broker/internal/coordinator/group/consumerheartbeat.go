@@ -53,7 +53,7 @@ func (m *Machine) ConsumerHeartbeat(client coordination.Client, request *heartbe
 		return nil, err
 	}
 	restarts := member != nil && (member.id != request.MemberID || member.epoch == awayEpoch)
-	if member, err = c.admit(member, m.profileOf(member, client, request)); err != nil {
+	if member, err = g.admit(member, m.profileOf(member, client, request)); err != nil {
 		return nil, err
 	}
 	if restarts {

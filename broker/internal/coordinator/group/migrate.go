@@ -30,17 +30,24 @@ func (m *Machine) upgrade(g *group) error {
 			return refusal("they are no consumers")
 		case len(old.members) > m.config.ConsumerMaxSize:
 			return refusal("they are more than group.consumer.max.size")
+		case len(old.members)*len(g.id) > maxGroupBytes:
+			return refusal("they would take too much room")
 		}
 		// An epoch of 0 would mean a member that is joining.
 		c.epoch, c.targetEpoch = max(old.generation, firstEpoch), max(old.generation, firstEpoch)
 	}
 	for _, classic := range old.sorted() {
-		p, _, readable := classic.profile()
+		p, subscription, readable := classic.profile()
 		var assignment kmsg.ConsumerMemberAssignment
 		if !readable || len(classic.assignment) > 0 && assignment.ReadFrom(classic.assignment) != nil || len(assignment.UserData) > 0 {
 			return refusal("their assignor has data of its own")
 		}
 		member := &consumerMember{profile: p, epoch: old.generation, previousEpoch: old.generation, assigned: holding{}}
+		if len(classic.assignment) == 0 { // a rebalance has been broken off, and it may still be reading what it had
+			for _, t := range subscription.OwnedPartitions {
+				assignment.Topics = append(assignment.Topics, kmsg.ConsumerMemberAssignmentTopic(t))
+			}
+		}
 		for _, t := range assignment.Topics {
 			for partition := range m.partitionsOf(t.Topic, t.Partitions) {
 				if c.holders[partition] == nil {
@@ -56,7 +63,7 @@ func (m *Machine) upgrade(g *group) error {
 		old.release(classic, kerr.RebalanceInProgress)
 		m.renew(g, c.members[classic.id])
 	}
-	if old.protocolType != "" {
+	if c.emptySinceMs = old.sinceMs; old.protocolType != "" || old.sinceMs != 0 {
 		m.config.Logger.Info("a group has changed to the consumer protocol", "group", g.id, "members", len(c.members))
 		m.Write(machine.Record{Key: classicKey(g.id)})
 	}

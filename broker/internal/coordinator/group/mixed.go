@@ -37,7 +37,7 @@ func (m *Machine) joinMixed(g *group, j join) (err error) {
 	}
 
 	restarts := member != nil && member.id != p.id
-	if member, err = c.admit(member, p); err != nil {
+	if member, err = g.admit(member, p); err != nil {
 		return err
 	}
 	if restarts {

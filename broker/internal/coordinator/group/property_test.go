@@ -7,8 +7,10 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"pgregory.net/rapid"
 
+	"github.com/balsa/balsa/internal/coordination"
 	"github.com/balsa/balsa/internal/records"
 )
 
@@ -111,4 +113,30 @@ func TestUniformAssignmentIsEvenAndMovesLittle(t *testing.T) {
 			require.Equal(t, least, moved)
 		}
 	})
+}
+
+func TestAGroupHasOnlySoManyRegexesAndBytes(t *testing.T) {
+	b := newBench(t)
+	b.reset()
+	b.settings.ConsumerMaxSize = 1 << 20
+	b.Begin()
+	join := func(id string, n int, regex string) (err error) {
+		b.Step(func() {
+			_, err = b.Machine.ConsumerHeartbeat(coordination.Client{}, &heartbeat{
+				Group: id, MemberID: fmt.Sprint(n), SubscribedTopicRegex: &regex, Topics: []kmsg.ConsumerGroupHeartbeatRequestTopic{},
+			})
+		})
+		return err
+	}
+	for n := range maxPatterns {
+		require.NoError(t, join("g", n, fmt.Sprint(n)))
+	}
+	require.ErrorContains(t, join("g", -1, "other"), "different regular expressions")
+	require.NoError(t, join("g", -1, "0"))
+
+	long, members := strings.Repeat("g", 32_000), 0
+	for members < 2000 && join(long, members, "") == nil {
+		members++
+	}
+	require.InDelta(t, maxGroupBytes/len(long), members, 20)
 }

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// compiledBytes is what a byte of a regular expression counts for.
-	compiledBytes = 256
+	// maxPatterns bounds the different regular expressions of one group.
+	maxPatterns = 100
 	// restPerTopic is how long, for each topic in the cluster, a regular expression is left alone after a search.
 	restPerTopic = 100 * time.Microsecond
 )
