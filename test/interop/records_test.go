@@ -9,14 +9,12 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/balsa/balsa/test/internal/kafka"
 	"github.com/balsa/balsa/test/internal/procs"
@@ -114,7 +112,7 @@ func TestRecords(t *testing.T) {
 			}
 		})
 	}
-	t.Run("DumpLogSegments finds valid batches with the writer's codec", func(t *testing.T) { s.checkDump(t, dump) })
+	t.Run("DumpLogSegments finds valid batches with the writer's codec", func(t *testing.T) { checkDump(t, dump) })
 	t.Run("a compacted log is read", func(t *testing.T) { testReadingACompactedLog(t, clients, compacted) })
 }
 
@@ -161,13 +159,7 @@ func runJava(t *testing.T, dir string) (read map[string]map[int][]message, dump 
 	return read, dump
 }
 
-func (s *site) checkDump(t *testing.T, dump string) {
-	versions, err := kmsg.NewPtrApiVersionsRequest().RequestWith(t.Context(), s.client)
-	require.NoError(t, err)
-	// librdkafka takes FindCoordinator for the sign of a broker that knows lz4.
-	kcatHasLZ4 := slices.ContainsFunc(versions.ApiKeys, func(api kmsg.ApiVersionsResponseApiKey) bool {
-		return api.ApiKey == kmsg.FindCoordinator.Int16()
-	})
+func checkDump(t *testing.T, dump string) {
 	segments := strings.Split(dump, "Dumping ")[1:]
 	require.Len(t, segments, len(writers)*len(codecs)*len(brokerIDs))
 	for _, segment := range segments {
@@ -184,8 +176,6 @@ func (s *site) checkDump(t *testing.T, dump string) {
 		assert.Equal(t, len(messagesFor(writer, partition)), strings.Count(segment, "\n| offset: "), "the records of %s", path)
 		// A client may leave a batch as it is if the codec would not make it smaller.
 		assert.Subset(t, []string{codec, "none"}, stored, path)
-		if writer != "kcat" || codec != "lz4" || kcatHasLZ4 {
-			assert.Equal(t, codec, stored[0], path)
-		}
+		assert.Equal(t, codec, stored[0], path)
 	}
 }

@@ -2,7 +2,6 @@ package interop
 
 import (
 	"encoding/json"
-	"fmt"
 	"net"
 	"regexp"
 	"strings"
@@ -37,14 +36,7 @@ type tools struct {
 }
 
 func startTools(t *testing.T, s *site) *tools {
-	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	require.NoError(t, err)
-	defer listener.Close()
-	procs.Spawn(t, kafka.Java("testdata/ToolRunner.java", fmt.Sprint(listener.Addr().(*net.TCPAddr).Port)))
-	require.NoError(t, listener.SetDeadline(time.Now().Add(procs.Patience)))
-	conn, err := listener.Accept()
-	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, conn.Close()) })
+	conn := spawnConnected(t, kafka.Java("testdata/ToolRunner.java"))()
 	return &tools{site: s, conn: conn, results: json.NewDecoder(conn)}
 }
 
@@ -53,16 +45,23 @@ func startTools(t *testing.T, s *site) *tools {
 type tool struct {
 	tools *tools
 	start string
+	input string
 }
 
-func (k *tools) tool(words ...string) tool { return tool{k, strings.Join(words, " ")} }
+func (k *tools) tool(words ...string) tool { return tool{tools: k, start: strings.Join(words, " ")} }
+
+// reading returns the tool with a text on its standard input.
+func (c tool) reading(input string) tool {
+	c.input = input
+	return c
+}
 
 // run returns the exit status and all that was printed, once every broker shows the effect.
 func (c tool) run(t *testing.T, args string) (status int, output string) {
 	t.Helper()
 	words := strings.Fields(c.start + " " + args)
 	require.NoError(t, c.tools.conn.SetDeadline(time.Now().Add(2*procs.Patience))) // a tool gives up after one
-	request := map[string]any{"mainClass": "org.apache.kafka.tools." + words[0], "args": words[1:]}
+	request := map[string]any{"mainClass": "org.apache.kafka.tools." + words[0], "args": words[1:], "input": c.input}
 	require.NoError(t, json.NewEncoder(c.tools.conn).Encode(request))
 	var result struct {
 		Status int

@@ -66,7 +66,28 @@ func Fetch() error {
 // Java returns a command that runs one of Kafka's main classes, or a source file that uses its jars.
 // The JVM is set to start soon and stay small, which does not suit a benchmark.
 func Java(main string, args ...string) *exec.Cmd {
-	return exec.Command("java", append([]string{
-		"-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", filepath.Join(jars(), "*"), main,
-	}, args...)...)
+	return java(filepath.Join(jars(), "*"), main, args)
+}
+
+// Classes is a folder for classes that use Kafka's jars.
+type Classes string
+
+// Compile adds the classes of a source file.
+func (c Classes) Compile(source string) error {
+	javac := exec.Command("javac", "-J-XX:TieredStopAtLevel=1", "-J-XX:+UseSerialGC", "-proc:none", "-cp", c.path(), "-d", string(c), source)
+	if output, err := javac.CombinedOutput(); err != nil {
+		return fmt.Errorf("compiling %s: %w\n%s", source, err, output)
+	}
+	return nil
+}
+
+// Java is [Java] with these classes beside Kafka's.
+func (c Classes) Java(main string, args ...string) *exec.Cmd { return java(c.path(), main, args) }
+
+func (c Classes) path() string {
+	return filepath.Join(jars(), "*") + string(filepath.ListSeparator) + string(c)
+}
+
+func java(classPath, main string, args []string) *exec.Cmd {
+	return exec.Command("java", append([]string{"-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", classPath, main}, args...)...)
 }

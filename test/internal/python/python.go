@@ -67,11 +67,16 @@ func Fetch() error {
 
 // Pytest returns a command that runs the tests in a file, and leaves nothing beside it.
 func Pytest(file string) (*exec.Cmd, error) {
+	return Command("-m", "pytest", "-p", "no:cacheprovider", "-v", "--tb=short", file)
+}
+
+// Command returns a command that runs the interpreter that has the clients.
+func Command(args ...string) (*exec.Cmd, error) {
 	dir, err := environment()
 	if err != nil {
 		return nil, err
 	}
-	return exec.Command(interpreterIn(dir), "-B", "-m", "pytest", "-p", "no:cacheprovider", "-v", "--tb=short", file), nil
+	return exec.Command(interpreterIn(dir), append([]string{"-B"}, args...)...), nil
 }
 
 func interpreterIn(dir string) string { return filepath.Join(dir, "bin", "python") }

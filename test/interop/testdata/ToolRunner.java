@@ -2,6 +2,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 
 import com.fasterxml.jackson.databind.ObjectMapper;
 import java.io.BufferedReader;
+import java.io.ByteArrayInputStream;
 import java.io.ByteArrayOutputStream;
 import java.io.InputStreamReader;
 import java.io.PrintStream;
@@ -16,7 +17,7 @@ import org.apache.kafka.common.utils.internals.Exit;
  * It connects to the loopback port that is its argument, and answers each line of JSON there.
  */
 public class ToolRunner {
-    public record Request(String mainClass, String[] args) {}
+    public record Request(String mainClass, String[] args, String input) {}
 
     public record Result(int status, String output) {}
 
@@ -37,6 +38,7 @@ public class ToolRunner {
 
     /** Returns the status with which the tool's process would have exited. */
     private static int run(Request request) throws Exception {
+        System.setIn(new ByteArrayInputStream(request.input().getBytes(UTF_8)));
         var status = new CompletableFuture<Integer>();
         // Like a real exit, this never returns. An exception would be caught by the tool, as a failure.
         Exit.setExitProcedure((code, message) -> {
