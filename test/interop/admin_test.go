@@ -7,7 +7,7 @@ import (
 	"github.com/balsa/balsa/test/internal/procs"
 )
 
-var againstKafka = flag.Bool("kafka", false, "run TestAdministration, TestRecords and TestChangingVoters against Apache Kafka, to check their expectations")
+var againstKafka = flag.Bool("kafka", false, "run TestAdministration, TestRecords, TestChangingVoters and TestToolsForCoordinators against Apache Kafka, to check their expectations")
 
 // TestAdministration does an operator's work with Kafka's tools and with four admin clients.
 // Whatever it expects holds on Kafka too, unless it says so.
