@@ -6,7 +6,6 @@ import (
 	"maps"
 	"math/rand/v2"
 	"os"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -81,18 +80,7 @@ func TestStreamsCountsExactlyOnce(t *testing.T) {
 		require.NotNil(t, s.AwaitHealthy().Topics().ByName(application+internal), internal)
 	}
 
-	killAndRestart := func(victim *procs.Node, role string) {
-		victim.Kill()
-		awaitProgress(fmt.Sprintf("broker %d, %s, has been killed", victim.ID, role))
-		victim.Start()
-	}
-	killCoordinators := func() {
-		killAndRestart(s.coordinators(offsetsTopic, application)[application], "the group's coordinator")
-		s.AwaitHealthy()
-		id := s.awaitOngoingTransaction()
-		killAndRestart(s.coordinators(transactionsTopic, id)[id], "the coordinator of a transaction")
-	}
-	killCoordinators()
+	s.killBothCoordinators(application, awaitProgress)
 
 	// Its successor has to fence it, and to restore the store from what was committed to the changelog.
 	s.awaitOngoingTransaction()
@@ -108,10 +96,9 @@ func TestStreamsCountsExactlyOnce(t *testing.T) {
 			}
 			return nil
 		})
-		killCoordinators()
+		s.killBothCoordinators(application, awaitProgress)
 		for _, broker := range s.Brokers() {
-			s.AwaitHealthy()
-			killAndRestart(broker, "in its turn")
+			s.killAndRestart(broker, "in its turn", awaitProgress)
 		}
 	}
 
@@ -120,34 +107,4 @@ func TestStreamsCountsExactlyOnce(t *testing.T) {
 	s.awaitIdle(application)
 	s.awaitNoOpenTransaction("counts", application+"-totals-repartition", application+"-totals-changelog", offsetsTopic)
 	require.Equal(t, input.counts(0), counts.drain())
-}
-
-// awaitOngoingTransaction returns the id of one.
-func (s *stage) awaitOngoingTransaction() (id string) {
-	procs.Eventually(s.t, func() error {
-		listed, err := s.admin.ListTransactions(s.t.Context(), nil, []string{"Ongoing"})
-		if ids := listed.TransactionalIDs(); len(ids) > 0 {
-			id = slices.Min(ids)
-			return nil
-		}
-		return errors.Join(errors.New("no transaction is going on"), err)
-	})
-	return id
-}
-
-// awaitIdle waits until a group has committed the end of every partition that it reads.
-func (s *stage) awaitIdle(group string) {
-	procs.Eventually(s.t, func() error {
-		lags, err := s.admin.Lag(s.t.Context(), group)
-		if err = errors.Join(err, lags.Error()); err != nil {
-			return err
-		}
-		require.NotEmpty(s.t, lags[group].Lag)
-		for _, partition := range lags[group].Lag.Sorted() {
-			if partition.Lag != 0 {
-				return fmt.Errorf("partition %d of %s has a lag of %d", partition.Partition, partition.Topic, partition.Lag)
-			}
-		}
-		return nil
-	})
 }

@@ -6,7 +6,6 @@ Its arguments are the client, the bootstrap servers, the topic and the test's po
 import socket
 import sys
 import threading
-import traceback
 from contextlib import closing
 
 import confluent_kafka
@@ -104,8 +103,8 @@ def main(client_name, bootstrap, topic, port):
                         for partition, offset in client.commit(offsets).items():
                             report("committed", group, member, partition, offset)
         except Exception as cause:
-            traceback.print_exc()
             report("failed", group, member, repr(cause))
+            raise
 
     for line in connection.makefile():
         order, group, member, *way = line.split()
