@@ -65,9 +65,13 @@ class KafkaPython:
             session_timeout_ms=15_000,
             heartbeat_interval_ms=300,
         )
+        # If this client joins before it has the topic's metadata, it joins again when that comes. Should a poll
+        # time out just then, it drops the result and stays without heartbeats for good.
+        self.consumer.partitions_for_topic(topic)
 
     def poll(self):
-        batches = self.consumer.poll(timeout_ms=200).values()
+        # It also starts over with any join that ends between two polls, so a poll has to outlast a rebalance.
+        batches = self.consumer.poll(timeout_ms=3000).values()
         return [(record.partition, record.offset, record.value) for batch in batches for record in batch]
 
     def commit(self, offsets):
