@@ -110,7 +110,9 @@ func (h saramaHost) join(m member, way string) {
 				h.t.Logf("member %v: %v", m, err)
 			}
 		}
-		assert.NoError(h.t, errors.Join(group.Close(), client.Close()))
+		if err := errors.Join(group.Close(), client.Close()); !h.t.Failed() {
+			assert.NoError(h.t, err)
+		}
 	})
 }
 

@@ -6,7 +6,7 @@ Its arguments are the client, the bootstrap servers, the topic and the test's po
 import socket
 import sys
 import threading
-from contextlib import closing
+from contextlib import closing, suppress
 
 import confluent_kafka
 import kafka
@@ -67,7 +67,11 @@ class KafkaPython:
         )
         # If this client joins before it has the topic's metadata, it joins again when that comes. Should a poll
         # time out just then, it drops the result and stays without heartbeats for good.
-        self.consumer.partitions_for_topic(topic)
+        for _ in range(100):
+            with suppress(kafka.errors.KafkaConnectionError):  # it may ask a broker that has just been killed
+                if self.consumer.partitions_for_topic(topic):
+                    return
+        raise TimeoutError("no broker has described the topic")
 
     def poll(self):
         # It also starts over with any join that ends between two polls, so a poll has to outlast a rebalance.
