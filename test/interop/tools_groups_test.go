@@ -58,7 +58,7 @@ func (k *tools) awaitFormatted(t *testing.T, topic, id, formatter, pattern strin
 	for _, letter := range id {
 		hash = 31*hash + letter
 	}
-	console := k.tool("consumer.ConsoleConsumer", viaBroker, "--topic", topic, "--partition", fmt.Sprint(max(hash, -hash)%50),
+	console := k.tool("consumer.ConsoleConsumer", viaBroker, "--topic", topic, "--partition", fmt.Sprint(int(max(hash, -hash))%len(k.partitions(t, topic))),
 		"--offset earliest --formatter org.apache.kafka.tools.consumer."+formatter)
 	timeoutMs := 0
 	procs.Eventually(t, func() error {
