@@ -196,21 +196,22 @@ func unknownMember(id string) error {
 	return refuse(kerr.UnknownMemberID, "the group has no member %.200q", id)
 }
 
-func fencedInstance(instance string) error {
-	return refuse(kerr.FencedInstanceID, "another member has taken over the instance id %.200q", instance)
-}
-
-func (c *classicGroup) find(who coordination.Member) (*classicMember, error) {
-	member := c.members[who.ID]
+// findMember looks a member of either kind of group up, by its instance id if it names one.
+func findMember[M any](members, instances map[string]*M, who coordination.Member) (*M, error) {
+	member := members[who.ID]
 	if who.InstanceID != nil {
-		if member = c.instances[*who.InstanceID]; member != nil && member.id != who.ID {
-			return nil, fencedInstance(*who.InstanceID)
+		if member = instances[*who.InstanceID]; member != nil && member != members[who.ID] {
+			return nil, refuse(kerr.FencedInstanceID, "another member has taken over the instance id %.200q", *who.InstanceID)
 		}
 	}
 	if member == nil {
 		return nil, unknownMember(who.ID)
 	}
 	return member, nil
+}
+
+func (c *classicGroup) find(who coordination.Member) (*classicMember, error) {
+	return findMember(c.members, c.instances, who)
 }
 
 // current is find for a member that must be of the current generation.

@@ -210,16 +210,7 @@ func (c *consumerGroup) sorted() []*consumerMember {
 }
 
 func (c *consumerGroup) find(who coordination.Member) (*consumerMember, error) {
-	member := c.members[who.ID]
-	if who.InstanceID != nil {
-		if member = c.instances[*who.InstanceID]; member != nil && member.id != who.ID {
-			return nil, fencedInstance(*who.InstanceID)
-		}
-	}
-	if member == nil {
-		return nil, unknownMember(who.ID)
-	}
-	return member, nil
+	return findMember(c.members, c.instances, who)
 }
 
 func (c *consumerGroup) state() string {
