@@ -200,13 +200,9 @@ func (p *lagPage) add(desc *prometheus.Desc, value int64, labels ...string) {
 func (p *lagPage) addGroup(g groupSample, ends map[records.Partition]int64, detailed bool) {
 	p.add(membersDesc, int64(g.members), g.id)
 	// A negative offset is how a client says that it has none.
-	for rest := slices.DeleteFunc(g.offsets, func(o coordination.Offset) bool { return o.Offset < 0 }); len(rest) > 0; {
-		n := slices.IndexFunc(rest, func(o coordination.Offset) bool { return o.Topic != rest[0].Topic })
-		if n < 0 {
-			n = len(rest)
-		}
-		p.addTopic(g.id, rest[:n], ends, detailed)
-		rest = rest[n:]
+	stored := slices.DeleteFunc(g.offsets, func(o coordination.Offset) bool { return o.Offset < 0 })
+	for _, run := range coordination.TopicRuns(stored) {
+		p.addTopic(g.id, run, ends, detailed)
 	}
 }
 

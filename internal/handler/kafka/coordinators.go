@@ -2,9 +2,7 @@ package kafka
 
 import (
 	"context"
-	"iter"
 	"net"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -91,21 +89,4 @@ func failureFields(err error) (code int16, message *string) {
 		return 0, nil
 	}
 	return errorFields(refusalFrom(err))
-}
-
-// topicRuns yields the runs of items that are about one topic.
-func topicRuns[T any](items []T, topicOf func(T) string) iter.Seq2[string, []T] {
-	return func(yield func(string, []T) bool) {
-		for rest := items; len(rest) > 0; {
-			name := topicOf(rest[0])
-			n := slices.IndexFunc(rest, func(item T) bool { return topicOf(item) != name })
-			if n < 0 {
-				n = len(rest)
-			}
-			if !yield(name, rest[:n]) {
-				return
-			}
-			rest = rest[n:]
-		}
-	}
 }

@@ -23,7 +23,7 @@ func describeTransactions(ctx context.Context, c *call, request *kmsg.DescribeTr
 		})); result.ErrorCode == 0 {
 			result.State, result.TimeoutMillis, result.StartTimestamp = t.State.String(), int32(t.Timeout.Milliseconds()), t.BeganMs
 			result.ProducerID, result.ProducerEpoch = t.ID, t.Epoch
-			for name, run := range topicRuns(t.Partitions, func(p coordination.Partition) string { return p.Topic }) {
+			for name, run := range coordination.TopicRuns(t.Partitions) {
 				topic := kmsg.DescribeTransactionsResponseTransactionStateTopic{Topic: name}
 				for _, p := range run {
 					topic.Partitions = append(topic.Partitions, p.Index)

@@ -102,7 +102,7 @@ func (c *call) fetchOffsets(ctx context.Context, request *kmsg.OffsetFetchReques
 		return group, nil
 	}
 	if query.All {
-		for name, run := range topicRuns(offsets, func(o coordination.Offset) string { return o.Topic }) {
+		for name, run := range coordination.TopicRuns(offsets) {
 			known = append(known, fetchedTopic{Topic: name, TopicID: run[0].TopicID, Partitions: make([]fetchedOffset, len(run))})
 		}
 	}
