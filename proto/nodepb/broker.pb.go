@@ -440,8 +440,7 @@ func (x *ListBoundsRequest) GetPartitions() []*PartitionId {
 type ListBoundsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// One per partition, or -1 if the broker does not lead it.
-	Starts         []int64 `protobuf:"varint,1,rep,packed,name=starts,proto3" json:"starts,omitempty"`
-	HighWatermarks []int64 `protobuf:"varint,2,rep,packed,name=high_watermarks,json=highWatermarks,proto3" json:"high_watermarks,omitempty"`
+	HighWatermarks []int64 `protobuf:"varint,1,rep,packed,name=high_watermarks,json=highWatermarks,proto3" json:"high_watermarks,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -474,13 +473,6 @@ func (x *ListBoundsResponse) ProtoReflect() protoreflect.Message {
 // Deprecated: Use ListBoundsResponse.ProtoReflect.Descriptor instead.
 func (*ListBoundsResponse) Descriptor() ([]byte, []int) {
 	return file_balsa_node_v1_broker_proto_rawDescGZIP(), []int{7}
-}
-
-func (x *ListBoundsResponse) GetStarts() []int64 {
-	if x != nil {
-		return x.Starts
-	}
-	return nil
 }
 
 func (x *ListBoundsResponse) GetHighWatermarks() []int64 {
@@ -529,10 +521,9 @@ const file_balsa_node_v1_broker_proto_rawDesc = "" +
 	"\x11ListBoundsRequest\x12:\n" +
 	"\n" +
 	"partitions\x18\x01 \x03(\v2\x1a.balsa.node.v1.PartitionIdR\n" +
-	"partitions\"U\n" +
-	"\x12ListBoundsResponse\x12\x16\n" +
-	"\x06starts\x18\x01 \x03(\x03R\x06starts\x12'\n" +
-	"\x0fhigh_watermarks\x18\x02 \x03(\x03R\x0ehighWatermarks2\x82\x02\n" +
+	"partitions\"=\n" +
+	"\x12ListBoundsResponse\x12'\n" +
+	"\x0fhigh_watermarks\x18\x01 \x03(\x03R\x0ehighWatermarks2\x82\x02\n" +
 	"\rBrokerService\x12E\n" +
 	"\x06Enlist\x12\x1c.balsa.node.v1.EnlistRequest\x1a\x1d.balsa.node.v1.EnlistResponse\x12W\n" +
 	"\fWriteMarkers\x12\".balsa.node.v1.WriteMarkersRequest\x1a#.balsa.node.v1.WriteMarkersResponse\x12Q\n" +

@@ -34,7 +34,7 @@ type BrokerServiceClient interface {
 	Enlist(ctx context.Context, in *EnlistRequest, opts ...grpc.CallOption) (*EnlistResponse, error)
 	// WriteMarkers ends a transaction in partitions that the broker leads, and waits until that is committed.
 	WriteMarkers(ctx context.Context, in *WriteMarkersRequest, opts ...grpc.CallOption) (*WriteMarkersResponse, error)
-	// ListBounds says where the logs of partitions that the broker leads begin and end.
+	// ListBounds says where the logs of partitions that the broker leads end.
 	ListBounds(ctx context.Context, in *ListBoundsRequest, opts ...grpc.CallOption) (*ListBoundsResponse, error)
 }
 
@@ -86,7 +86,7 @@ type BrokerServiceServer interface {
 	Enlist(context.Context, *EnlistRequest) (*EnlistResponse, error)
 	// WriteMarkers ends a transaction in partitions that the broker leads, and waits until that is committed.
 	WriteMarkers(context.Context, *WriteMarkersRequest) (*WriteMarkersResponse, error)
-	// ListBounds says where the logs of partitions that the broker leads begin and end.
+	// ListBounds says where the logs of partitions that the broker leads end.
 	ListBounds(context.Context, *ListBoundsRequest) (*ListBoundsResponse, error)
 	mustEmbedUnimplementedBrokerServiceServer()
 }

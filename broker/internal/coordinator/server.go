@@ -44,9 +44,9 @@ func (s service) ListBounds(_ context.Context, request *nodepb.ListBoundsRequest
 	for _, id := range fromWire(request.GetPartitions()) {
 		status, err := s.all.config.Replicas.Status(id)
 		if err != nil || leaderOf(topics, id) != s.all.config.Node.ID { // a follower's high watermark is behind
-			status.StartOffset, status.HighWatermark = -1, -1
+			status.HighWatermark = -1
 		}
-		response.Starts, response.HighWatermarks = append(response.Starts, status.StartOffset), append(response.HighWatermarks, status.HighWatermark)
+		response.HighWatermarks = append(response.HighWatermarks, status.HighWatermark)
 	}
 	return response, nil
 }
