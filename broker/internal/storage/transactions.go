@@ -76,8 +76,11 @@ func (c *contents) stable() int64 {
 // Their markers may be gone too, here and on the leader, and then nothing else would end them.
 func (l *Log) closeVanished(all producers, segments []*segment) {
 	for _, p := range all {
+		if p.TxnStart == noOffset {
+			continue
+		}
 		i := slices.IndexFunc(segments, func(s *segment) bool { return s.End > p.TxnStart })
-		if p.TxnStart == noOffset || i < 0 || segments[i].Generation == 0 {
+		if i < 0 || segments[i].Generation == 0 {
 			continue
 		}
 		if !slices.ContainsFunc(segments[i:], func(s *segment) bool { return l.mayHold(s, p) }) {
