@@ -3,7 +3,6 @@ package interop
 import (
 	"bytes"
 	"encoding/gob"
-	"encoding/json"
 	"errors"
 	"flag"
 	"io/fs"
@@ -52,7 +51,9 @@ func TestOracle(t *testing.T) {
 	})
 
 	t.Run("one changed error code is noticed", func(t *testing.T) {
-		binary := buildWith(t, "controller/internal/decide/createtopics.go", "kerr.TopicAlreadyExists", "kerr.InvalidRequest")
+		binary := procs.Build(t, procs.Overlay(t, procs.Edit{
+			File: "controller/internal/decide/createtopics.go", Old: "kerr.TopicAlreadyExists", New: "kerr.InvalidRequest",
+		}))
 		some := slices.DeleteFunc(slices.Clone(cases), func(c oracle.Case) bool { return !strings.HasPrefix(c.Name, "CreateTopics v2 to a broker: sized") })
 		assert.Equal(t, []string{
 			`CreateTopics v2 to a broker: sized, with Topics[0].Topic="orders"` + "\n\tTopics[orders].ErrorCode: Kafka 36, balsa 42",
@@ -63,21 +64,6 @@ func TestOracle(t *testing.T) {
 		requireGenerated(t, "docs/differences.md", `(?s).*`, oracle.Differences())
 		requireGenerated(t, "docs/kafka.md", `\| Key \| API \|.*\n(\|.*\n)+`, oracle.APITable(kafka, balsa))
 	})
-}
-
-// buildWith compiles balsa with one text replaced in one source file, and returns the binary's path.
-func buildWith(t *testing.T, file, old, replacement string) string {
-	source, err := filepath.Abs(filepath.Join(procs.Repository, file))
-	require.NoError(t, err)
-	text, err := os.ReadFile(source)
-	require.NoError(t, err)
-	require.Equal(t, 1, strings.Count(string(text), old))
-	changed, overlay := filepath.Join(t.TempDir(), "changed.go"), filepath.Join(t.TempDir(), "overlay.json")
-	require.NoError(t, os.WriteFile(changed, []byte(strings.Replace(string(text), old, replacement, 1)), 0o600))
-	replace, err := json.Marshal(map[string]map[string]string{"Replace": {source: changed}})
-	require.NoError(t, err)
-	require.NoError(t, os.WriteFile(overlay, replace, 0o600))
-	return procs.Build(t, "-overlay", overlay)
 }
 
 // requireGenerated holds the part of a page that a pattern finds to what it should be.

@@ -3,19 +3,16 @@ package procs
 
 import (
 	"errors"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 )
-
-// Repository is the way to the top of the repository from a suite's folder.
-const Repository = "../.."
 
 // Patience bounds every wait of the suites.
 const Patience = time.Minute
@@ -28,24 +25,17 @@ type Process struct {
 	tb      testing.TB
 	command *exec.Cmd
 	log     string
-	exited  chan struct{}
-	err     error // once exited
+	// logStart is where its own output begins there.
+	logStart int64
+	exited   chan struct{}
+	err      error // once exited
 }
 
 // Spawn starts a command. It is killed when the test ends, and its output shown if that failed.
 func Spawn(tb testing.TB, command *exec.Cmd) *Process {
 	tb.Helper()
-	p := &Process{tb: tb, command: command, log: filepath.Join(tb.TempDir(), "output"), exited: make(chan struct{})}
-	output, err := os.Create(p.log)
+	p, err := Launch(tb, command, filepath.Join(tb.TempDir(), "output"))
 	require.NoError(tb, err)
-	defer output.Close()
-	command.Stdout, command.Stderr = output, output
-	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
-	require.NoError(tb, command.Start())
-	go func() {
-		defer close(p.exited)
-		p.err = command.Wait()
-	}()
 	tb.Cleanup(func() {
 		p.Kill()
 		if tb.Failed() {
@@ -56,11 +46,34 @@ func Spawn(tb testing.TB, command *exec.Cmd) *Process {
 	return p
 }
 
+// Launch starts a command that the caller must end, and appends its output to a file.
+func Launch(tb testing.TB, command *exec.Cmd, log string) (*Process, error) {
+	p := &Process{tb: tb, command: command, log: log, exited: make(chan struct{})}
+	output, err := os.OpenFile(log, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	defer output.Close()
+	if p.logStart, err = output.Seek(0, io.SeekEnd); err != nil {
+		return nil, err
+	}
+	command.Stdout, command.Stderr = output, output
+	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+	if err := command.Start(); err != nil {
+		return nil, err
+	}
+	go func() {
+		defer close(p.exited)
+		p.err = command.Wait()
+	}()
+	return p, nil
+}
+
 // Output returns what the process has printed.
 func (p *Process) Output() string {
 	output, err := os.ReadFile(p.log)
 	require.NoError(p.tb, err)
-	return string(output)
+	return string(output[p.logStart:])
 }
 
 // Running reports whether the process has not exited.
@@ -112,14 +125,4 @@ func Eventually(tb testing.TB, check func() error) {
 			return
 		}
 	}
-}
-
-// Build compiles the balsa command, with any flags for "go build", and returns its path.
-func Build(tb testing.TB, flags ...string) string {
-	tb.Helper()
-	binary := filepath.Join(tb.TempDir(), "balsa")
-	args := slices.Concat([]string{"-C", Repository, "build", "-o", binary}, flags, []string{"./cmd/balsa"})
-	output, err := exec.Command("go", args...).CombinedOutput()
-	require.NoError(tb, err, "%s", output)
-	return binary
 }

@@ -140,6 +140,9 @@ func (s Step) mayMark() bool {
 
 // act takes a step in a scene.
 func (r *replayer) act(step Step) (answer Answer) {
+	if request, ok := step.Request.(*kmsg.ListTransactionsRequest); ok && request.DurationFilterMillis >= 0 {
+		time.Sleep(5 * time.Millisecond) // however fast the server, its transaction is then older than the short filters
+	}
 	switch {
 	case step.parks:
 		answer = r.park(step)

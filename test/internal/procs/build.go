@@ -1,0 +1,54 @@
+package procs
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// Repository is the top of the repository.
+var Repository = func() string {
+	_, here, _, _ := runtime.Caller(0)
+	return filepath.Join(here, "../../../..")
+}()
+
+// Build compiles the balsa command, with any flags for "go build", and returns its path.
+func Build(tb testing.TB, flags ...string) string {
+	tb.Helper()
+	binary := filepath.Join(tb.TempDir(), "balsa")
+	args := slices.Concat([]string{"-C", Repository, "build", "-o", binary}, flags, []string{"./cmd/balsa"})
+	output, err := exec.Command("go", args...).CombinedOutput()
+	require.NoError(tb, err, "%s", output)
+	return binary
+}
+
+// Edit replaces a text that a source file has exactly once.
+type Edit struct{ File, Old, New string }
+
+// Overlay returns the flag for [Build] that compiles balsa with some edits. The files stay as they are.
+func Overlay(tb testing.TB, edits ...Edit) string {
+	tb.Helper()
+	dir, replace := tb.TempDir(), map[string]string{}
+	for i, edit := range edits {
+		source := filepath.Join(Repository, edit.File)
+		text, err := os.ReadFile(cmp.Or(replace[source], source))
+		require.NoError(tb, err)
+		require.Equal(tb, 1, strings.Count(string(text), edit.Old), "%s must have this once: %s", edit.File, edit.Old)
+		replace[source] = filepath.Join(dir, fmt.Sprint(i, ".go"))
+		require.NoError(tb, os.WriteFile(replace[source], []byte(strings.Replace(string(text), edit.Old, edit.New, 1)), 0o600))
+	}
+	overlay, err := json.Marshal(map[string]any{"Replace": replace})
+	require.NoError(tb, err)
+	path := filepath.Join(dir, "overlay.json")
+	require.NoError(tb, os.WriteFile(path, overlay, 0o600))
+	return "-overlay=" + path
+}
