@@ -4,6 +4,7 @@ linters:
   enable:
     - bodyclose
     - errorlint
+    - forbidigo
     - gocritic
     - misspell
     - nolintlint
@@ -12,6 +13,11 @@ linters:
     - unconvert
     - usetesting
   settings:
+    forbidigo:
+      analyze-types: true
+      forbid:
+        - pattern: '^os\.File\.Sync$'
+          msg: use disk.Sync, which the fault tests can see
     testifylint:
       # A test may note a wrong error and go on.
       disable: [require-error]

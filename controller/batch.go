@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"time"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/balsa/balsa/controller/internal/decide"
 	"github.com/balsa/balsa/delta"
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/seam"
 	"github.com/balsa/balsa/proto/metadatapb"
 	"github.com/balsa/balsa/proto/nodepb"
 	"github.com/balsa/balsa/raftlog"
@@ -52,7 +52,7 @@ func newBatch(base *image.MetadataImage, maxBytes int) *batch {
 
 // add appends an operation, and returns what it changes. After an error the batch is as it was.
 func (b *batch) add(out decide.Outcome) (*delta.MetadataDelta, error) {
-	operation := &metadatapb.Operation{TimeMs: max(b.timeMs, time.Now().UnixMilli()), Cause: out.Cause, Records: out.Records}
+	operation := &metadatapb.Operation{TimeMs: max(b.timeMs, seam.Now().UnixMilli()), Cause: out.Cause, Records: out.Records}
 
 	// Encoding is tried here so that a bad string fails its own request, and not the whole batch.
 	encoded, err := proto.Marshal(&metadatapb.Batch{Operations: []*metadatapb.Operation{operation}})

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/codes"
 	grpcstatus "google.golang.org/grpc/status"
 
+	"github.com/balsa/balsa/internal/seam"
 	"github.com/balsa/balsa/proto/nodepb"
 	"github.com/balsa/balsa/raftlog/internal/guard"
 )
@@ -31,7 +32,7 @@ func (s logService) DescribeQuorum(context.Context, *nodepb.DescribeQuorumReques
 	for _, server := range i.servers() {
 		peer, known := i.calls.Locate(server.Address), i.calls.Progress(server.ID, uint64(current.leader.Epoch))
 		if server.ID == i.id {
-			known = guard.Progress{Match: i.raft.LastIndex(), LastContact: time.Now(), LastCaughtUp: time.Now()}
+			known = guard.Progress{Match: i.raft.LastIndex(), LastContact: seam.Now(), LastCaughtUp: seam.Now()}
 		}
 		progress := &nodepb.Progress{
 			NodeId: peer.ID, DirectoryId: peer.Directory.Bytes(), Address: peer.Address, Offset: cmp.Or(int64(known.Match), -1),
@@ -84,7 +85,7 @@ func (s *followers) note(f *feed, caughtUp bool) {
 	if s.feeds == nil {
 		s.feeds = map[*feed]followerProgress{}
 	}
-	progress := followerProgress{node: f.node, at: f.at, lastContact: time.Now(), lastCaughtUp: s.feeds[f].lastCaughtUp}
+	progress := followerProgress{node: f.node, at: f.at, lastContact: seam.Now(), lastCaughtUp: s.feeds[f].lastCaughtUp}
 	if caughtUp {
 		progress.lastCaughtUp = progress.lastContact
 	}

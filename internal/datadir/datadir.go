@@ -15,6 +15,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/balsa/balsa/internal/disk"
+	"github.com/balsa/balsa/internal/seam"
 	"github.com/balsa/balsa/internal/transport"
 	"github.com/balsa/balsa/proto/metadatapb"
 )
@@ -126,7 +127,10 @@ func (s *Set) checkEmpty(path string) error {
 
 func (d *directory) acquire() error {
 	lock := flock.New(filepath.Join(d.path, lockName), flock.SetPermissions(disk.FileMode))
-	held, err := lock.TryLock()
+	held, err := false, seam.Create(lock.Path())
+	if err == nil {
+		held, err = lock.TryLock()
+	}
 	if err != nil {
 		return fmt.Errorf("locking %s: %w; give this node a directory that it may read and write", d.path, err)
 	}

@@ -10,7 +10,8 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
-	"time"
+
+	"github.com/balsa/balsa/internal/seam"
 )
 
 const (
@@ -24,13 +25,16 @@ const (
 // IsFull reports whether an error says that a disk, or the user's share of it, has no room.
 func IsFull(err error) bool { return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) }
 
+// Sync makes what a file holds durable. It is the one way to sync an [os.File].
+func Sync(file *os.File) error { return seam.Sync(file, (*os.File).Sync) } //nolint:forbidigo // this is that way
+
 // SyncDir makes the creations, renamings and removals in a directory durable.
 func SyncDir(path string) error {
 	dir, err := os.Open(path)
 	if err != nil {
 		return err
 	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return errors.Join(Sync(dir), dir.Close())
 }
 
 // MakeDir durably creates a directory and its parents, unless it exists.
@@ -44,7 +48,7 @@ func MakeDir(path string) error {
 	if err := MakeDir(parent); err != nil {
 		return err
 	}
-	if err := os.Mkdir(path, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+	if err := seam.Mkdir(path, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	return SyncDir(parent)
@@ -61,16 +65,16 @@ type Draft struct {
 
 // NewDraft begins the file that will be at path. End it with Commit or Discard.
 func NewDraft(path string) (*Draft, error) {
-	file, err := os.OpenFile(path+TempSuffix, os.O_CREATE|os.O_TRUNC|os.O_WRONLY, FileMode)
+	file, err := seam.OpenFile(path+TempSuffix, os.O_CREATE|os.O_TRUNC|os.O_WRONLY, FileMode)
 	if err != nil {
 		return nil, err
 	}
-	return &Draft{Writer: bufio.NewWriterSize(file, 64<<10), path: path, file: file}, nil
+	return &Draft{Writer: bufio.NewWriterSize(seam.Appender(file), 64<<10), path: path, file: file}, nil
 }
 
 // Commit puts the file durably in its place.
 func (d *Draft) Commit() error {
-	err := errors.Join(d.Flush(), d.file.Sync(), d.file.Close())
+	err := errors.Join(d.Flush(), Sync(d.file), d.file.Close())
 	if err == nil {
 		err = os.Rename(d.file.Name(), d.path)
 	}
@@ -110,7 +114,11 @@ func MakeAsideDir(parent string) (string, error) {
 	if err := MakeDir(root); err != nil {
 		return "", err
 	}
-	path, err := os.MkdirTemp(root, time.Now().UTC().Format("20060102T150405Z-"))
+	stamp := seam.Now().UTC().Format("20060102T150405Z-")
+	if err := seam.Create(filepath.Join(root, stamp)); err != nil {
+		return "", err
+	}
+	path, err := os.MkdirTemp(root, stamp)
 	if err != nil {
 		return "", err
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/balsa/balsa/delta"
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/kraft"
+	"github.com/balsa/balsa/internal/seam"
 	"github.com/balsa/balsa/loader"
 	"github.com/balsa/balsa/proto/metadatapb"
 	"github.com/balsa/balsa/raftlog"
@@ -124,7 +125,7 @@ func (j *Journal) At(ctx context.Context, point Point) (View, error) {
 	switch {
 	case err != nil || gap != nil:
 		return View{}, errors.Join(err, gap)
-	case point.time.After(time.Now()) && point.time.After(last.Provenance().Time):
+	case point.time.After(seam.Now()) && point.time.After(last.Provenance().Time):
 		return View{}, fmt.Errorf("%w; that time is still to come, and one without a zone is in UTC", j.notKept(ctx, point))
 	case found == nil || point.time.IsZero() && point.offset > last.Provenance().Position.Offset:
 		return View{}, j.notKept(ctx, point)

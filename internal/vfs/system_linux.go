@@ -7,10 +7,14 @@ import (
 	"io/fs"
 	"os"
 	"syscall"
+
+	"github.com/balsa/balsa/internal/seam"
 )
 
-// Sync leaves out the file's times, which saves a write to the file system's journal.
-func (f systemFile) Sync() error {
+func (f systemFile) Sync() error { return seam.Sync(f.File, syncData) }
+
+// syncData leaves out the file's times, which saves a write to the file system's journal.
+func syncData(f *os.File) error {
 	for {
 		switch err := syscall.Fdatasync(int(f.Fd())); {
 		case err == nil:

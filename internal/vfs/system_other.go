@@ -2,7 +2,13 @@
 
 package vfs
 
-import "io"
+import (
+	"io"
+
+	"github.com/balsa/balsa/internal/disk"
+)
+
+func (f systemFile) Sync() error { return disk.Sync(f.File) }
 
 func sendFile(io.Writer, File, int64, int64, func() error) (sent int64, handled bool, err error) {
 	return 0, false, nil

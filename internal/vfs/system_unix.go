@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"math"
 	"syscall"
+
+	"github.com/balsa/balsa/internal/seam"
 )
 
 func (system) Space(path string) (total, usable int64, err error) {
@@ -14,7 +16,7 @@ func (system) Space(path string) (total, usable int64, err error) {
 		return 0, 0, &fs.PathError{Op: "statfs", Path: path, Err: err}
 	}
 	block := int64(stat.Bsize) //nolint:unconvert // its type depends on the system
-	return int64(stat.Blocks) * block, int64(stat.Bavail) * block, nil
+	return int64(stat.Blocks) * block, seam.Usable(int64(stat.Bavail) * block), nil
 }
 
 // MaxOpenFiles returns how many files and sockets the process may have open.

@@ -9,6 +9,7 @@ import (
 	"os"
 
 	"github.com/balsa/balsa/internal/disk"
+	"github.com/balsa/balsa/internal/seam"
 )
 
 // FS is a file system. Its errors are the operating system's, such as [fs.ErrNotExist] and ENOSPC.
@@ -51,8 +52,12 @@ type system struct{}
 
 type systemFile struct{ *os.File }
 
+func (f systemFile) WriteAt(p []byte, offset int64) (int, error) {
+	return seam.WriteAt(f.File, p, offset)
+}
+
 func (system) Open(path string, flags int) (File, error) {
-	file, err := os.OpenFile(path, flags|os.O_RDWR, disk.FileMode)
+	file, err := seam.OpenFile(path, flags|os.O_RDWR, disk.FileMode)
 	if err != nil {
 		return nil, err
 	}
@@ -60,7 +65,7 @@ func (system) Open(path string, flags int) (File, error) {
 }
 
 func (system) Mkdir(path string) error {
-	if err := os.Mkdir(path, 0o700); !errors.Is(err, fs.ErrExist) {
+	if err := seam.Mkdir(path, 0o700); !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	return nil

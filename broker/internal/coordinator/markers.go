@@ -14,6 +14,7 @@ import (
 	"github.com/balsa/balsa/internal/coordination"
 	"github.com/balsa/balsa/internal/notify"
 	"github.com/balsa/balsa/internal/records"
+	"github.com/balsa/balsa/internal/seam"
 	"github.com/balsa/balsa/internal/topicname"
 	"github.com/balsa/balsa/proto/nodepb"
 )
@@ -129,7 +130,7 @@ func (c *TransactionCoordinator) WriteMarker(ctx context.Context, marker coordin
 	}
 	results, waits, guard := make([]error, len(partitions)), make([]waitFunc, len(partitions)), records.Guard{Bumps: marker.Bumped}
 	for i, id := range partitions {
-		b, topic := batch.NewMarker(marker.ProducerID, marker.ProducerEpoch, content, time.Now().UnixMilli()), c.config.Image().Topics().ByID(id.Topic)
+		b, topic := batch.NewMarker(marker.ProducerID, marker.ProducerEpoch, content, seam.Now().UnixMilli()), c.config.Image().Topics().ByID(id.Topic)
 		switch results[i] = c.config.Replicas.Writable(id, records.NoEpoch); {
 		case results[i] != nil:
 		case topic == nil:

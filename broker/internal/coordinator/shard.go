@@ -15,6 +15,7 @@ import (
 	"github.com/balsa/balsa/internal/batch"
 	"github.com/balsa/balsa/internal/notify"
 	"github.com/balsa/balsa/internal/records"
+	"github.com/balsa/balsa/internal/seam"
 	"github.com/balsa/balsa/proto/nodepb"
 )
 
@@ -82,7 +83,7 @@ func (s *shard[M]) run() {
 	for s.all.changed.Set(struct{}{}); err == nil; {
 		s.mu.Lock()
 		s.nextTick = s.machine.Base().Next()
-		wait := time.Until(cmp.Or(s.nextTick, time.Now().Add(24*time.Hour)))
+		wait := cmp.Or(s.nextTick, seam.Now().Add(24*time.Hour)).Sub(seam.Now())
 		s.mu.Unlock()
 		if err = notify.Sleep(s.life, wait, s.sooner); err == nil {
 			err = s.step(func(m M) error { m.Tick(); return nil })
@@ -124,7 +125,7 @@ func (s *shard[M]) step(work func(M) error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	core := s.machine.Base()
-	if core.Now, core.Image = time.Now(), s.all.config.Image(); !s.leads(core) {
+	if core.Now, core.Image = seam.Now(), s.all.config.Image(); !s.leads(core) {
 		return errNotCoordinator
 	}
 	stored := false
@@ -183,7 +184,7 @@ func (s *shard[M]) store(units [][]machine.Record) error {
 
 // appendRecords needs mu.
 func (s *shard[M]) appendRecords(h batch.Header, all []machine.Record, guard records.Guard) error {
-	h.FirstTimestamp, h.BaseSequence = time.Now().UnixMilli(), batch.NoSequence
+	h.FirstTimestamp, h.BaseSequence = seam.Now().UnixMilli(), batch.NoSequence
 	builder := batch.NewBuilder(h)
 	for i, r := range all {
 		builder.Add(batch.Record{Offset: int64(i), Timestamp: h.FirstTimestamp, Key: r.Key, Value: r.Value})

@@ -3,7 +3,6 @@ package replica
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -11,6 +10,7 @@ import (
 	"github.com/balsa/balsa/internal/batch"
 	"github.com/balsa/balsa/internal/notify"
 	"github.com/balsa/balsa/internal/records"
+	"github.com/balsa/balsa/internal/seam"
 	"github.com/balsa/balsa/proto/nodepb"
 )
 
@@ -117,7 +117,7 @@ func (m *ReplicaManager) AppendGuarded(id records.Partition, sent []byte, all bo
 	if err != nil {
 		return records.Appended{}, err
 	}
-	admitted, err := settings.rules.Admit(sent, time.Now().UnixMilli())
+	admitted, err := settings.rules.Admit(sent, seam.Now().UnixMilli())
 	if err != nil {
 		return records.Appended{}, err
 	}

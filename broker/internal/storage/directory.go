@@ -11,9 +11,9 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"github.com/balsa/balsa/internal/records"
+	"github.com/balsa/balsa/internal/seam"
 )
 
 // What a log directory has of this package's.
@@ -114,7 +114,7 @@ func (d *directory) throwAway(path string) error {
 var stamps atomic.Int64
 
 func uniqueStamp() string {
-	return fmt.Sprint(time.Now().UTC().Format("20060102T150405Z-"), stamps.Add(1))
+	return fmt.Sprint(seam.Now().UTC().Format("20060102T150405Z-"), stamps.Add(1))
 }
 
 // The manifest names the logs' folders, one on a line, so that one which is lost is not taken for one that is empty.

@@ -7,10 +7,10 @@ import (
 	"sort"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/balsa/balsa/internal/batch"
 	"github.com/balsa/balsa/internal/records"
+	"github.com/balsa/balsa/internal/seam"
 )
 
 // ErrFenced is the error of a change that was meant for another leader epoch, or for a log that is gone.
@@ -91,7 +91,7 @@ func (l *Log) emptyAt(offset int64) contents {
 
 func (l *Log) path(name string) string { return filepath.Join(l.folder, name) }
 
-func nowMs() int64 { return time.Now().UnixMilli() }
+func nowMs() int64 { return seam.Now().UnixMilli() }
 
 func (c *contents) active() *segment { return c.segments[len(c.segments)-1] }
 func (c *contents) end() int64       { return c.active().End }

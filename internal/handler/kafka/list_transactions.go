@@ -3,11 +3,11 @@ package kafka
 import (
 	"context"
 	"regexp"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/balsa/balsa/internal/coordination"
+	"github.com/balsa/balsa/internal/seam"
 )
 
 var listTransactionsAPI = api{
@@ -38,7 +38,7 @@ func listTransactions(ctx context.Context, c *call, request *kmsg.ListTransactio
 	if response.ErrorCode = codeOf(err); err != nil {
 		return nil
 	}
-	now := time.Now().UnixMilli()
+	now := seam.Now().UnixMilli()
 	for _, t := range listed {
 		if (len(states) == 0 || states[t.State.String()]) && (len(producers) == 0 || producers[t.ID]) &&
 			(request.DurationFilterMillis < 0 || now-t.BeganMs > request.DurationFilterMillis) && (pattern == nil || pattern.MatchString(t.TransactionalID)) {

@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/seam"
 	"github.com/balsa/balsa/internal/transport"
 	"github.com/balsa/balsa/proto/metadatapb"
 )
@@ -61,7 +62,7 @@ func (t *Transport) reached(id raft.ServerID, term, match uint64) {
 		if match > p.Match {
 			t.Advanced.Ring()
 		}
-		p.Match, p.LastContact, p.Stranger = max(p.Match, match), time.Now(), metadatapb.UUID{}
+		p.Match, p.LastContact, p.Stranger = max(p.Match, match), seam.Now(), metadatapb.UUID{}
 		if r != nil && p.Match >= r.CommitIndex() {
 			p.LastCaughtUp = p.LastContact
 		}

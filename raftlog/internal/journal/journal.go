@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/balsa/balsa/internal/disk"
+	"github.com/balsa/balsa/internal/seam"
 	"github.com/balsa/balsa/proto/metadatapb"
 	"github.com/balsa/balsa/raftlog/internal/frame"
 )
@@ -67,11 +68,11 @@ func (j *Journal) last() *file { return &j.files[len(j.files)-1] }
 // startSegment syncs the active segment, if there is one, and begins the next. It needs mu.
 func (j *Journal) startSegment(start Position) error {
 	if j.active != nil {
-		if err := j.active.Sync(); err != nil {
+		if err := disk.Sync(j.active); err != nil {
 			return err
 		}
 	}
-	f := file{start: start, end: start, size: frame.HeaderSize, modified: time.Now()}
+	f := file{start: start, end: start, size: frame.HeaderSize, modified: seam.Now()}
 	err := disk.WriteFile(f.path(j.dir), func(w io.Writer) error {
 		_, err := w.Write(frame.Header(frame.Segment, j.history))
 		return err
@@ -106,7 +107,7 @@ func (j *Journal) Append(entry Entry) error {
 	if err := frame.CheckSize(entryHeadSize + len(entry.Batch)); err != nil {
 		return fmt.Errorf("the entry at %s: %w", entry.Position, err)
 	}
-	if _, err := j.active.Write(entry.encode()); err != nil {
+	if _, err := seam.Appender(j.active).Write(entry.encode()); err != nil {
 		if undoing := j.active.Truncate(last.size); undoing != nil {
 			return fmt.Errorf("%v, and then: %w", err, undoing) //nolint:errorlint // the first no longer says what to do
 		}
@@ -121,7 +122,7 @@ func (j *Journal) Sync() error {
 	j.mu.Lock()
 	active := j.active
 	j.mu.Unlock()
-	if err := active.Sync(); !errors.Is(err, os.ErrClosed) {
+	if err := disk.Sync(active); !errors.Is(err, os.ErrClosed) {
 		return err
 	}
 	return nil // it was synced before it was closed
@@ -145,7 +146,7 @@ func (j *Journal) AddSnapshot(at Position, write func(io.Writer) error) error {
 	if err := j.Sync(); err != nil {
 		return err
 	}
-	f := file{start: at, end: at, snapshot: true, modified: time.Now()}
+	f := file{start: at, end: at, snapshot: true, modified: seam.Now()}
 	if err := disk.WriteFile(f.path(j.dir), write); err != nil {
 		return err
 	}
@@ -181,7 +182,7 @@ func (j *Journal) Prune(maxBytes int64, maxAge time.Duration) error {
 			return nil
 		}
 		tooLarge := maxBytes >= 0 && sizeOf(j.files) > maxBytes
-		tooOld := maxAge >= 0 && time.Since(j.files[next].modified) > maxAge
+		tooOld := maxAge >= 0 && seam.Now().Sub(j.files[next].modified) > maxAge
 		if !tooLarge && !tooOld {
 			return nil
 		}
@@ -233,5 +234,5 @@ func (j *Journal) Stats() Stats {
 func (j *Journal) Close() error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	return errors.Join(j.active.Sync(), j.active.Close())
+	return errors.Join(disk.Sync(j.active), j.active.Close())
 }

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/balsa/balsa/internal/disk"
+	"github.com/balsa/balsa/internal/seam"
 )
 
 const reachName = "raft.reach"
@@ -41,7 +42,7 @@ func openReach(dir string) (*reach, error) {
 	if err != nil {
 		return nil, err
 	}
-	file, err := os.OpenFile(filepath.Join(dir, reachName), os.O_CREATE|os.O_WRONLY, disk.FileMode)
+	file, err := seam.OpenFile(filepath.Join(dir, reachName), os.O_CREATE|os.O_WRONLY, disk.FileMode)
 	if err != nil {
 		return nil, err
 	}
@@ -51,9 +52,9 @@ func openReach(dir string) (*reach, error) {
 func (r *reach) set(index uint64) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	_, err := r.file.WriteAt(seal([]byte(reachName), binary.BigEndian.AppendUint64(nil, index)), 0)
+	_, err := seam.WriteAt(r.file, seal([]byte(reachName), binary.BigEndian.AppendUint64(nil, index)), 0)
 	if err == nil && index < r.index {
-		err = r.file.Sync()
+		err = disk.Sync(r.file)
 	}
 	r.index = index
 	return err

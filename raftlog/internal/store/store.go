@@ -18,6 +18,7 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/balsa/balsa/internal/disk"
+	"github.com/balsa/balsa/internal/seam"
 	"github.com/balsa/balsa/internal/transport"
 	"github.com/balsa/balsa/proto/metadatapb"
 	"github.com/balsa/balsa/raftlog/internal/frame"
@@ -155,6 +156,9 @@ func (s *Store) StoreLogs(entries []*raft.Log) error {
 			Data: seal(entryContext(entry.Index, entry), entry.Data),
 		}
 	}
+	if err := seam.Commit(s.dir); err != nil {
+		return err
+	}
 	if err := s.BoltStore.StoreLogs(sealed); err != nil || len(entries) == 0 {
 		return err
 	}
@@ -171,6 +175,9 @@ func (s *Store) DeleteRange(first, last uint64) error {
 		err = s.reach.set(max(first, 1) - 1)
 	}
 	if err != nil {
+		return err
+	}
+	if err := seam.Commit(s.dir); err != nil {
 		return err
 	}
 	defer s.unmapPages()
@@ -203,6 +210,9 @@ func (s *Store) Set(key, value []byte) error {
 			return err
 		}
 		value = append(term, value...)
+	}
+	if err := seam.Commit(s.dir); err != nil {
+		return err
 	}
 	return s.BoltStore.Set(key, seal(key, value))
 }
