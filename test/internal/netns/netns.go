@@ -18,7 +18,7 @@ const insideVariable = "BALSA_TEST_IN_NAMESPACE"
 // Main is a TestMain. It calls fetch first, while there is still a network.
 func Main(m *testing.M, fetch func() error) {
 	if os.Getenv(insideVariable) != "" {
-		if err := raiseLoopback(); err != nil {
+		if err := Raise("lo"); err != nil {
 			log.Fatal(err)
 		}
 		m.Run()
@@ -40,15 +40,21 @@ func Main(m *testing.M, fetch func() error) {
 	}
 }
 
-func raiseLoopback() error {
-	request, err := unix.NewIfreq("lo")
+// Raise brings up a device in the calling thread's namespace.
+func Raise(device string) error {
+	request, err := unix.NewIfreq(device)
 	if err != nil {
 		return err
 	}
 	request.SetUint16(unix.IFF_UP)
-	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM, 0)
+	return Control(unix.SIOCSIFFLAGS, request)
+}
+
+// Control changes a device in the calling thread's namespace.
+func Control(operation uint, request *unix.Ifreq) error {
+	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return err
 	}
-	return errors.Join(unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, request), unix.Close(socket))
+	return errors.Join(unix.IoctlIfreq(socket, operation, request), unix.Close(socket))
 }

@@ -31,6 +31,14 @@ func Build(tb testing.TB, flags ...string) string {
 	return binary
 }
 
+// FetchModules downloads what [Build] needs, for a suite that then has no network.
+func FetchModules() error {
+	if output, err := exec.Command("go", "-C", Repository, "list", "-deps", "./cmd/balsa").CombinedOutput(); err != nil {
+		return fmt.Errorf("downloading balsa's modules: %w: %s", err, output)
+	}
+	return nil
+}
+
 // Edit replaces a text that a source file has exactly once.
 type Edit struct{ File, Old, New string }
 
