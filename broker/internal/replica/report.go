@@ -113,7 +113,7 @@ func (m *ReplicaManager) describeLogs(partitions []*partition) *nodepb.ReportLog
 		report := &nodepb.LogReport{
 			TopicId: p.topic.id.Bytes(), Partition: p.index, LeaderEpoch: p.leaderEpoch, LastEpoch: end.Epoch, EndOffset: end.Offset,
 			// No batch can be from an epoch that is yet to come, unless that field of it is damaged.
-			Damaged:  health.Failure != nil || health.Incomplete || end.Epoch > p.leaderEpoch,
+			Damaged:  health.Failure != nil || health.Incomplete || m.dispensable(state, health) || end.Epoch > p.leaderEpoch,
 			Withdraw: m.mustWithdraw(p, state, health),
 		}
 		if report.Withdraw && request.Trouble == "" {

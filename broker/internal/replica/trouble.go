@@ -2,6 +2,7 @@ package replica
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/balsa/balsa/broker/internal/storage"
@@ -50,10 +51,25 @@ func (m *ReplicaManager) mustWithdraw(p *partition, state image.Partition, healt
 	case health.Failure != nil:
 		return m.countedOn(p, state)
 	case state.ISR.Contains(self):
-		return state.ISR.Len() > 1 && (health.Full != nil || health.Damage != nil)
+		return state.ISR.Len() > 1 && (health.Full != nil || health.Damage != nil) || m.holdsBackAll(p, state, health)
 	default:
 		return health.Damage != nil && p.spoke && state.Leader != image.NoLeader
 	}
+}
+
+// holdsBackAll reports whether a leader's damage keeps every replica that could succeed it from getting in sync, and
+// so the partition from taking records. It needs mu.
+func (m *ReplicaManager) holdsBackAll(p *partition, state image.Partition, health storage.Health) bool {
+	return p.leader != nil && m.dispensable(state, health) && !slices.ContainsFunc(p.leader.followers, func(f follower) bool {
+		return (state.ELR.Contains(f.id) || state.LastKnown.Contains(f.id)) && !m.eligible(&f)
+	})
+}
+
+// dispensable reports whether a damaged log is of no more use than another that could be elected: nobody can copy
+// past the damage, and nothing from there on is known to be committed.
+func (m *ReplicaManager) dispensable(state image.Partition, health storage.Health) bool {
+	other := func(id int32) bool { return id != m.config.BrokerID }
+	return health.Uncommitted && state.ELR.Filter(other).Len()+state.LastKnown.Filter(other).Len() > 0
 }
 
 // mustMend needs mu. Damage is cut off only when there is a leader to copy from.

@@ -242,3 +242,22 @@ func TestWhatCouldNotBeCopiedAgainIsKept(t *testing.T) {
 		assert.Contains(t, strays[0].Name, ".damaged.")
 	})
 }
+
+func TestALoneLeaderGivesWayIfItsUncommittedDamageHoldsTheOthersBack(t *testing.T) {
+	withCluster(t, func(t *testing.T, c *cluster) {
+		one, two, three := c.trio()
+		disk := c.kill(two)
+		c.kill(three)
+		c.scribble(one, "a")
+		c.commit(metatest.Patch(orders, &metadatapb.PartitionPatch{Isr: metatest.Brokers(1), Elr: metatest.Brokers(2)}, 0))
+		time.Sleep(time.Minute)
+		c.spoil(one)
+		log, _ := one.findLog(first)
+		require.Error(t, errorOf(log.Read(0, 1, 1, true)))
+		assert.Nil(t, c.lastReport(), "nobody could take over")
+
+		c.restart(2, disk)
+		report := c.lastReport()
+		assert.True(t, report.GetWithdraw() && report.GetDamaged())
+	})
+}

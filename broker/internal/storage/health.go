@@ -17,6 +17,8 @@ type Health struct {
 	Full error
 	// Damage is set if some batch cannot be read. The log's end is sound, and it can be appended to.
 	Damage error
+	// Uncommitted is set if all damage is at or after the high watermark.
+	Uncommitted bool
 	// Incomplete is set if the log ends sooner than it did, for another reason than a power cut or a leader's
 	// word. It must not lead unless losing records is accepted. [Log.Accept] clears it.
 	Incomplete bool
@@ -36,7 +38,7 @@ func (l *Log) Health() Health {
 	defer l.mu.Unlock()
 	h := Health{Failure: l.failure, Full: l.dir.check(), Incomplete: l.incomplete}
 	if l.damage != nil {
-		h.Damage = l.damage
+		h.Damage, h.Uncommitted = l.damage, l.damage.offset >= l.highWatermark
 	}
 	return h
 }
