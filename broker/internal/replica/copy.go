@@ -45,7 +45,7 @@ func (m *ReplicaManager) obey(stream *outbound, f frame) {
 	case err != nil:
 	case f.kind == frameRecords:
 		err = m.copy(log, s, f.batches)
-	case f.kind == frameRestart && s.start > before.End.Offset:
+	case f.kind == frameRestart && max(s.start, s.swept) > before.End.Offset:
 		err = log.Restart(s.leaderEpoch, s.start)
 	case f.kind == frameTruncate:
 		// The leader's high watermark is not taken: the log may yet have to be cut further.
@@ -77,6 +77,11 @@ func (m *ReplicaManager) obey(stream *outbound, f frame) {
 }
 
 func (m *ReplicaManager) copy(log *storage.Log, s standing, batches []byte) error {
+	if s.end.Offset < s.swept && log.Position().Swept < s.swept {
+		if err := log.InheritSwept(s.leaderEpoch, s.swept); err != nil {
+			return err
+		}
+	}
 	if err := log.Copy(s.leaderEpoch, s.end.Offset, batches); err != nil {
 		return err
 	}

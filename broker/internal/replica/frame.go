@@ -32,8 +32,9 @@ import (
 //	starts     leader    those of them whose log starts later here, with that start
 //
 // A standing is a topic id (16), a partition (4), a leader epoch (4), a log's last epoch (4) and end offset
-// (8), its start (8), and an offset up to which it is safe (8): a leader's high watermark, or what a follower
-// has as durably as the topic asks. The follower answers truncate and restart by subscribing again.
+// (8), its start (8), an offset up to which it is safe (8): a leader's high watermark, or what a follower
+// has as durably as the topic asks; and a leader's swept offset (8). The follower answers truncate and restart by
+// subscribing again.
 //
 // A stream begins with open and accept, which are the same in every version. The format is not
 // protobuf so that a body can be a piece of a file, sent behind its header without being copied.
@@ -41,7 +42,7 @@ const (
 	streamVersion = 1
 
 	headerSize   = 5
-	standingSize = 52
+	standingSize = 60
 	// maxStandings bounds one frame.
 	maxStandings = 4096
 
@@ -88,6 +89,7 @@ type standing struct {
 	leaderEpoch int32
 	end         records.EpochEnd
 	start, safe int64
+	swept       int64
 }
 
 func (f frame) encode() []byte { return f.appendTo(nil, 0) }
@@ -106,6 +108,7 @@ func (f frame) appendTo(b []byte, more int) []byte {
 		b = be.AppendUint32(append(b, s.id.Topic[:]...), uint32(s.id.Index))
 		b = be.AppendUint32(be.AppendUint32(b, uint32(s.leaderEpoch)), uint32(s.end.Epoch))
 		b = be.AppendUint64(be.AppendUint64(be.AppendUint64(b, uint64(s.end.Offset)), uint64(s.start)), uint64(s.safe))
+		b = be.AppendUint64(b, uint64(s.swept))
 	}
 	b = append(b, f.batches...)
 	be.PutUint32(b[begin+1:], uint32(len(b)-begin-headerSize+more))
@@ -199,8 +202,9 @@ func decodeBody(kind frameKind, body []byte) (frame, error) {
 			end:         records.EpochEnd{Epoch: int32(be.Uint32(b[24:])), Offset: int64(be.Uint64(b[28:]))},
 			start:       int64(be.Uint64(b[36:])),
 			safe:        int64(be.Uint64(b[44:])),
+			swept:       int64(be.Uint64(b[52:])),
 		}
-		if s.id.Index < 0 || min(s.leaderEpoch, s.end.Epoch) < records.NoEpoch || min(s.end.Offset, s.start, s.safe) < 0 {
+		if s.id.Index < 0 || min(s.leaderEpoch, s.end.Epoch) < records.NoEpoch || min(s.end.Offset, s.start, s.safe, s.swept) < 0 {
 			return frame{}, fmt.Errorf("%w: the standing of partition %d of topic %s has a negative number", errBadFrame, s.id.Index, s.id.Topic)
 		}
 		f.standings = append(f.standings, s)

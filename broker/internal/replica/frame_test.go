@@ -15,9 +15,9 @@ import (
 var allKinds = []frameKind{frameOpen, frameAccept, frameSubscribe, framePing, frameProgress, frameRecords, frameTruncate, frameRestart, framePaced, frameCredit, frameAsk, frameStarts}
 
 const exampleStanding = "ba000000000000000000000000000001" + "00000002" + "00000003" + "ffffffff" +
-	"0000000000000005" + "0000000000000001" + "0000000000000004"
+	"0000000000000005" + "0000000000000001" + "0000000000000004" + "0000000000000006"
 
-var exampleStandings = []standing{{records.Partition{Topic: orders, Index: 2}, 3, records.EpochEnd{Epoch: -1, Offset: 5}, 1, 4}}
+var exampleStandings = []standing{{records.Partition{Topic: orders, Index: 2}, 3, records.EpochEnd{Epoch: -1, Offset: 5}, 1, 4, 6}}
 
 func decodeFrame(r io.Reader, wanted ...frameKind) (frame, error) {
 	return (&receiver{source: r, allow: func(int) {}}).receive(wanted...)
@@ -27,16 +27,16 @@ func decodeFrame(r io.Reader, wanted ...frameKind) (frame, error) {
 var examples = map[string]frame{
 	"01" + "0000000a" + "0001" + "0000000000000007": {kind: frameOpen, version: 1, brokerEpoch: 7},
 	"02" + "00000002" + "0001":                      {kind: frameAccept, version: 1},
-	"03" + "00000034" + exampleStanding:             {kind: frameSubscribe, standings: exampleStandings},
+	"03" + "0000003c" + exampleStanding:             {kind: frameSubscribe, standings: exampleStandings},
 	"04" + "00000000":                               {kind: framePing},
-	"05" + "00000034" + exampleStanding:             {kind: frameProgress, standings: exampleStandings},
-	"06" + "00000036" + exampleStanding + "0809":    {kind: frameRecords, standings: exampleStandings, batches: []byte{8, 9}},
-	"07" + "00000034" + exampleStanding:             {kind: frameTruncate, standings: exampleStandings},
-	"09" + "00000035" + exampleStanding + "08":      {kind: framePaced, standings: exampleStandings, batches: []byte{8}},
-	"0b" + "00000034" + exampleStanding:             {kind: frameAsk, standings: exampleStandings},
-	"0c" + "00000034" + exampleStanding:             {kind: frameStarts, standings: exampleStandings},
+	"05" + "0000003c" + exampleStanding:             {kind: frameProgress, standings: exampleStandings},
+	"06" + "0000003e" + exampleStanding + "0809":    {kind: frameRecords, standings: exampleStandings, batches: []byte{8, 9}},
+	"07" + "0000003c" + exampleStanding:             {kind: frameTruncate, standings: exampleStandings},
+	"09" + "0000003d" + exampleStanding + "08":      {kind: framePaced, standings: exampleStandings, batches: []byte{8}},
+	"0b" + "0000003c" + exampleStanding:             {kind: frameAsk, standings: exampleStandings},
+	"0c" + "0000003c" + exampleStanding:             {kind: frameStarts, standings: exampleStandings},
 	"0a" + "00000000":                               {kind: frameCredit},
-	"08" + "00000034" + exampleStanding:             {kind: frameRestart, standings: exampleStandings},
+	"08" + "0000003c" + exampleStanding:             {kind: frameRestart, standings: exampleStandings},
 }
 
 func TestFrameFormat(t *testing.T) {
@@ -62,6 +62,7 @@ func TestBadSubscriptionsAreRefused(t *testing.T) {
 		{{end: records.EpochEnd{Offset: -1}}},
 		{{start: -1}},
 		{{safe: -1}},
+		{{swept: -1}},
 		make([]standing, maxStandings+1),
 	} {
 		encoded := frame{kind: frameSubscribe, standings: subscriptions}.encode()

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/balsa/balsa/broker/internal/storage"
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/notify"
 	"github.com/balsa/balsa/internal/records"
@@ -64,6 +65,14 @@ type follower struct {
 	// caughtUp is when it last had the whole log, or else when its lag began to count.
 	caughtUp time.Duration
 	flow     *flow
+	// beganAt is the leader's swept offset when the follower last had no records, or 0.
+	beganAt int64
+}
+
+// missesSweep reports whether a follower may hold what a tombstone deletes or a marker ends, and can no longer copy
+// that. It must then begin again. What it has copied from this leader since the sweep is free of such records.
+func (f *follower) missesSweep(at storage.Position) bool {
+	return f.flow.next < min(at.Swept, at.HighWatermark) && f.beganAt != at.Swept
 }
 
 // start returns where the follower's log starts, as far as is known.
@@ -150,6 +159,8 @@ func (m *ReplicaManager) noteSubscription(p *partition, f *follower, stream *inb
 	shared := records.EpochEnd{Epoch: records.NoEpoch, Offset: end} // a log without records fits anywhere
 	if s.end.Epoch != records.NoEpoch {
 		shared = p.log.EpochEnd(s.end.Epoch)
+	} else {
+		f.beganAt = p.log.Position().Swept
 	}
 	if shared.Epoch < s.end.Epoch || shared.Offset < s.end.Offset {
 		f.flow = &flow{diverged: &shared}

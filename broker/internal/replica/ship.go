@@ -72,6 +72,9 @@ type shipment struct {
 	failed bool
 }
 
+// overtaken reports whether compaction has swept what is to be sent, since the shipment was prepared.
+func (s *shipment) overtaken() bool { return s.log.Position().Swept > max(s.swept, s.next) }
+
 // shipLoop sends what the follower lacks, and the answers to its pings.
 func (m *ReplicaManager) shipLoop(ctx context.Context, conn net.Conn, stream *inbound) error {
 	var round []shipment
@@ -145,12 +148,12 @@ func (m *ReplicaManager) prepare(stream *inbound, p *partition) (shipment, bool)
 	}
 	w, at := f.flow, p.log.Position()
 	s := shipment{partition: p, log: p.log, flow: w, kind: frameRecords, next: w.next, standing: standing{
-		id: p.id(), leaderEpoch: p.leaderEpoch, end: records.EpochEnd{Offset: w.next}, start: at.Start, safe: at.HighWatermark,
+		id: p.id(), leaderEpoch: p.leaderEpoch, end: records.EpochEnd{Offset: w.next}, start: at.Start, safe: at.HighWatermark, swept: at.Swept,
 	}}
 	switch {
 	case w.diverged != nil:
 		s.kind, s.end, w.ended = frameTruncate, *w.diverged, true
-	case w.next < at.Start:
+	case w.next < at.Start, f.missesSweep(at):
 		s.kind, w.ended = frameRestart, true
 	default:
 		s.limit = at.End.Offset
@@ -195,8 +198,8 @@ func (o *shipper) ship(s *shipment, metrics *metrics) error {
 		most = throttledChunkBytes
 	}
 	span, err := s.log.Read(s.next, s.limit, most, true)
-	if errors.Is(err, storage.ErrMoved) {
-		err = nil // the next round tells the follower to restart, if this broker still leads
+	if errors.Is(err, storage.ErrMoved) || span != nil && s.overtaken() {
+		span, err = nil, nil // the next round tells the follower to restart, if this broker still leads
 	}
 	// A log that has been fenced since may hold another leader's batches by now.
 	if s.failed = err != nil || span != nil && s.log.Fenced(s.leaderEpoch); s.failed {

@@ -76,7 +76,7 @@ func (l *Log) Copy(leaderEpoch int32, from int64, batches []byte) error {
 	}
 	defer l.lockFiles()()
 	if err = l.changeable(leaderEpoch); err == nil {
-		err = l.foreseeGaps()
+		err = foresee(l, &l.copiesGaps, true)
 	}
 	if err == nil {
 		_, err = l.copy(leaderEpoch, from, batches)
@@ -84,16 +84,25 @@ func (l *Log) Copy(leaderEpoch int32, from int64, batches []byte) error {
 	return err
 }
 
-// foreseeGaps needs flushing and writing.
-func (l *Log) foreseeGaps() error {
-	set := func(to bool) {
+// InheritSwept durably raises [Position.Swept] to a leader's, before batches from below that are copied.
+func (l *Log) InheritSwept(leaderEpoch int32, swept int64) error {
+	defer l.lockFiles()()
+	if err := l.changeable(leaderEpoch); err != nil || swept <= l.swept {
+		return err
+	}
+	return foresee(l, &l.swept, swept)
+}
+
+// foresee changes a field of the contents only if that can be made durable. It needs flushing and writing.
+func foresee[T any](l *Log, field *T, value T) error {
+	swap := func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		l.copiesGaps = to
+		*field, value = value, *field
 	}
-	set(true)
+	swap()
 	if err := l.checkpoint(); err != nil {
-		set(false)
+		swap()
 		return l.stumble(err)
 	}
 	return nil

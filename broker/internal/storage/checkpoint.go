@@ -15,9 +15,9 @@ const (
 // checkpointHead begins a checkpoint. The segments' summaries, the epochs, the producers and the last
 // segment's aborts follow.
 type checkpointHead struct {
-	ID                                      records.Partition
-	Start, HighWatermark, Cleaned, Scrubbed int64
-	CopiesGaps, Incomplete                  bool
+	ID                                             records.Partition
+	Start, HighWatermark, Cleaned, Swept, Scrubbed int64
+	CopiesGaps, Incomplete                         bool
 }
 
 func (l *Log) encodeCheckpoint(c *contents) []byte {
@@ -25,7 +25,7 @@ func (l *Log) encodeCheckpoint(c *contents) []byte {
 	for i, s := range c.segments {
 		summaries[i] = s.summary
 	}
-	b := appendValue(beginSealed(checkpointKind), checkpointHead{l.id, c.start, c.highWatermark, c.cleaned, c.scrubbed, c.copiesGaps, c.incomplete})
+	b := appendValue(beginSealed(checkpointKind), checkpointHead{l.id, c.start, c.highWatermark, c.cleaned, c.swept, c.scrubbed, c.copiesGaps, c.incomplete})
 	b = appendList(appendList(appendList(b, summaries), c.epochs), c.producers.sorted())
 	return seal(appendList(b, c.active().aborts))
 }
@@ -41,7 +41,7 @@ func (l *Log) readCheckpoint() (contents, error) {
 	var head checkpointHead
 	b.value(&head)
 	c := contents{
-		start: head.Start, highWatermark: head.HighWatermark, cleaned: head.Cleaned, scrubbed: head.Scrubbed,
+		start: head.Start, highWatermark: head.HighWatermark, cleaned: head.Cleaned, swept: head.Swept, scrubbed: head.Scrubbed,
 		copiesGaps: head.CopiesGaps, incomplete: head.Incomplete,
 	}
 	for _, stored := range readList[summary](b) {

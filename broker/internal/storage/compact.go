@@ -64,7 +64,9 @@ type pass struct {
 	keys *keyMap
 	// The keys are those from offset from up to offset to.
 	from, to int64
-	buffer   []byte
+	// swept is the end of the last batch that has lost its tombstones or its marker.
+	swept  int64
+	buffer []byte
 }
 
 // newPass needs mu.

@@ -71,6 +71,8 @@ type contents struct {
 	incomplete bool
 	// cleaned is the offset below which compaction has left no key twice.
 	cleaned int64
+	// swept is the offset from which no tombstone or marker has been dropped, here or before it was copied here.
+	swept int64
 	// scrubbed is when all segments were last verified.
 	scrubbed int64
 }
@@ -115,6 +117,8 @@ type Position struct {
 	Settled int64
 	// End has the epoch of the last batch, or records.NoEpoch.
 	End records.EpochEnd
+	// Swept is the offset from which the log has every tombstone and marker that was ever written.
+	Swept int64
 }
 
 // Position may be called on nil, which stands for a log that has never held a record.
@@ -139,7 +143,7 @@ func (l *Log) Stable() (Position, int64) {
 
 // position needs mu.
 func (l *Log) position() Position {
-	return Position{l.start, l.highWatermark, l.settled, records.EpochEnd{Epoch: l.epochs.last(), Offset: l.end()}}
+	return Position{l.start, l.highWatermark, l.settled, records.EpochEnd{Epoch: l.epochs.last(), Offset: l.end()}, l.swept}
 }
 
 // Commit raises the high watermark, though not past the end, and reports whether it moved.

@@ -67,7 +67,7 @@ func TestSilentProducersAndOldSegmentsExpire(t *testing.T) {
 		require.Zero(t, r.Position().Start)
 
 		time.Sleep(7 * time.Minute)
-		require.Equal(t, Position{2, 2, 2, records.EpochEnd{Offset: 2}}, r.Position())
+		require.Equal(t, Position{2, 2, 2, records.EpochEnd{Offset: 2}, 0}, r.Position())
 		require.Len(t, split(must(span.AppendTo(nil))), 2, "a reader may finish")
 		time.Sleep(10 * time.Minute)
 		_, err := span.AppendTo(nil)

@@ -129,6 +129,11 @@ func (r *recovery) run() error {
 	if err != nil {
 		return err
 	}
+	for _, s := range r.segments {
+		if r.doubted && (s.Gaps || s.Generation > 0 && s != r.active()) { // only the checkpoint knew what compaction dropped
+			r.swept = s.End
+		}
+	}
 	return r.clearAway()
 }
 

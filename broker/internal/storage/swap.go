@@ -24,7 +24,7 @@ func (p *pass) rewrite(ctx context.Context, group []*view) error {
 		err = cmp.Or(p.fill(ctx, &segmentWriter{file: file, dir: l.dir}, next, group), file.Close())
 	}
 	if err == nil {
-		err = l.swap(group, next, temporary)
+		err = l.swap(group, next, temporary, p.swept)
 	}
 	if err != nil {
 		_ = l.store.fs.Remove(temporary) // or the next start does
@@ -40,6 +40,9 @@ func (p *pass) fill(ctx context.Context, out *segmentWriter, next *segment, grou
 	for _, v := range group {
 		err := p.each(ctx, v, v.Base, func(b batch.Batch) (bool, error) {
 			f, err := p.decide(b, v, last.End)
+			if f.expired {
+				p.swept = b.Header().End()
+			}
 			if err == nil {
 				b, err = p.filter(b, f)
 			}
@@ -93,7 +96,7 @@ func (w *segmentWriter) write(sync bool) error {
 
 // swap makes a synced file part of the log, unless that has lost one of the old segments meanwhile. Appends wait
 // for no sync of it, and readers of the old segments go on.
-func (l *Log) swap(old []*view, next *segment, temporary string) error {
+func (l *Log) swap(old []*view, next *segment, temporary string, swept int64) error {
 	defer l.purge()
 	defer l.lockFlushing()()
 	l.mu.Lock()
@@ -117,6 +120,7 @@ func (l *Log) swap(old []*view, next *segment, temporary string) error {
 	l.mu.Lock()
 	replaced := l.segments[first : first+len(old)]
 	l.segments = slices.Concat(l.segments[:first], []*segment{next}, l.segments[first+len(old):])
+	l.swept = max(l.swept, swept)
 	l.soil(0)
 	l.mu.Unlock()
 	// Only recovery can tell which checkpoint counts after an error, and so which files must go.
