@@ -31,6 +31,9 @@ const (
 	stepTime = 8 * time.Second
 )
 
+// MaxBatchBytes is the least size that a segment may have.
+const MaxBatchBytes = 4 << 10
+
 // Config sets up a crowd.
 type Config struct {
 	// Brokers has each broker's address. A broker's rack is its id.
@@ -166,10 +169,11 @@ func (c *Crowd) options(name string, more ...kgo.Opt) []kgo.Opt {
 	return append([]kgo.Opt{
 		kgo.SeedBrokers(slices.Sorted(maps.Values(c.Brokers))...), kgo.ClientID(name), kgo.DisableClientMetrics(),
 		kgo.WithLogger(kgo.BasicLogger(c.Log, kgo.LogLevelInfo, func() string { return fmt.Sprintf("%.3f %s ", c.Recorder.Now().Seconds(), name) })),
-		kgo.DialTimeout(time.Second), kgo.RequestTimeoutOverhead(time.Second), kgo.ProduceRequestTimeout(requestTimeout),
+		kgo.AlwaysRetryEOF(), kgo.DialTimeout(time.Second), kgo.RequestTimeoutOverhead(time.Second), kgo.ProduceRequestTimeout(requestTimeout),
 		kgo.MetadataMinAge(100 * time.Millisecond), kgo.MetadataMaxAge(2 * time.Second),
 		kgo.RetryBackoffFn(func(int) time.Duration { return 100 * time.Millisecond }),
-		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0), kgo.UnknownTopicRetries(-1), kgo.StopProducerOnDataLossDetected(),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0), kgo.ProducerBatchMaxBytes(MaxBatchBytes),
+		kgo.UnknownTopicRetries(-1), kgo.StopProducerOnDataLossDetected(),
 		kgo.FetchMaxWait(500 * time.Millisecond), kgo.TransactionTimeout(transactionTimeout),
 		kgo.SessionTimeout(sessionTimeout), kgo.RebalanceTimeout(sessionTimeout), kgo.HeartbeatInterval(300 * time.Millisecond),
 	}, more...)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -32,23 +33,30 @@ func (l *lane) membership() error {
 		return err
 	}
 	err = newcomer.start()
-	if newcomer.hands.Unlock(); err != nil || !l.insist("quorum", "add", newcomer.entry()) {
+	if newcomer.hands.Unlock(); err != nil || !l.insist("is a voter already", "quorum", "add", newcomer.entry()) {
 		return err
 	}
 	l.last()
 	leaver := pick(l.random, l.where(func(n *node) bool { return !n.isBroker() && !l.spares(n) }))
 	leaver.update(func(s *nodeState) { s.leaving = true })
-	if l.insist("quorum", "remove", fmt.Sprint(leaver.ID)) {
+	if l.insist("is not a member", "quorum", "remove", fmt.Sprint(leaver.ID)) {
 		l.retire(leaver)
 	}
 	return nil
 }
 
-// insist repeats a command until it succeeds. It must, once the other faults are over.
-func (l *lane) insist(args ...string) bool {
+// insist repeats a command until it succeeds, as it must once the other faults are over, or says that an earlier try has.
+func (l *lane) insist(doneBefore string, args ...string) bool {
 	calm, _ := l.storm.Deadline()
 	l.Note("%v begins", args)
-	err := await(l.life, time.Until(calm)+l.plan.patience, func(ctx context.Context) error { return l.balsa(ctx, pick(l.random, l.all()), args...) })
+	tries := 0
+	err := await(l.life, time.Until(calm)+l.plan.patience, func(ctx context.Context) error {
+		err := l.balsa(ctx, pick(l.random, l.all()), args...)
+		if tries++; tries > 1 && err != nil && strings.Contains(err.Error(), doneBefore) {
+			return nil
+		}
+		return err
+	})
 	if err != nil {
 		l.violate(check.Progress, "%v", err)
 		return false

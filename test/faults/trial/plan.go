@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/balsa/balsa/test/faults/clients"
 	"github.com/balsa/balsa/test/internal/procs"
 )
 
@@ -40,7 +41,7 @@ func newPlan(seed uint64) plan {
 	random := rand.New(rand.NewPCG(seed, 0))
 	p := plan{
 		seed: seed, combined: random.IntN(2) == 0, flush: pick(random, []string{flushNever, flushSoon, flushAlways}),
-		lanes: 2 + random.IntN(2), length: 20 * time.Second, patience: procs.Patience, segmentBytes: pick(random, []int{4 << 10, 32 << 10}),
+		lanes: 2 + random.IntN(2), length: 20 * time.Second, patience: procs.Patience, segmentBytes: pick(random, []int{clients.MaxBatchBytes, 32 << 10}),
 	}
 	all := slices.Clone(faults)
 	random.Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
