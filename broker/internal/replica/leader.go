@@ -157,10 +157,13 @@ func (m *ReplicaManager) noteSubscription(p *partition, f *follower, stream *inb
 	end := p.log.Position().End.Offset
 	f.stream, f.endOffset, f.flow = stream, unknownOffset, nil
 	shared := records.EpochEnd{Epoch: records.NoEpoch, Offset: end} // a log without records fits anywhere
-	if s.end.Epoch != records.NoEpoch {
-		shared = p.log.EpochEnd(s.end.Epoch)
-	} else {
+	switch own := p.log.EpochAt(s.end.Offset - 1); {
+	case s.end.Epoch == records.NoEpoch:
 		f.beganAt = p.log.Position().Swept
+	case own != records.NoEpoch && own < s.end.Epoch: // which also finds an epoch that damage has raised
+		shared = p.log.EpochEnd(s.end.Epoch - 1)
+	default:
+		shared = p.log.EpochEnd(s.end.Epoch)
 	}
 	if shared.Epoch < s.end.Epoch || shared.Offset < s.end.Offset {
 		f.flow = &flow{diverged: &shared}

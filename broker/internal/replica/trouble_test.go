@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -259,5 +260,20 @@ func TestALoneLeaderGivesWayIfItsUncommittedDamageHoldsTheOthersBack(t *testing.
 		c.restart(2, disk)
 		report := c.lastReport()
 		assert.True(t, report.GetWithdraw() && report.GetDamaged())
+	})
+}
+
+func TestAFollowerDropsABatchWhoseEpochDamageHasRaised(t *testing.T) {
+	withCluster(t, func(t *testing.T, c *cluster) {
+		one, two, three := c.trio()
+		c.store(one, "a")
+		disk := c.kill(three)
+		c.scribble(one, "b")
+		c.elect(1, 2)
+		c.store(one, "c")
+		file, err := disk.Open(filepath.Join(c.folder(disk), "00000000000000000000.log"), os.O_RDWR)
+		require.NoError(t, err)
+		require.NoError(t, errors.Join(errorOf(file.WriteAt([]byte{1}, 15)), file.Close()))
+		c.wantHealed("a@0 b@0 c@1", one, two, c.restart(3, disk))
 	})
 }

@@ -264,6 +264,17 @@ func FuzzRecovery(f *testing.F) {
 	})
 }
 
+func TestARaisedEpochAfterTheCheckpointIsNotTakenForATornEnd(t *testing.T) {
+	const lastByteOfEpoch = 15
+	r := newRig(t)
+	r.fill(3)
+	r.cutPower(func() bool { return true })
+	r.flip(r.segmentPath(0, dataSuffix), lastByteOfEpoch, 4)
+	r.cutPower(func() bool { return true })
+	require.Equal(t, Health{Incomplete: true}, r.Health())
+	require.Len(t, r.names(r.path(asideName), dataSuffix), 1)
+}
+
 func TestFirstSegmentOutlivesAPowerCutIfTheSecondDoes(t *testing.T) {
 	for lost := range 40 {
 		r := newRig(t, small)

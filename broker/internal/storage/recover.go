@@ -3,6 +3,7 @@ package storage
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"maps"
@@ -195,7 +196,10 @@ func (r *recovery) readTail() (whole bool, err error) {
 		s := r.active()
 		from, v := s.Size, &view{segment: *s, log: l}
 		v.Size, v.End, v.Gaps = r.sizes[s.segmentID], unknownEnd, r.copiesGaps || r.doubted
-		if err := l.replay(&r.contents, v, unknownEnd); err != nil && !unsound(err) {
+		if err := l.replay(&r.contents, v, unknownEnd); errors.Is(err, errEpochGoesBack) {
+			// No crash does that. The epoch before may be the damaged one, and would win elections for a log that is cut short.
+			r.lost = "a batch's leader epoch is damaged"
+		} else if err != nil && !unsound(err) {
 			return false, err
 		}
 		if s.Size > from {
@@ -236,7 +240,7 @@ func (r *recovery) readTail() (whole bool, err error) {
 
 // cutOff drops what a segment's file has beyond its size. If a crash does not explain that, a copy is kept.
 func (r *recovery) cutOff(s *segment) error {
-	if l := r.log; r.doubted {
+	if l := r.log; r.doubted || r.lost != "" {
 		if err := l.store.fs.Mkdir(l.path(asideName)); err != nil {
 			return err
 		}
@@ -267,6 +271,8 @@ func (r *recovery) rewrite(s *segment, from int64) error {
 	})
 }
 
+var errEpochGoesBack = fmt.Errorf("%w: its leader epoch is lower than the one before", batch.ErrCorrupt)
+
 // replay takes in the batches of a view that follow what is known of the last segment, up to an offset.
 func (l *Log) replay(c *contents, v *view, until int64) error {
 	interval, now := l.settings.Load().IndexInterval, nowMs()
@@ -276,7 +282,7 @@ func (l *Log) replay(c *contents, v *view, until int64) error {
 		return !backwards && h.End() <= until
 	}, func(h batch.Header) { c.note(h, interval, now) })
 	if backwards {
-		return v.blame(at, batch.ErrCorrupt)
+		return v.blame(at, errEpochGoesBack)
 	}
 	return err
 }
