@@ -29,7 +29,7 @@ func (l *lane) someFile(n *node, wanted func(file) bool) (chosen file, found boo
 		if entry.Name() == "damaged" || entry.Name() == "strays" {
 			return fs.SkipDir
 		}
-		if info, err := entry.Info(); err == nil && !info.IsDir() && info.Size() > 0 && wanted(file{path, info}) {
+		if info, err := entry.Info(); err == nil && !info.IsDir() && info.Size() > 0 && filepath.Ext(path) != ".deleted" && wanted(file{path, info}) {
 			kind := strings.TrimLeft(entry.Name(), "0123456789.-")
 			kinds[kind] = append(kinds[kind], file{path, info})
 		}

@@ -6,7 +6,7 @@
 //	topic NAME COUNT   creates a topic, or adds partitions
 //	delete-topic NAME
 //	wait DURATION      lets time pass, with each tick at its moment
-//	failover           loads a new machine from the log, compacted
+//	failover           loads a new machine from the log, compacted; with behind=N, on a clock that is N minutes slow
 //
 // After each command, machines that are loaded from the log, whole and compacted, must agree with the running one on
 // all that is meant to last.
@@ -165,6 +165,7 @@ func (b *Bench[M]) Play(line string) []string {
 		require.NoError(b.T, err)
 		b.wait(d)
 	case "failover":
+		b.now = b.now.Add(-time.Duration(c.Number("behind", 0)) * time.Minute)
 		b.failOver()
 	default:
 		b.Step(func() { b.Do(c) })

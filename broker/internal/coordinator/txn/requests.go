@@ -78,7 +78,7 @@ func (m *Machine) Enlist(p coordination.Producer, partitions []coordination.Part
 	}
 	if len(t.partitions) > had || add && t.state != ongoing {
 		if t.state != ongoing {
-			t.beganMs = m.Now.UnixMilli()
+			t.beganMs, t.abortAt = m.Now.UnixMilli(), m.Now.Add(t.timeout)
 		}
 		m.enter(t, ongoing)
 	}

@@ -90,6 +90,8 @@ type transaction struct {
 	bumped             bool
 	timeout            time.Duration
 	beganMs, updatedMs int64
+	// abortAt is for an open transaction. It is not stored, and follows no jump of the clock.
+	abortAt time.Time
 }
 
 // New returns a machine that knows no id.
@@ -152,10 +154,13 @@ func (m *Machine) watch(t *transaction) {
 // deadline is when an open transaction is aborted, or an idle id forgotten.
 func (m *Machine) deadline(t *transaction) time.Time {
 	if t.state == ongoing {
-		return time.UnixMilli(t.beganMs).Add(t.timeout)
+		return t.abortAt
 	}
-	return time.UnixMilli(t.updatedMs).Add(m.config.IDExpiration)
+	return m.Now.Add(m.until(t.updatedMs) + m.config.IDExpiration)
 }
+
+// until is how far ahead a stored time is. Deadlines are made from that and Now, so that all are on the monotonic clock.
+func (m *Machine) until(ms int64) time.Duration { return time.UnixMilli(ms).Sub(m.Now) }
 
 // TakeEndings returns those that have begun since the last call.
 func (m *Machine) TakeEndings() []Ending {
@@ -167,7 +172,9 @@ func (m *Machine) TakeEndings() []Ending {
 // Loaded implements [machine.Machine].
 func (m *Machine) Loaded() {
 	for _, id := range slices.Sorted(maps.Keys(m.ids)) {
-		m.watch(m.ids[id])
+		t := m.ids[id]
+		t.abortAt = m.Now.Add(min(m.until(t.beganMs), 0) + t.timeout) // the last coordinator's clock may have been ahead
+		m.watch(t)
 	}
 }
 
@@ -185,7 +192,7 @@ func (m *Machine) Tick() {
 			delete(m.ids, id)
 			m.Write(machine.Record{Key: key(id)})
 		case m.prepare(t, false, true) != nil:
-			m.WakeBy(id, m.Now.Add(idRetry).Round(0))
+			m.WakeBy(id, m.Now.Add(idRetry))
 		default:
 			m.config.Logger.Info("aborting a transaction that has timed out", "transactional_id", id, "timeout", t.timeout)
 		}

@@ -37,7 +37,9 @@ func TestScripts(t *testing.T) {
 		}
 		b.Lasting = func(m *Machine) string {
 			if t := m.ids["t"]; t != nil {
-				return fmt.Sprintf("%+v", *t)
+				stored := *t
+				stored.abortAt = time.Time{}
+				return fmt.Sprintf("%+v", stored)
 			}
 			return ""
 		}
