@@ -91,6 +91,14 @@ func (n *Node) Metrics() prometheus.Gatherer {
 func (n *Node) Start() error { return n.cluster.StartNodes(n) }
 
 func (n *Node) start(ctx context.Context) error {
+	for {
+		if err := n.startOnce(ctx); !errors.Is(err, node.ErrRecovered) {
+			return err
+		}
+	}
+}
+
+func (n *Node) startOnce(ctx context.Context) error {
 	r, err := n.launch()
 	if err != nil {
 		return fmt.Errorf("node %d: %w", n.id, err)

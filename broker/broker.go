@@ -45,6 +45,10 @@ type Config struct {
 	Metrics    prometheus.Registerer
 	// Disk holds the logs. Nil is the real one.
 	Disk vfs.FS
+	// Previous loads the node's last image of an earlier generation, and Waiting is told why the broker cannot register
+	// yet. They are called only in a cluster that has been recovered.
+	Previous func() *image.MetadataImage
+	Waiting  func(why string)
 	// Broker is for the frontend, and nil on a node that is only a controller.
 	Broker *Broker
 }

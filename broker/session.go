@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -25,6 +26,12 @@ func (b *Broker) Register(ctx context.Context, protocols []image.Protocol) error
 		return err
 	} else if !intact {
 		previous = -1
+	}
+	if len(b.config.Dirs.Carried()) > 0 {
+		previous = -1 // that epoch was another generation's
+	}
+	if err := b.rejoin(ctx); err != nil {
+		return err
 	}
 	self := image.Broker{
 		ID:                  node.ID,
@@ -51,7 +58,7 @@ func (b *Broker) Register(ctx context.Context, protocols []image.Protocol) error
 		if err == nil {
 			b.epoch = response.GetRegisterBroker().GetEpoch()
 			b.producerIDs.fill(response.GetRegisterBroker().GetProducerIds())
-			return b.config.Dirs.MarkInUse()
+			return errors.Join(b.config.Dirs.MarkInUse(), b.config.Dirs.MarkRejoined())
 		}
 		if ctx.Err() != nil {
 			return fmt.Errorf("%w: %w", context.Cause(ctx), cmp.Or(duplicate, err))

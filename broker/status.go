@@ -6,3 +6,6 @@ import "github.com/balsa/balsa/internal/records"
 func (b *Broker) ReplicaStatus(p records.Partition) (records.Status, error) {
 	return b.replicas.Status(p)
 }
+
+// Strays returns the paths of the folders that the broker has set aside.
+func (b *Broker) Strays() ([]string, error) { return b.replicas.Strays() }

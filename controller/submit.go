@@ -81,6 +81,10 @@ func (w *writer) decide(img *image.MetadataImage, request *nodepb.SubmitRequest)
 		return w.decider.ReportLogs(img, request.GetNodeId(), kind.ReportLogs)
 	case *nodepb.SubmitRequest_AllocateProducerIds:
 		return w.decider.AllocateProducerIDs(img, request.GetNodeId(), kind.AllocateProducerIds)
+	case *nodepb.SubmitRequest_Rejoin:
+		return w.decider.Rejoin(img, request.GetNodeId(), kind.Rejoin)
+	case *nodepb.SubmitRequest_GiveUp:
+		return w.decider.GiveUp(img, request)
 	case *nodepb.SubmitRequest_CreateTopics:
 		return w.decider.CreateTopics(img, request)
 	case *nodepb.SubmitRequest_DeleteTopics:

@@ -5,6 +5,7 @@ import (
 
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/proto/metadatapb"
+	"github.com/balsa/balsa/raftlog"
 )
 
 // ClusterDelta lists the registrations that changed.
@@ -33,6 +34,23 @@ func (d *MetadataDelta) setCluster(r *metadatapb.Cluster) error {
 	}
 	d.builder.Put(image.ClusterIdentity{ID: r.GetClusterId(), LastBrokerEpoch: r.GetLastBrokerEpoch()})
 	return nil
+}
+
+func (d *MetadataDelta) setRecovery(r *metadatapb.Recovery) {
+	d.builder.Put(image.Recovery{
+		ID:          metadatapb.UUIDFrom(r.GetId()),
+		Offset:      r.GetOffset(),
+		Source:      r.GetSource(),
+		From:        raftlog.Position{Generation: r.GetFromGeneration(), Offset: r.GetFromOffset()},
+		Latest:      raftlog.Position{Generation: r.GetLatestGeneration(), Offset: r.GetLatestOffset()},
+		LatestID:    metadatapb.UUIDFrom(r.GetLatestId()),
+		LeaderEpoch: r.GetLeaderEpoch(),
+		BrokerEpoch: r.GetBrokerEpoch(),
+		ProducerID:  r.GetProducerId(),
+		Awaited:     image.BrokerListOf(r.GetAwaited()...),
+		Rejoined:    image.BrokerListOf(r.GetRejoined()...),
+		GivenUp:     image.BrokerListOf(r.GetGivenUp()...),
+	})
 }
 
 func (d *MetadataDelta) registerBroker(r *metadatapb.RegisterBroker) {

@@ -94,6 +94,8 @@ func (d *MetadataDelta) replay(record *metadatapb.Record) error {
 		return d.setFeature(r.FeatureLevel)
 	case *metadatapb.Record_Cluster:
 		return d.setCluster(r.Cluster)
+	case *metadatapb.Record_Recovery:
+		d.setRecovery(r.Recovery)
 	case *metadatapb.Record_RegisterBroker:
 		d.registerBroker(r.RegisterBroker)
 	case *metadatapb.Record_ChangeBroker:

@@ -13,6 +13,7 @@ import (
 // ClusterImage holds the cluster's identity and the registrations of its nodes.
 type ClusterImage struct {
 	identity    table[ClusterIdentity]
+	recovery    table[Recovery]
 	brokers     table[Broker]
 	controllers table[Controller]
 }

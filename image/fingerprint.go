@@ -29,7 +29,7 @@ type Fingerprint struct {
 func (m *MetadataImage) Fingerprint() Fingerprint {
 	return Fingerprint{sums: [...]uint64{
 		m.features.levels.sum,
-		m.cluster.identity.sum + m.cluster.brokers.sum + m.cluster.controllers.sum,
+		m.cluster.identity.sum + m.cluster.recovery.sum + m.cluster.brokers.sum + m.cluster.controllers.sum,
 		m.topics.sum,
 		m.configs.values.sum,
 		m.quotas.values.sum,

@@ -81,6 +81,7 @@ func (m *MetadataImage) Records() iter.Seq[*metadatapb.Record] {
 	parts := []iter.Seq[*metadatapb.Record]{
 		m.features.levels.records(), // first, because it says how to read the rest
 		m.cluster.identity.records(),
+		m.cluster.recovery.records(),
 		m.cluster.brokers.records(),
 		m.cluster.controllers.records(),
 		m.topics.records(),

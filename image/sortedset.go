@@ -51,6 +51,7 @@ func (Controller) newSet() sortedSet[Controller]           { return newBTree[Con
 func (DelegationToken) newSet() sortedSet[DelegationToken] { return newBTree[DelegationToken]() }
 func (Feature) newSet() sortedSet[Feature]                 { return newBTree[Feature]() }
 func (ProducerIDs) newSet() sortedSet[ProducerIDs]         { return newBTree[ProducerIDs]() }
+func (Recovery) newSet() sortedSet[Recovery]               { return newBTree[Recovery]() }
 func (SCRAMCredential) newSet() sortedSet[SCRAMCredential] { return newBTree[SCRAMCredential]() }
 func (dottedName) newSet() sortedSet[dottedName]           { return newBTree[dottedName]() }
 

@@ -76,6 +76,7 @@ func takeCensus(ctx context.Context, t *transport.Transport, peers []transport.P
 		})
 	}
 	probes.Wait()
+	answers.dropSuperseded(t.Cluster())
 	return answers
 }
 
@@ -116,6 +117,9 @@ func (c census) checkCluster(ours transport.Cluster, dir string) error {
 
 func checkSameCluster(ours, theirs transport.Cluster, dir string) error {
 	switch {
+	case ours.Founded() && ours.History == theirs.History && ours.Generation == theirs.Generation && ours != theirs:
+		return fmt.Errorf(`%s holds %s, and the controllers run %s, which comes from another recovery; stop them, and run `+
+			`"balsa quorum recover" again, with this directory among the candidates`, dir, ours, theirs)
 	case ours.Founded() && ours != theirs:
 		return fmt.Errorf("%s belongs to another cluster: it holds %s, and the controllers run %s; "+
 			"give this node an empty directory, or the controllers of its own cluster", dir, ours, theirs)
@@ -196,7 +200,7 @@ func (r *roster) awaitRefill(ctx context.Context, damage error) (answer, error) 
 		}
 		if time.Now().After(deadline) {
 			return answer{}, fmt.Errorf("%w; there is no quorum to refill it from (%s). Nothing was changed: "+
-				"start the other controllers, and then this node again", damage, c)
+				`start the other controllers, and then this node again; if most of them are lost, run "balsa quorum recover"`, damage, c)
 		}
 		if err := w.wait(ctx, "a quorum to refill damaged metadata from", fmt.Sprintf("%v; %s", damage, c)); err != nil {
 			return answer{}, err

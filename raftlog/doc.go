@@ -9,6 +9,7 @@
 //	journal/   segments and snapshots
 //	raft/      on controllers: the Raft store, which is the truth that the journal copies
 //	damaged/   what was found damaged and kept aside
+//	replaced/  the Raft stores that [Refound] has replaced
 //
 // and quorum.json, with the controllers, if they are no longer the configured ones.
 package raftlog

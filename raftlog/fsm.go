@@ -7,6 +7,8 @@ import (
 	"io"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/balsa/balsa/proto/metadatapb"
 )
 
 // errStale is the state machine's verdict on a batch that it ignores.
@@ -39,12 +41,16 @@ func (f *fsm) Apply(entry *raft.Log) any {
 	}
 	batch, err := decodeBatch(at, entry.Data)
 	if err == nil {
-		if batch.ControllerEpoch != int64(entry.Term) || PositionFrom(batch.Previous) != applied {
+		if isStale(batch, entry, applied) {
 			return errStale
 		}
 		err = f.ledger.commit(at, batch, entry.Data)
 	}
 	return f.stopOn(err)
+}
+
+func isStale(batch *metadatapb.Batch, entry *raft.Log, applied Position) bool {
+	return batch.ControllerEpoch != int64(entry.Term) || PositionFrom(batch.Previous) != applied
 }
 
 // stopOn stops the member if err is not nil. Until it has stopped, nothing more is applied and no

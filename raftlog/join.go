@@ -37,6 +37,9 @@ func (m *Member) Join(ctx context.Context) (err error) {
 	}
 	journaled := m.survey.End().Offset
 	summary, err := store.Inspect(storeDir(m.config.Dir))
+	if summary != nil && m.survey.End().Generation < summary.Identity.Generation {
+		journaled = 0 // it says nothing about this store
+	}
 	switch {
 	case errors.Is(err, ErrDamaged):
 		err = m.rejoin(ctx, err)
@@ -46,6 +49,8 @@ func (m *Member) Join(ctx context.Context) (err error) {
 	case summary != nil && summary.Identity.NodeID != m.nodeID():
 		err = fmt.Errorf("the Raft store in %s belongs to node %d, and this is node %d; give each node its own directory",
 			storeDir(m.config.Dir), summary.Identity.NodeID, m.nodeID())
+	case summary != nil && ours.Supersedes(summary.Identity.Cluster):
+		err = retiredError(m.config.Dir, ours)
 	case summary != nil && uint64(journaled) > summary.LastIndex:
 		err = m.rejoin(ctx, fmt.Errorf("the Raft store in %s is %w: it ends at %d, and the journal goes on to %d",
 			storeDir(m.config.Dir), ErrDamaged, summary.LastIndex, journaled))
@@ -78,7 +83,7 @@ func (m *Member) resume(ctx context.Context, identity store.Identity) (err error
 func (m *Member) rejoin(ctx context.Context, loss error) error {
 	if peers := m.roster.peers(); len(peers) == 1 && peers[0].ID == m.nodeID() {
 		return fmt.Errorf("%w; there is no other controller to refill it from. Nothing was changed: "+
-			"restore the directory from a backup", loss)
+			`"balsa quorum recover" rebuilds it from this directory, a broker or a backup`, loss)
 	}
 	witness, err := m.roster.awaitRefill(ctx, loss)
 	if err == nil {

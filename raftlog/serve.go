@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"time"
 
@@ -113,6 +114,16 @@ func (f *feed) notify(leader Leader, leads bool, applied Position) error {
 // advance sends a follower that is behind its next entries, or a snapshot if those are not to be
 // had or would be more to send.
 func (f *feed) advance() error {
+	if f.ledger.hasSuperseded(f.at) {
+		if beginning := f.ledger.openBeginning(); beginning != nil {
+			defer beginning.Close()
+			return f.send(func(w io.Writer) error {
+				_, err := io.Copy(w, beginning)
+				return err
+			})
+		}
+		return f.sendSnapshot()
+	}
 	if f.ledger.snapshotIsShorter(f.cursor) {
 		return f.sendSnapshot()
 	}
@@ -132,8 +143,12 @@ func (f *feed) advance() error {
 
 // sendSnapshot sends the current state, which is ahead of the follower, straight from memory.
 func (f *feed) sendSnapshot() error {
+	return f.send(func(w io.Writer) error { return f.ledger.encode(w, f.ledger.capture()) })
+}
+
+func (f *feed) send(snapshot func(io.Writer) error) error {
 	pieces := bufio.NewWriterSize(pieceWriter{f.stream}, messageBytes)
-	if err := errors.Join(f.ledger.encode(pieces, f.ledger.capture()), pieces.Flush()); err != nil {
+	if err := errors.Join(snapshot(pieces), pieces.Flush()); err != nil {
 		return err
 	}
 	if err := f.exchange(pieceMessage(&nodepb.SnapshotPiece{Last: true})); err != nil {

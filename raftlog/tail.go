@@ -83,7 +83,7 @@ type tailReader struct {
 }
 
 func (r *tailReader) advance() error {
-	if r.at == (Position{}) || r.ledger.snapshotIsShorter(r.cursor) {
+	if r.at == (Position{}) || r.ledger.snapshotIsShorter(r.cursor) || r.ledger.hasSuperseded(r.at) {
 		return r.jump()
 	}
 	entries, err := r.cursor.Next(messageBytes)

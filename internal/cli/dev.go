@@ -58,7 +58,7 @@ A new consumer group does not wait for more members: group.initial.rebalance.del
 			if err != nil {
 				return err
 			}
-			return withSignals(command.Context(), func(life, asked context.Context) error {
+			return acrossGenerations(command.Context(), func(life, asked context.Context) error {
 				return runDev(life, asked, command, nodes)
 			})
 		},

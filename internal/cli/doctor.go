@@ -36,7 +36,7 @@ const (
 
 type finding struct {
 	Severity string `json:"severity"`
-	// Check is "address", "broker", "quorum", "lag", "replica", "transaction" or the condition of some partitions.
+	// Check is "address", "broker", "quorum", "lag", "recovery", "replica", "strays", "transaction" or the condition of some partitions.
 	Check   string `json:"check"`
 	Summary string `json:"summary"`
 	Remedy  string `json:"remedy"`
@@ -104,7 +104,9 @@ func diagnose(command *cobra.Command, f *remoteFlags) (diagnosis, error) {
 	} else {
 		findings = append(findings, checkQuorum(status, down)...)
 	}
+	findings = append(findings, checkRecovery(view.Image)...)
 	findings = append(findings, checkPartitions(view)...)
+	findings = append(findings, checkStrays(command.Context(), view.Image, down, f.timeout)...)
 	findings = append(findings, checkReplicas(command.Context(), view, down, f.timeout)...)
 	// Without every broker and leader there is no telling who owns a transaction. A large cluster that shows no sign
 	// of having had any is spared the question to each partition.

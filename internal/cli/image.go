@@ -65,6 +65,7 @@ The image is a tree:
   /provenance                where in the log it stands, and its fingerprint
   /features/NAME
   /cluster/brokers/ID        /cluster/controllers/ID
+  /cluster/recovery          the last disaster recovery, if there was one
   /topics/NAME               /topics/NAME/PARTITION
   /configs/topic/NAME        /configs/broker/ID, or @default for all brokers
   /configs/group/ID
@@ -99,7 +100,7 @@ Each node also keeps a history. A POINT in it is an offset, a time in UTC such a
 		f.findCommand(), f.whyCommand(), f.logCommand(), f.diffCommand(), f.watchCommand(), f.verifyCommand(), f.shellCommand(),
 	)
 	f.addTo(command)
-	command.PersistentFlags().StringVar(&f.dir, "dir", "", "read this data `DIRECTORY`, balsa's or Apache Kafka's, and not a running node")
+	command.PersistentFlags().StringVar(&f.dir, "dir", "", "read this data `DIRECTORY`, balsa's or Apache Kafka's, or a backup, and not a running node")
 	command.PersistentFlags().Var(&f.at, "at", "show things as they were at this `POINT`")
 	return command
 }

@@ -19,7 +19,7 @@ func quorumCommand() *cobra.Command {
 	const example = `  balsa quorum status
   balsa quorum add 7@localhost:9195
   balsa quorum remove 3`
-	command := group(&cobra.Command{Use: "quorum", Short: "Look at the controllers' quorum, and change it", Example: example}, &cobra.Command{
+	command := group(&cobra.Command{Use: "quorum", Short: "Look at the controllers' quorum, change it, back it up and recover it", Example: example}, &cobra.Command{
 		Use:   "status",
 		Short: "Show who leads the quorum, and how far each controller and broker has got",
 		Example: `  balsa quorum status
@@ -35,7 +35,8 @@ func quorumCommand() *cobra.Command {
 			}
 			return status.print(command.OutOrStdout())
 		}),
-	}, quorumAddCommand(f), quorumRemoveCommand(f), quorumReplaceCommand(f), quorumSetAddressCommand(f), quorumTransferCommand(f))
+	}, quorumAddCommand(f), quorumRemoveCommand(f), quorumReplaceCommand(f), quorumSetAddressCommand(f), quorumTransferCommand(f),
+		quorumBackupCommand(f), quorumRecoverCommand(f), quorumGiveUpCommand(f))
 	f.addTo(command)
 	return command
 }

@@ -44,10 +44,17 @@ func (f *remoteFlags) addresses() (addresses []string) {
 	return addresses
 }
 
+func (f *remoteFlags) checkTimeout() error {
+	if f.timeout <= 0 || f.timeout > time.Hour {
+		return fmt.Errorf("--timeout is %s, and must be above 0 and at most 1h", f.timeout)
+	}
+	return nil
+}
+
 // firstThatAnswers tries each bootstrap address in turn.
 func firstThatAnswers[T any](ctx context.Context, f *remoteFlags, try func(ctx context.Context, address string) (T, error)) (result T, err error) {
-	if f.timeout <= 0 || f.timeout > time.Hour {
-		return result, fmt.Errorf("--timeout is %s, and must be above 0 and at most 1h", f.timeout)
+	if err := f.checkTimeout(); err != nil {
+		return result, err
 	}
 	var failures []string
 	for _, address := range f.addresses() {

@@ -158,10 +158,23 @@ func runNode(command *cobra.Command, sources config.Sources) error {
 	if err != nil {
 		return err
 	}
-	n := node.New(node.Options{Config: settings, Logger: newLogger(command, settings.LogLevel)})
-	return withSignals(command.Context(), func(life, asked context.Context) error {
+	return acrossGenerations(command.Context(), func(life, asked context.Context) error {
+		n := node.New(node.Options{Config: settings, Logger: newLogger(command, settings.LogLevel)})
 		defer context.AfterFunc(asked, n.Stop)()
 		return n.Serve(life)
+	})
+}
+
+// acrossGenerations is [withSignals] for nodes, which start afresh when their cluster has been recovered.
+func acrossGenerations(ctx context.Context, run func(life, asked context.Context) error) error {
+	return withSignals(ctx, func(life, asked context.Context) error {
+		for {
+			if err := run(life, asked); !errors.Is(err, node.ErrRecovered) {
+				return err
+			} else if asked.Err() != nil {
+				return nil
+			}
+		}
 	})
 }
 

@@ -40,7 +40,9 @@ type directory struct {
 	path      string
 	id        metadatapb.UUID
 	formatted bool
-	lock      *flock.Flock // nil until it is held
+	// cluster and carriedFrom are as in its [Identity], if it is formatted.
+	cluster, carriedFrom transport.Cluster
+	lock                 *flock.Flock // nil until it is held
 }
 
 // Open checks that the directories are this node's, or empty, and locks those that have been used
@@ -83,14 +85,17 @@ func (s *Set) open(dir *directory) error {
 	case owner.NodeID != s.nodeID:
 		return fmt.Errorf("%s belongs to node %d, and this is node %d; correct the node id, or give this node its own directory",
 			dir.path, owner.NodeID, s.nodeID)
-	case s.cluster.Founded() && owner.Cluster != s.cluster:
+	case s.cluster.Founded() && owner.Cluster != s.cluster && !owner.Supersedes(s.cluster) && !s.cluster.Supersedes(owner.Cluster):
 		return fmt.Errorf("%s belongs to another cluster: it holds %s, and this node's other directories %s; replace it with an empty one",
 			dir.path, owner.Cluster, s.cluster)
 	case s.cluster.ID != "" && owner.ID != s.cluster.ID:
 		return fmt.Errorf("%s belongs to another cluster: it holds %s, and this node is set to cluster id %q; "+
 			"correct cluster.id, or give this node an empty directory", dir.path, owner.Cluster, s.cluster.ID)
 	}
-	s.cluster, dir.id, dir.formatted = owner.Cluster, owner.Directory, true
+	if !s.cluster.Supersedes(owner.Cluster) {
+		s.cluster = owner.Cluster
+	}
+	dir.id, dir.formatted, dir.cluster, dir.carriedFrom = owner.Directory, true, owner.Cluster, owner.CarriedFrom
 	return nil
 }
 
@@ -175,17 +180,17 @@ func (s *Set) Claim() error {
 	return nil
 }
 
-// Format marks the empty directories as this node's, in this cluster. They must have been claimed.
+// Format marks the empty directories as this node's, in this cluster, and carries over those of an earlier
+// generation. They must have been claimed.
 func (s *Set) Format(cluster transport.Cluster) error {
 	s.cluster = cluster
 	for _, dir := range s.dirs {
-		if dir.formatted {
+		if dir.formatted && !cluster.Supersedes(dir.cluster) {
 			continue
 		}
-		if err := writeJSON(dir.path, identityName, Identity{formatVersion, s.nodeID, dir.id, cluster}); err != nil {
+		if err := s.mark(dir, cluster, s.carriedFrom(dir)); err != nil {
 			return err
 		}
-		dir.formatted = true
 	}
 	return nil
 }

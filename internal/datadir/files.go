@@ -29,6 +29,9 @@ type Identity struct {
 	NodeID    int32           `json:"node_id"`
 	Directory metadatapb.UUID `json:"directory_id"`
 	transport.Cluster
+	// CarriedFrom is the generation that wrote the directory's logs, from a move into a later one until that one's
+	// controller has been told of them.
+	CarriedFrom transport.Cluster `json:"carried_from,omitzero"`
 }
 
 // ReadIdentity reads whose a directory is. The error wraps [fs.ErrNotExist] if it is nobody's.

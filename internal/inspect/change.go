@@ -69,6 +69,9 @@ func changesIn(s scope, d *delta.MetadataDelta, after *image.MetadataImage) (all
 		}
 		add(c)
 	}
+	if was, is := recoveryFields(d.Base()), recoveryFields(after); !reflect.DeepEqual(was, is) {
+		add(change{"/cluster/recovery", was, is})
+	}
 	addEach(add, "/cluster/brokers", d.Cluster().Brokers, broker)
 	addEach(add, "/cluster/controllers", d.Cluster().Controllers, controller)
 	topics := d.Topics()

@@ -174,6 +174,8 @@ func (j *Journal) within(ctx context.Context, span Span, visit func(step) error)
 // cause says in one line why a step was taken. Of one of Kafka's, it says what it holds.
 func (s step) cause() string {
 	switch caller := s.operation.GetCause().GetCaller(); {
+	case s.recovers():
+		return s.recoveryCause()
 	case s.first():
 		return "the kept history begins here"
 	case s.operation == nil && kraft.Made(s.after):
@@ -190,7 +192,9 @@ func (s step) cause() string {
 func (s step) writeOrigin(j *jsonWriter) {
 	cause := s.operation.GetCause()
 	kind, summary := "snapshot", s.cause()
-	if cause != nil {
+	if s.recovers() {
+		kind = "recovery"
+	} else if cause != nil {
 		kind, summary = strings.ToLower(strings.TrimPrefix(cause.GetKind().String(), "CAUSE_KIND_")), cause.GetSummary()
 	}
 	j.members(field{"offset", s.after.Provenance().Position.Offset}, field{"time", timeText(s.after.Provenance().Time)})

@@ -32,7 +32,11 @@ type Journal struct {
 }
 
 // JournalInDir opens the history in a node's data directory, or in Kafka's, whether or not the node is running.
+// It also takes a backup.
 func JournalInDir(dir string) (*Journal, error) {
+	if isFile(dir) {
+		return backupJournal(dir)
+	}
 	if folder, err := kraft.Open(dir); err == nil {
 		return kafkaJournal(folder), nil
 	} else if !errors.Is(err, kraft.ErrNotKafka) {

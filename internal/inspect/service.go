@@ -32,6 +32,7 @@ type Node struct {
 	// Dir is the data directory that holds its metadata.
 	Dir       string
 	Published func() *image.MetadataImage
+	History   func() metadatapb.UUID
 	// Phase says what the node is doing, until it has published an image.
 	Phase func() string
 	Tail  func() (*raftlog.Tail, error)
@@ -63,7 +64,7 @@ func (s imageService) GetImage(_ *apipb.GetImageRequest, stream apipb.ImageServi
 		return err
 	}
 	snapshot := img.Snapshot()
-	if err := stream.Send(&apipb.GetImageResponse{NodeId: s.node.ID, Header: snapshot.Header}); err != nil {
+	if err := stream.Send(&apipb.GetImageResponse{NodeId: s.node.ID, HistoryId: s.node.History().Bytes(), Header: snapshot.Header}); err != nil {
 		return err
 	}
 	return inMessages(snapshot.Records, func(records []*metadatapb.Record, _ bool) error {

@@ -27,13 +27,21 @@ import (
 // View is one node's image.
 type View struct {
 	NodeID int32
-	Image  *image.MetadataImage
+	// History is zero for Apache Kafka's, and for an earlier point.
+	History metadatapb.UUID
+	Image   *image.MetadataImage
+	// Redacted is set if it has come from a running node, which leaves the secrets out.
+	Redacted bool
 	// Warning, if not nil, says why the image is not all that it should be. It may be several errors, joined.
 	Warning error
 }
 
-// FromDir reads the image in a node's data directory, or in Kafka's, whether or not the node is running.
+// FromDir reads the image in a node's data directory, or in Kafka's, whether or not the node is running. It also takes
+// a backup.
 func FromDir(dir string) (View, error) {
+	if isFile(dir) {
+		return FromBackup(dir)
+	}
 	if folder, err := kraft.Open(dir); err == nil {
 		return fromKafka(folder)
 	} else if !errors.Is(err, kraft.ErrNotKafka) {
@@ -45,7 +53,7 @@ func FromDir(dir string) (View, error) {
 	}
 	l := loader.New(loader.Config{})
 	err = raftlog.Replay(datadir.MetadataFolder(dir), l)
-	view := View{NodeID: identity.NodeID, Image: l.Image()}
+	view := View{NodeID: identity.NodeID, History: identity.History, Image: l.Image()}
 	empty := view.Image.Provenance().Position == raftlog.Position{}
 	switch {
 	case err == nil && empty:
@@ -111,7 +119,7 @@ func FromNode(ctx context.Context, address string) (View, error) {
 	if err := l.Restore(raftlog.Snapshot{Header: first.Header, Records: records}); err != nil {
 		return View{}, err
 	}
-	return View{NodeID: first.NodeId, Image: l.Image()}, nil
+	return View{NodeID: first.NodeId, History: metadatapb.UUIDFrom(first.HistoryId), Image: l.Image(), Redacted: true}, nil
 }
 
 // ErrNotCaughtUp is wrapped by the error of a node that answers, and has no image to show yet.

@@ -64,7 +64,11 @@ func feature(f image.Feature) (string, Entry) { return f.Name, leaf(field{"level
 
 func cluster(img *image.MetadataImage) Entry {
 	c := img.Cluster()
-	entry := folder(named{"brokers", each(c.Brokers(), broker)}, named{"controllers", each(c.Controllers(), controller)})
+	children := []named{{"brokers", each(c.Brokers(), broker)}, {"controllers", each(c.Controllers(), controller)}}
+	if fields := recoveryFields(img); fields != nil {
+		children = append(children, named{"recovery", leaf(fields...)})
+	}
+	entry := folder(children...)
 	entry.fields = withoutOwn(img, []field{{"id", c.Identity().ID}, {"last_broker_epoch", c.Identity().LastBrokerEpoch}})
 	return entry
 }

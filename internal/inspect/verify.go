@@ -151,7 +151,7 @@ func (t *trail) follow(ctx context.Context, until *Point) {
 		if until != nil && until.before(provenance) {
 			return errEnough
 		}
-		if s.operation == nil && !s.first() {
+		if s.operation == nil && !s.first() && !s.recovers() {
 			t.Journal.warn(fmt.Errorf("node %d lacks the history between offsets %d and %d, which was not checked",
 				journal.NodeID, s.before().Provenance().Position.Offset, provenance.Position.Offset))
 		}

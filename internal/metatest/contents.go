@@ -30,7 +30,7 @@ type topicContents struct {
 // ContentsOf reads an image.
 func ContentsOf(img *image.MetadataImage) *Contents {
 	c := &Contents{
-		identity:    text(img.Cluster().Identity()),
+		identity:    identityOf(img),
 		producerIDs: img.ProducerIDs().Next(),
 		entities:    map[string]bool{},
 		topics:      map[metadatapb.UUID]*topicContents{},
@@ -51,6 +51,11 @@ func ContentsOf(img *image.MetadataImage) *Contents {
 		c.topics[topic.ID()] = copied
 	}
 	return c
+}
+
+func identityOf(img *image.MetadataImage) string {
+	recovery, _ := img.Cluster().Recovery()
+	return text(img.Cluster().Identity()) + text(recovery)
 }
 
 func text(entity any) string { return fmt.Sprintf("%T%+v", entity, entity) }
@@ -92,10 +97,10 @@ func RequireEqual(t T, want, got *image.MetadataImage) {
 
 // Follow does what a delta says, as a publisher with a copy of its own would. It fails the test if
 // the delta misstates what was there before, or lists something that has not changed. Of the image
-// it reads only the cluster's identity, which deltas do not describe.
+// it reads only the cluster's identity and its recovery, which deltas do not describe.
 func (c *Contents) Follow(t T, d *delta.MetadataDelta, img *image.MetadataImage) {
 	t.Helper()
-	c.identity = text(img.Cluster().Identity())
+	c.identity = identityOf(img)
 	require.Equal(t, c.producerIDs, d.ProducerIDs().Old)
 	c.producerIDs = d.ProducerIDs().New
 	follow(t, c, d.Features())

@@ -63,7 +63,7 @@ var topicNames = []string{"orders", "a.b", "a_b", "a.b.c", "a_b.c", "__consumer_
 func (g *generator) next() proto.Message {
 	// Each returns nil if the state does not allow it. Those listed twice come twice as often.
 	steps := []func() proto.Message{
-		g.feature, g.cluster, g.broker, g.broker, g.controller, g.config, g.quota, g.producerIDs, g.acl, g.scram, g.token,
+		g.feature, g.cluster, g.recovery, g.broker, g.broker, g.controller, g.config, g.quota, g.producerIDs, g.acl, g.scram, g.token,
 		g.topic, g.topic, g.partitions, g.partitions, g.patches, g.patches,
 	}
 	for {
@@ -101,6 +101,14 @@ func (g *generator) feature() proto.Message {
 func (g *generator) cluster() proto.Message {
 	g.brokerEpoch += g.Int64N(2)
 	return &metadatapb.Cluster{ClusterId: g.word(), LastBrokerEpoch: g.brokerEpoch}
+}
+
+func (g *generator) recovery() proto.Message {
+	return &metadatapb.Recovery{
+		Id: g.newID(), Offset: g.Int64N(3), Source: g.word(), FromGeneration: g.Uint32N(3), FromOffset: g.Int64N(3),
+		LatestGeneration: g.Uint32N(3), LatestOffset: g.Int64N(3), LeaderEpoch: g.Int32N(3), BrokerEpoch: g.Int64N(3), ProducerId: g.Int64N(3),
+		LatestId: g.newID(), Awaited: some(g, g.node), Rejoined: some(g, g.node), GivenUp: some(g, g.node),
+	}
 }
 
 func (g *generator) endpoint() *metadatapb.Endpoint {

@@ -78,6 +78,11 @@ func (r *controllerRole) awaitVote(ctx context.Context) error {
 }
 
 func (r *controllerRole) submit(ctx context.Context, request *nodepb.SubmitRequest) *nodepb.SubmitResponse {
+	if giveUp := request.GetGiveUp(); giveUp != nil {
+		if refusal := r.checkGiveUp(ctx, giveUp.GetBrokerId()); refusal != nil {
+			return &nodepb.SubmitResponse{Error: refusal, LeaderId: raftlog.NoLeader}
+		}
+	}
 	return r.controller.Submit(ctx, request)
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/balsa/balsa/internal/inspect"
 	"github.com/balsa/balsa/internal/transport"
 	"github.com/balsa/balsa/proto/apipb"
+	"github.com/balsa/balsa/proto/metadatapb"
 	"github.com/balsa/balsa/raftlog"
 )
 
@@ -35,6 +36,7 @@ func (n *Node) Run(ctx context.Context) error {
 	n.group, n.life = errgroup.WithContext(ctx)
 	n.serve()
 	n.spawn(infallible(n.loader.Run))
+	n.spawn(n.watchGeneration)
 	n.spawn(func(ctx context.Context) error {
 		if err := n.startUntilAsked(ctx); err != nil {
 			return err
@@ -47,7 +49,10 @@ func (n *Node) Run(ctx context.Context) error {
 			return context.Cause(ctx)
 		}
 	})
-	if err := n.group.Wait(); !errors.Is(err, errStopped) {
+	err := n.group.Wait()
+	if successor, met := n.transport.Successor(); met && ctx.Err() == nil { // whichever part it has made fail first
+		return n.leaveGeneration(successor)
+	} else if !errors.Is(err, errStopped) {
 		return err
 	}
 	if n.registered {
@@ -64,6 +69,7 @@ func (n *Node) serve() {
 	public := transport.NewPublicRPCServer()
 	inspect.Register(public, inspect.Node{
 		ID: n.config.ID, Dir: n.config.MetadataDir, Published: n.cache.Image, Phase: n.phase.Get, Tail: n.tail,
+		History: func() metadatapb.UUID { return n.transport.Cluster().History },
 	})
 	apipb.RegisterQuorumServiceServer(public, quorumService{node: n})
 	apipb.RegisterReplicaServiceServer(public, replicaService{node: n})

@@ -50,6 +50,7 @@ func (n *Node) open() (err error) {
 	parts := broker.Config{
 		Node: n.config, Settings: n.settings, Dirs: n.dirs, Transport: n.transport, Loader: n.loader, Cache: n.cache,
 		Controller: n.forwarder, Logger: n.logger, Metrics: n.metrics, Disk: n.options.Disk,
+		Previous: n.previousImage, Waiting: n.phase.Set,
 	}
 	publishers := []loader.MetadataPublisher{n.cache, publisher.NewConfigs(n.config.ID, n.settings)}
 	handlers := []protocol.Definition{kafka.Definition(n.config, n.metrics)}

@@ -64,27 +64,40 @@ func (s quorumService) TransferLeadership(ctx context.Context, r *apipb.Transfer
 
 func (s quorumService) change(ctx context.Context, timeoutMillis int64, change *nodepb.ChangeQuorumRequest) (*apipb.Quorum, error) {
 	n := s.node
-	if timeoutMillis < 0 || timeoutMillis > maxChangeTimeout.Milliseconds() {
-		return nil, status.Errorf(codes.InvalidArgument, "timeout_ms is %d, and must be from 0 to %d", timeoutMillis, maxChangeTimeout.Milliseconds())
+	ctx, cancel, err := changeContext(ctx, timeoutMillis)
+	if err != nil {
+		return nil, err
 	}
+	defer cancel()
 	select {
 	case <-n.ready:
 	default:
 		return nil, status.Errorf(codes.Unavailable, "node %d is not ready: it is %s", n.config.ID, n.phase.Get())
 	}
-	ctx, cancel := context.WithTimeout(ctx, cmp.Or(time.Duration(timeoutMillis)*time.Millisecond, defaultChangeTimeout))
-	defer cancel()
 	response, err := n.forwarder.Forward(ctx, callerOf(ctx), &nodepb.SubmitRequest{Kind: &nodepb.SubmitRequest_ChangeQuorum{ChangeQuorum: change}})
-	if refusal, ok := errors.AsType[*nodepb.Error](err); ok {
-		return nil, status.Error(cmp.Or(grpcCodes[int16(refusal.Code)], codes.FailedPrecondition), refusal.Message)
-	} else if err != nil {
-		return nil, status.Error(codes.Unavailable, err.Error())
+	if err != nil {
+		return nil, changeError(err)
 	}
 	quorum := &apipb.Quorum{LeaderId: response.LeaderId, LeaderEpoch: response.LeaderEpoch}
 	for _, m := range response.GetChangeQuorum().GetMembers() {
 		quorum.Members = append(quorum.Members, &apipb.QuorumMember{Id: m.NodeId, Address: m.Address, DirectoryId: m.DirectoryId, Voter: m.Voter})
 	}
 	return quorum, nil
+}
+
+func changeContext(ctx context.Context, timeoutMillis int64) (context.Context, context.CancelFunc, error) {
+	if timeoutMillis < 0 || timeoutMillis > maxChangeTimeout.Milliseconds() {
+		return nil, nil, status.Errorf(codes.InvalidArgument, "timeout_ms is %d, and must be from 0 to %d", timeoutMillis, maxChangeTimeout.Milliseconds())
+	}
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(time.Duration(timeoutMillis)*time.Millisecond, defaultChangeTimeout))
+	return ctx, cancel, nil
+}
+
+func changeError(err error) error {
+	if refusal, ok := errors.AsType[*nodepb.Error](err); ok {
+		return status.Error(cmp.Or(grpcCodes[int16(refusal.Code)], codes.FailedPrecondition), refusal.Message)
+	}
+	return status.Error(codes.Unavailable, err.Error())
 }
 
 // callerOf describes a gRPC client, for a cause. It goes by the first word of its user agent.

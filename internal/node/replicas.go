@@ -12,10 +12,11 @@ import (
 	"github.com/balsa/balsa/proto/metadatapb"
 )
 
-// These two bound a reply, and the schema states them.
+// These bound a reply, and the schema states them.
 const (
 	maxReplicasAsked = 1000
 	maxTroubleBytes  = 1024
+	maxStraysListed  = 1000
 )
 
 // replicaService implements [apipb.ReplicaServiceServer].
@@ -29,13 +30,8 @@ func (s replicaService) GetReplicas(_ context.Context, r *apipb.GetReplicasReque
 	if len(r.Replicas) > maxReplicasAsked {
 		return nil, status.Errorf(codes.InvalidArgument, "%d replicas were asked for, and the most is %d", len(r.Replicas), maxReplicasAsked)
 	}
-	if n.broker == nil {
-		return nil, status.Errorf(codes.FailedPrecondition, "node %d is not a broker", n.config.ID)
-	}
-	select {
-	case <-n.ready:
-	default:
-		return nil, status.Errorf(codes.Unavailable, "node %d is not ready: it is %s", n.config.ID, n.phase.Get())
+	if err := s.checkReady(); err != nil {
+		return nil, err
 	}
 	response := &apipb.GetReplicasResponse{NodeId: n.config.ID}
 	for _, key := range r.Replicas {
@@ -52,4 +48,32 @@ func (s replicaService) GetReplicas(_ context.Context, r *apipb.GetReplicasReque
 		response.Replicas = append(response.Replicas, described)
 	}
 	return response, nil
+}
+
+func (s replicaService) ListStrays(context.Context, *apipb.ListStraysRequest) (*apipb.ListStraysResponse, error) {
+	if err := s.checkReady(); err != nil {
+		return nil, err
+	}
+	paths, err := s.node.broker.Strays()
+	if err != nil {
+		return nil, status.Error(codes.Internal, strings.ToValidUTF8(err.Error(), "?"))
+	}
+	response := &apipb.ListStraysResponse{NodeId: s.node.config.ID, Count: int64(len(paths))}
+	for _, path := range paths[:min(len(paths), maxStraysListed)] {
+		response.Paths = append(response.Paths, strings.ToValidUTF8(path, "?"))
+	}
+	return response, nil
+}
+
+func (s replicaService) checkReady() error {
+	n := s.node
+	if n.broker == nil {
+		return status.Errorf(codes.FailedPrecondition, "node %d is not a broker", n.config.ID)
+	}
+	select {
+	case <-n.ready:
+		return nil
+	default:
+		return status.Errorf(codes.Unavailable, "node %d is not ready: it is %s", n.config.ID, n.phase.Get())
+	}
 }

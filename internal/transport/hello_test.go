@@ -25,8 +25,9 @@ func TestHelloRefusals(t *testing.T) {
 	}{
 		"fitting":    {ours, Peer{ID: 1, Directory: directory}, watch, ""},
 		"anybody":    {ours, Peer{ID: AnyID}, watch, ""},
-		"history":    {Cluster{metadatapb.UUID{9}, 1, "test"}, Peer{ID: 1}, watch, "it belongs to"},
-		"generation": {Cluster{ours.History, 2, "test"}, Peer{ID: 1}, watch, "generation 2"},
+		"history":    {Cluster{History: metadatapb.UUID{9}, Generation: 1, ID: "test"}, Peer{ID: 1}, watch, "it belongs to"},
+		"generation": {Cluster{History: ours.History, Generation: 2, ID: "test"}, Peer{ID: 1}, watch, "generation 2"},
+		"recovery":   {Cluster{ours.History, ours.Generation, metadatapb.UUID{9}, "test"}, Peer{ID: 1}, watch, "recovery "},
 		"no cluster": {Cluster{}, Peer{ID: 1}, watch, "no cluster yet"},
 		"receiver":   {ours, Peer{ID: 0}, watch, "meant for node 0"},
 		"directory":  {ours, Peer{ID: 1, Directory: metadatapb.UUID{9}}, watch, "meant for directory"},

@@ -14,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/balsa/balsa/internal/notify"
 	"github.com/balsa/balsa/proto/metadatapb"
 	"github.com/balsa/balsa/proto/nodepb"
 )
@@ -38,13 +39,19 @@ type Cluster struct {
 	History metadatapb.UUID `json:"history_id"`
 	// Generation begins at 1, and is raised by disaster recovery.
 	Generation uint32 `json:"generation"`
+	// Recovery is drawn by the recovery that began the generation, and is zero in the first. Two recoveries that
+	// know nothing of each other may choose the same generation.
+	Recovery metadatapb.UUID `json:"recovery_id,omitzero"`
 	// ID is the configurable cluster id, which many deployments share.
 	ID string `json:"cluster_id"`
 }
 
 // ClusterOf reads the cluster from a node's identity.
 func ClusterOf(node *nodepb.Identity) Cluster {
-	return Cluster{History: metadatapb.UUIDFrom(node.GetHistoryId()), Generation: node.GetGeneration(), ID: node.GetClusterId()}
+	return Cluster{
+		History: metadatapb.UUIDFrom(node.GetHistoryId()), Generation: node.GetGeneration(),
+		Recovery: metadatapb.UUIDFrom(node.GetRecoveryId()), ID: node.GetClusterId(),
+	}
 }
 
 // Founded reports whether this is a cluster at all.
@@ -53,6 +60,9 @@ func (c Cluster) Founded() bool { return !c.History.IsZero() }
 func (c Cluster) String() string {
 	if !c.Founded() {
 		return "no cluster yet"
+	}
+	if !c.Recovery.IsZero() {
+		return fmt.Sprintf("cluster %q (history %s, generation %d, recovery %s)", c.ID, c.History, c.Generation, c.Recovery)
 	}
 	return fmt.Sprintf("cluster %q (history %s, generation %d)", c.ID, c.History, c.Generation)
 }
@@ -110,6 +120,7 @@ type Transport struct {
 	network     Network
 	nodeID      int32
 	incarnation metadatapb.UUID
+	successor   notify.Value[Successor]
 
 	mu        sync.Mutex
 	cluster   Cluster
@@ -194,6 +205,7 @@ func (t *Transport) identity() *nodepb.Identity {
 		Incarnation: t.incarnation.Bytes(),
 		HistoryId:   t.cluster.History.Bytes(),
 		Generation:  t.cluster.Generation,
+		RecoveryId:  t.cluster.Recovery.Bytes(),
 		ClusterId:   t.cluster.ID,
 		DirectoryId: t.directory.Bytes(),
 	}
@@ -243,6 +255,9 @@ func (t *Transport) greet(ctx context.Context, peer Peer, channel nodepb.Channel
 	reply := new(nodepb.HelloReply)
 	if err = writeHello(conn, hello); err == nil {
 		err = readHello(conn, reply)
+	}
+	if err == nil {
+		t.noteGeneration(peer.Address, reply.Receiver)
 	}
 	switch {
 	case !stop():

@@ -60,8 +60,9 @@ func (*GetImageRequest) Descriptor() ([]byte, []int) {
 
 type GetImageResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// These two are set in the first message only.
+	// These three are set in the first message only.
 	NodeId        int32                      `protobuf:"varint,1,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
+	HistoryId     []byte                     `protobuf:"bytes,4,opt,name=history_id,json=historyId,proto3" json:"history_id,omitempty"`
 	Header        *metadatapb.SnapshotHeader `protobuf:"bytes,2,opt,name=header,proto3" json:"header,omitempty"`
 	Records       []*metadatapb.Record       `protobuf:"bytes,3,rep,name=records,proto3" json:"records,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -103,6 +104,13 @@ func (x *GetImageResponse) GetNodeId() int32 {
 		return x.NodeId
 	}
 	return 0
+}
+
+func (x *GetImageResponse) GetHistoryId() []byte {
+	if x != nil {
+		return x.HistoryId
+	}
+	return nil
 }
 
 func (x *GetImageResponse) GetHeader() *metadatapb.SnapshotHeader {
@@ -645,9 +653,11 @@ var File_balsa_api_v1_image_proto protoreflect.FileDescriptor
 const file_balsa_api_v1_image_proto_rawDesc = "" +
 	"\n" +
 	"\x18balsa/api/v1/image.proto\x12\fbalsa.api.v1\x1a\x1bbalsa/metadata/v1/log.proto\x1a\x1fbalsa/metadata/v1/records.proto\"\x11\n" +
-	"\x0fGetImageRequest\"\x9b\x01\n" +
+	"\x0fGetImageRequest\"\xba\x01\n" +
 	"\x10GetImageResponse\x12\x17\n" +
-	"\anode_id\x18\x01 \x01(\x05R\x06nodeId\x129\n" +
+	"\anode_id\x18\x01 \x01(\x05R\x06nodeId\x12\x1d\n" +
+	"\n" +
+	"history_id\x18\x04 \x01(\fR\thistoryId\x129\n" +
 	"\x06header\x18\x02 \x01(\v2!.balsa.metadata.v1.SnapshotHeaderR\x06header\x123\n" +
 	"\arecords\x18\x03 \x03(\v2\x19.balsa.metadata.v1.RecordR\arecords\"Q\n" +
 	"\x11GetHistoryRequest\x12\x18\n" +

@@ -667,6 +667,103 @@ func (x *QuorumMember) GetVoter() bool {
 	return false
 }
 
+type GiveUpBrokerRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	TimeoutMs     int64                  `protobuf:"varint,1,opt,name=timeout_ms,json=timeoutMs,proto3" json:"timeout_ms,omitempty"`
+	Id            int32                  `protobuf:"varint,2,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GiveUpBrokerRequest) Reset() {
+	*x = GiveUpBrokerRequest{}
+	mi := &file_balsa_api_v1_quorum_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GiveUpBrokerRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GiveUpBrokerRequest) ProtoMessage() {}
+
+func (x *GiveUpBrokerRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_balsa_api_v1_quorum_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GiveUpBrokerRequest.ProtoReflect.Descriptor instead.
+func (*GiveUpBrokerRequest) Descriptor() ([]byte, []int) {
+	return file_balsa_api_v1_quorum_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *GiveUpBrokerRequest) GetTimeoutMs() int64 {
+	if x != nil {
+		return x.TimeoutMs
+	}
+	return 0
+}
+
+func (x *GiveUpBrokerRequest) GetId() int32 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+type GiveUpBrokerResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The brokers that the cluster still waits for.
+	Awaited       []int32 `protobuf:"varint,1,rep,packed,name=awaited,proto3" json:"awaited,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GiveUpBrokerResponse) Reset() {
+	*x = GiveUpBrokerResponse{}
+	mi := &file_balsa_api_v1_quorum_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GiveUpBrokerResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GiveUpBrokerResponse) ProtoMessage() {}
+
+func (x *GiveUpBrokerResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_balsa_api_v1_quorum_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GiveUpBrokerResponse.ProtoReflect.Descriptor instead.
+func (*GiveUpBrokerResponse) Descriptor() ([]byte, []int) {
+	return file_balsa_api_v1_quorum_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *GiveUpBrokerResponse) GetAwaited() []int32 {
+	if x != nil {
+		return x.Awaited
+	}
+	return nil
+}
+
 var File_balsa_api_v1_quorum_proto protoreflect.FileDescriptor
 
 const file_balsa_api_v1_quorum_proto_rawDesc = "" +
@@ -716,13 +813,20 @@ const file_balsa_api_v1_quorum_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\x05R\x02id\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12!\n" +
 	"\fdirectory_id\x18\x03 \x01(\fR\vdirectoryId\x12\x14\n" +
-	"\x05voter\x18\x04 \x01(\bR\x05voter2\x8a\x04\n" +
+	"\x05voter\x18\x04 \x01(\bR\x05voter\"D\n" +
+	"\x13GiveUpBrokerRequest\x12\x1d\n" +
+	"\n" +
+	"timeout_ms\x18\x01 \x01(\x03R\ttimeoutMs\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\x05R\x02id\"0\n" +
+	"\x14GiveUpBrokerResponse\x12\x18\n" +
+	"\aawaited\x18\x01 \x03(\x05R\aawaited2\xe1\x04\n" +
 	"\rQuorumService\x12X\n" +
 	"\rAddController\x12\".balsa.api.v1.AddControllerRequest\x1a#.balsa.api.v1.AddControllerResponse\x12a\n" +
 	"\x10RemoveController\x12%.balsa.api.v1.RemoveControllerRequest\x1a&.balsa.api.v1.RemoveControllerResponse\x12d\n" +
 	"\x11ReplaceController\x12&.balsa.api.v1.ReplaceControllerRequest\x1a'.balsa.api.v1.ReplaceControllerResponse\x12m\n" +
 	"\x14SetControllerAddress\x12).balsa.api.v1.SetControllerAddressRequest\x1a*.balsa.api.v1.SetControllerAddressResponse\x12g\n" +
-	"\x12TransferLeadership\x12'.balsa.api.v1.TransferLeadershipRequest\x1a(.balsa.api.v1.TransferLeadershipResponseB,Z*github.com/balsa/balsa/proto/apipbb\x06proto3"
+	"\x12TransferLeadership\x12'.balsa.api.v1.TransferLeadershipRequest\x1a(.balsa.api.v1.TransferLeadershipResponse\x12U\n" +
+	"\fGiveUpBroker\x12!.balsa.api.v1.GiveUpBrokerRequest\x1a\".balsa.api.v1.GiveUpBrokerResponseB,Z*github.com/balsa/balsa/proto/apipbb\x06proto3"
 
 var (
 	file_balsa_api_v1_quorum_proto_rawDescOnce sync.Once
@@ -736,7 +840,7 @@ func file_balsa_api_v1_quorum_proto_rawDescGZIP() []byte {
 	return file_balsa_api_v1_quorum_proto_rawDescData
 }
 
-var file_balsa_api_v1_quorum_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_balsa_api_v1_quorum_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_balsa_api_v1_quorum_proto_goTypes = []any{
 	(*AddControllerRequest)(nil),         // 0: balsa.api.v1.AddControllerRequest
 	(*AddControllerResponse)(nil),        // 1: balsa.api.v1.AddControllerResponse
@@ -750,6 +854,8 @@ var file_balsa_api_v1_quorum_proto_goTypes = []any{
 	(*TransferLeadershipResponse)(nil),   // 9: balsa.api.v1.TransferLeadershipResponse
 	(*Quorum)(nil),                       // 10: balsa.api.v1.Quorum
 	(*QuorumMember)(nil),                 // 11: balsa.api.v1.QuorumMember
+	(*GiveUpBrokerRequest)(nil),          // 12: balsa.api.v1.GiveUpBrokerRequest
+	(*GiveUpBrokerResponse)(nil),         // 13: balsa.api.v1.GiveUpBrokerResponse
 }
 var file_balsa_api_v1_quorum_proto_depIdxs = []int32{
 	10, // 0: balsa.api.v1.AddControllerResponse.quorum:type_name -> balsa.api.v1.Quorum
@@ -763,13 +869,15 @@ var file_balsa_api_v1_quorum_proto_depIdxs = []int32{
 	4,  // 8: balsa.api.v1.QuorumService.ReplaceController:input_type -> balsa.api.v1.ReplaceControllerRequest
 	6,  // 9: balsa.api.v1.QuorumService.SetControllerAddress:input_type -> balsa.api.v1.SetControllerAddressRequest
 	8,  // 10: balsa.api.v1.QuorumService.TransferLeadership:input_type -> balsa.api.v1.TransferLeadershipRequest
-	1,  // 11: balsa.api.v1.QuorumService.AddController:output_type -> balsa.api.v1.AddControllerResponse
-	3,  // 12: balsa.api.v1.QuorumService.RemoveController:output_type -> balsa.api.v1.RemoveControllerResponse
-	5,  // 13: balsa.api.v1.QuorumService.ReplaceController:output_type -> balsa.api.v1.ReplaceControllerResponse
-	7,  // 14: balsa.api.v1.QuorumService.SetControllerAddress:output_type -> balsa.api.v1.SetControllerAddressResponse
-	9,  // 15: balsa.api.v1.QuorumService.TransferLeadership:output_type -> balsa.api.v1.TransferLeadershipResponse
-	11, // [11:16] is the sub-list for method output_type
-	6,  // [6:11] is the sub-list for method input_type
+	12, // 11: balsa.api.v1.QuorumService.GiveUpBroker:input_type -> balsa.api.v1.GiveUpBrokerRequest
+	1,  // 12: balsa.api.v1.QuorumService.AddController:output_type -> balsa.api.v1.AddControllerResponse
+	3,  // 13: balsa.api.v1.QuorumService.RemoveController:output_type -> balsa.api.v1.RemoveControllerResponse
+	5,  // 14: balsa.api.v1.QuorumService.ReplaceController:output_type -> balsa.api.v1.ReplaceControllerResponse
+	7,  // 15: balsa.api.v1.QuorumService.SetControllerAddress:output_type -> balsa.api.v1.SetControllerAddressResponse
+	9,  // 16: balsa.api.v1.QuorumService.TransferLeadership:output_type -> balsa.api.v1.TransferLeadershipResponse
+	13, // 17: balsa.api.v1.QuorumService.GiveUpBroker:output_type -> balsa.api.v1.GiveUpBrokerResponse
+	12, // [12:18] is the sub-list for method output_type
+	6,  // [6:12] is the sub-list for method input_type
 	6,  // [6:6] is the sub-list for extension type_name
 	6,  // [6:6] is the sub-list for extension extendee
 	0,  // [0:6] is the sub-list for field type_name
@@ -787,7 +895,7 @@ func file_balsa_api_v1_quorum_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_balsa_api_v1_quorum_proto_rawDesc), len(file_balsa_api_v1_quorum_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

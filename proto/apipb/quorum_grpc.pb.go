@@ -24,6 +24,7 @@ const (
 	QuorumService_ReplaceController_FullMethodName    = "/balsa.api.v1.QuorumService/ReplaceController"
 	QuorumService_SetControllerAddress_FullMethodName = "/balsa.api.v1.QuorumService/SetControllerAddress"
 	QuorumService_TransferLeadership_FullMethodName   = "/balsa.api.v1.QuorumService/TransferLeadership"
+	QuorumService_GiveUpBroker_FullMethodName         = "/balsa.api.v1.QuorumService/GiveUpBroker"
 )
 
 // QuorumServiceClient is the client API for QuorumService service.
@@ -48,6 +49,8 @@ type QuorumServiceClient interface {
 	SetControllerAddress(ctx context.Context, in *SetControllerAddressRequest, opts ...grpc.CallOption) (*SetControllerAddressResponse, error)
 	// TransferLeadership makes another voter the leader.
 	TransferLeadership(ctx context.Context, in *TransferLeadershipRequest, opts ...grpc.CallOption) (*TransferLeadershipResponse, error)
+	// GiveUpBroker has a recovered cluster stop waiting for a broker. A node that waits itself serves it too.
+	GiveUpBroker(ctx context.Context, in *GiveUpBrokerRequest, opts ...grpc.CallOption) (*GiveUpBrokerResponse, error)
 }
 
 type quorumServiceClient struct {
@@ -108,6 +111,16 @@ func (c *quorumServiceClient) TransferLeadership(ctx context.Context, in *Transf
 	return out, nil
 }
 
+func (c *quorumServiceClient) GiveUpBroker(ctx context.Context, in *GiveUpBrokerRequest, opts ...grpc.CallOption) (*GiveUpBrokerResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GiveUpBrokerResponse)
+	err := c.cc.Invoke(ctx, QuorumService_GiveUpBroker_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // QuorumServiceServer is the server API for QuorumService service.
 // All implementations must embed UnimplementedQuorumServiceServer
 // for forward compatibility.
@@ -130,6 +143,8 @@ type QuorumServiceServer interface {
 	SetControllerAddress(context.Context, *SetControllerAddressRequest) (*SetControllerAddressResponse, error)
 	// TransferLeadership makes another voter the leader.
 	TransferLeadership(context.Context, *TransferLeadershipRequest) (*TransferLeadershipResponse, error)
+	// GiveUpBroker has a recovered cluster stop waiting for a broker. A node that waits itself serves it too.
+	GiveUpBroker(context.Context, *GiveUpBrokerRequest) (*GiveUpBrokerResponse, error)
 	mustEmbedUnimplementedQuorumServiceServer()
 }
 
@@ -154,6 +169,9 @@ func (UnimplementedQuorumServiceServer) SetControllerAddress(context.Context, *S
 }
 func (UnimplementedQuorumServiceServer) TransferLeadership(context.Context, *TransferLeadershipRequest) (*TransferLeadershipResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method TransferLeadership not implemented")
+}
+func (UnimplementedQuorumServiceServer) GiveUpBroker(context.Context, *GiveUpBrokerRequest) (*GiveUpBrokerResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GiveUpBroker not implemented")
 }
 func (UnimplementedQuorumServiceServer) mustEmbedUnimplementedQuorumServiceServer() {}
 func (UnimplementedQuorumServiceServer) testEmbeddedByValue()                       {}
@@ -266,6 +284,24 @@ func _QuorumService_TransferLeadership_Handler(srv interface{}, ctx context.Cont
 	return interceptor(ctx, in, info, handler)
 }
 
+func _QuorumService_GiveUpBroker_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GiveUpBrokerRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(QuorumServiceServer).GiveUpBroker(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: QuorumService_GiveUpBroker_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(QuorumServiceServer).GiveUpBroker(ctx, req.(*GiveUpBrokerRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // QuorumService_ServiceDesc is the grpc.ServiceDesc for QuorumService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -292,6 +328,10 @@ var QuorumService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "TransferLeadership",
 			Handler:    _QuorumService_TransferLeadership_Handler,
+		},
+		{
+			MethodName: "GiveUpBroker",
+			Handler:    _QuorumService_GiveUpBroker_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -267,6 +267,103 @@ func (x *ReplicaStatus) GetTrouble() string {
 	return ""
 }
 
+type ListStraysRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListStraysRequest) Reset() {
+	*x = ListStraysRequest{}
+	mi := &file_balsa_api_v1_replica_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListStraysRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListStraysRequest) ProtoMessage() {}
+
+func (x *ListStraysRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_balsa_api_v1_replica_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListStraysRequest.ProtoReflect.Descriptor instead.
+func (*ListStraysRequest) Descriptor() ([]byte, []int) {
+	return file_balsa_api_v1_replica_proto_rawDescGZIP(), []int{4}
+}
+
+type ListStraysResponse struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	NodeId int32                  `protobuf:"varint,1,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
+	Count  int64                  `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
+	// The first 1,000.
+	Paths         []string `protobuf:"bytes,3,rep,name=paths,proto3" json:"paths,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListStraysResponse) Reset() {
+	*x = ListStraysResponse{}
+	mi := &file_balsa_api_v1_replica_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListStraysResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListStraysResponse) ProtoMessage() {}
+
+func (x *ListStraysResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_balsa_api_v1_replica_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListStraysResponse.ProtoReflect.Descriptor instead.
+func (*ListStraysResponse) Descriptor() ([]byte, []int) {
+	return file_balsa_api_v1_replica_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *ListStraysResponse) GetNodeId() int32 {
+	if x != nil {
+		return x.NodeId
+	}
+	return 0
+}
+
+func (x *ListStraysResponse) GetCount() int64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *ListStraysResponse) GetPaths() []string {
+	if x != nil {
+		return x.Paths
+	}
+	return nil
+}
+
 var File_balsa_api_v1_replica_proto protoreflect.FileDescriptor
 
 const file_balsa_api_v1_replica_proto_rawDesc = "" +
@@ -291,9 +388,16 @@ const file_balsa_api_v1_replica_proto_rawDesc = "" +
 	"last_epoch\x18\x05 \x01(\x05R\tlastEpoch\x12\x1d\n" +
 	"\n" +
 	"size_bytes\x18\x06 \x01(\x03R\tsizeBytes\x12\x18\n" +
-	"\atrouble\x18\a \x01(\tR\atrouble2d\n" +
+	"\atrouble\x18\a \x01(\tR\atrouble\"\x13\n" +
+	"\x11ListStraysRequest\"Y\n" +
+	"\x12ListStraysResponse\x12\x17\n" +
+	"\anode_id\x18\x01 \x01(\x05R\x06nodeId\x12\x14\n" +
+	"\x05count\x18\x02 \x01(\x03R\x05count\x12\x14\n" +
+	"\x05paths\x18\x03 \x03(\tR\x05paths2\xb5\x01\n" +
 	"\x0eReplicaService\x12R\n" +
-	"\vGetReplicas\x12 .balsa.api.v1.GetReplicasRequest\x1a!.balsa.api.v1.GetReplicasResponseB,Z*github.com/balsa/balsa/proto/apipbb\x06proto3"
+	"\vGetReplicas\x12 .balsa.api.v1.GetReplicasRequest\x1a!.balsa.api.v1.GetReplicasResponse\x12O\n" +
+	"\n" +
+	"ListStrays\x12\x1f.balsa.api.v1.ListStraysRequest\x1a .balsa.api.v1.ListStraysResponseB,Z*github.com/balsa/balsa/proto/apipbb\x06proto3"
 
 var (
 	file_balsa_api_v1_replica_proto_rawDescOnce sync.Once
@@ -307,20 +411,24 @@ func file_balsa_api_v1_replica_proto_rawDescGZIP() []byte {
 	return file_balsa_api_v1_replica_proto_rawDescData
 }
 
-var file_balsa_api_v1_replica_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_balsa_api_v1_replica_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_balsa_api_v1_replica_proto_goTypes = []any{
 	(*GetReplicasRequest)(nil),  // 0: balsa.api.v1.GetReplicasRequest
 	(*ReplicaKey)(nil),          // 1: balsa.api.v1.ReplicaKey
 	(*GetReplicasResponse)(nil), // 2: balsa.api.v1.GetReplicasResponse
 	(*ReplicaStatus)(nil),       // 3: balsa.api.v1.ReplicaStatus
+	(*ListStraysRequest)(nil),   // 4: balsa.api.v1.ListStraysRequest
+	(*ListStraysResponse)(nil),  // 5: balsa.api.v1.ListStraysResponse
 }
 var file_balsa_api_v1_replica_proto_depIdxs = []int32{
 	1, // 0: balsa.api.v1.GetReplicasRequest.replicas:type_name -> balsa.api.v1.ReplicaKey
 	3, // 1: balsa.api.v1.GetReplicasResponse.replicas:type_name -> balsa.api.v1.ReplicaStatus
 	0, // 2: balsa.api.v1.ReplicaService.GetReplicas:input_type -> balsa.api.v1.GetReplicasRequest
-	2, // 3: balsa.api.v1.ReplicaService.GetReplicas:output_type -> balsa.api.v1.GetReplicasResponse
-	3, // [3:4] is the sub-list for method output_type
-	2, // [2:3] is the sub-list for method input_type
+	4, // 3: balsa.api.v1.ReplicaService.ListStrays:input_type -> balsa.api.v1.ListStraysRequest
+	2, // 4: balsa.api.v1.ReplicaService.GetReplicas:output_type -> balsa.api.v1.GetReplicasResponse
+	5, // 5: balsa.api.v1.ReplicaService.ListStrays:output_type -> balsa.api.v1.ListStraysResponse
+	4, // [4:6] is the sub-list for method output_type
+	2, // [2:4] is the sub-list for method input_type
 	2, // [2:2] is the sub-list for extension type_name
 	2, // [2:2] is the sub-list for extension extendee
 	0, // [0:2] is the sub-list for field type_name
@@ -337,7 +445,7 @@ func file_balsa_api_v1_replica_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_balsa_api_v1_replica_proto_rawDesc), len(file_balsa_api_v1_replica_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -20,6 +20,7 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	ReplicaService_GetReplicas_FullMethodName = "/balsa.api.v1.ReplicaService/GetReplicas"
+	ReplicaService_ListStrays_FullMethodName  = "/balsa.api.v1.ReplicaService/ListStrays"
 )
 
 // ReplicaServiceClient is the client API for ReplicaService service.
@@ -32,6 +33,8 @@ type ReplicaServiceClient interface {
 	// GetReplicas answers INVALID_ARGUMENT for more than 1,000 partitions, UNAVAILABLE until the node
 	// is ready, and FAILED_PRECONDITION on a node that is only a controller.
 	GetReplicas(ctx context.Context, in *GetReplicasRequest, opts ...grpc.CallOption) (*GetReplicasResponse, error)
+	// ListStrays names the folders that the broker has set aside. It fails as GetReplicas does.
+	ListStrays(ctx context.Context, in *ListStraysRequest, opts ...grpc.CallOption) (*ListStraysResponse, error)
 }
 
 type replicaServiceClient struct {
@@ -52,6 +55,16 @@ func (c *replicaServiceClient) GetReplicas(ctx context.Context, in *GetReplicasR
 	return out, nil
 }
 
+func (c *replicaServiceClient) ListStrays(ctx context.Context, in *ListStraysRequest, opts ...grpc.CallOption) (*ListStraysResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListStraysResponse)
+	err := c.cc.Invoke(ctx, ReplicaService_ListStrays_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // ReplicaServiceServer is the server API for ReplicaService service.
 // All implementations must embed UnimplementedReplicaServiceServer
 // for forward compatibility.
@@ -62,6 +75,8 @@ type ReplicaServiceServer interface {
 	// GetReplicas answers INVALID_ARGUMENT for more than 1,000 partitions, UNAVAILABLE until the node
 	// is ready, and FAILED_PRECONDITION on a node that is only a controller.
 	GetReplicas(context.Context, *GetReplicasRequest) (*GetReplicasResponse, error)
+	// ListStrays names the folders that the broker has set aside. It fails as GetReplicas does.
+	ListStrays(context.Context, *ListStraysRequest) (*ListStraysResponse, error)
 	mustEmbedUnimplementedReplicaServiceServer()
 }
 
@@ -74,6 +89,9 @@ type UnimplementedReplicaServiceServer struct{}
 
 func (UnimplementedReplicaServiceServer) GetReplicas(context.Context, *GetReplicasRequest) (*GetReplicasResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetReplicas not implemented")
+}
+func (UnimplementedReplicaServiceServer) ListStrays(context.Context, *ListStraysRequest) (*ListStraysResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListStrays not implemented")
 }
 func (UnimplementedReplicaServiceServer) mustEmbedUnimplementedReplicaServiceServer() {}
 func (UnimplementedReplicaServiceServer) testEmbeddedByValue()                        {}
@@ -114,6 +132,24 @@ func _ReplicaService_GetReplicas_Handler(srv interface{}, ctx context.Context, d
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ReplicaService_ListStrays_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListStraysRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ReplicaServiceServer).ListStrays(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ReplicaService_ListStrays_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ReplicaServiceServer).ListStrays(ctx, req.(*ListStraysRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // ReplicaService_ServiceDesc is the grpc.ServiceDesc for ReplicaService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -124,6 +160,10 @@ var ReplicaService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetReplicas",
 			Handler:    _ReplicaService_GetReplicas_Handler,
+		},
+		{
+			MethodName: "ListStrays",
+			Handler:    _ReplicaService_ListStrays_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

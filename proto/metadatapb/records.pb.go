@@ -50,6 +50,7 @@ type Record struct {
 	//	*Record_RemoveScramCredential
 	//	*Record_DelegationToken
 	//	*Record_RemoveDelegationToken
+	//	*Record_Recovery
 	Kind          isRecord_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -272,6 +273,15 @@ func (x *Record) GetRemoveDelegationToken() *RemoveDelegationToken {
 	return nil
 }
 
+func (x *Record) GetRecovery() *Recovery {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_Recovery); ok {
+			return x.Recovery
+		}
+	}
+	return nil
+}
+
 type isRecord_Kind interface {
 	isRecord_Kind()
 }
@@ -356,6 +366,10 @@ type Record_RemoveDelegationToken struct {
 	RemoveDelegationToken *RemoveDelegationToken `protobuf:"bytes,20,opt,name=remove_delegation_token,json=removeDelegationToken,proto3,oneof"`
 }
 
+type Record_Recovery struct {
+	Recovery *Recovery `protobuf:"bytes,21,opt,name=recovery,proto3,oneof"`
+}
+
 func (*Record_FeatureLevel) isRecord_Kind() {}
 
 func (*Record_Cluster) isRecord_Kind() {}
@@ -395,6 +409,8 @@ func (*Record_RemoveScramCredential) isRecord_Kind() {}
 func (*Record_DelegationToken) isRecord_Kind() {}
 
 func (*Record_RemoveDelegationToken) isRecord_Kind() {}
+
+func (*Record_Recovery) isRecord_Kind() {}
 
 // FeatureLevel sets the level of a feature. Level 0 removes it.
 type FeatureLevel struct {
@@ -503,6 +519,161 @@ func (x *Cluster) GetLastBrokerEpoch() int64 {
 	return 0
 }
 
+// Recovery sets what is known of the disaster recovery that began the present generation.
+type Recovery struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Random, so that two recoveries which chose the same generation can be told apart.
+	Id []byte `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The offset at which the generation begins.
+	Offset int64 `protobuf:"varint,2,opt,name=offset,proto3" json:"offset,omitempty"`
+	// Where the metadata was taken from, in words, and the position that it had there.
+	Source         string `protobuf:"bytes,3,opt,name=source,proto3" json:"source,omitempty"`
+	FromGeneration uint32 `protobuf:"varint,4,opt,name=from_generation,json=fromGeneration,proto3" json:"from_generation,omitempty"`
+	FromOffset     int64  `protobuf:"varint,5,opt,name=from_offset,json=fromOffset,proto3" json:"from_offset,omitempty"`
+	// The latest position that the source or a rejoining broker has known, and the recovery that began its generation.
+	LatestGeneration uint32 `protobuf:"varint,6,opt,name=latest_generation,json=latestGeneration,proto3" json:"latest_generation,omitempty"`
+	LatestOffset     int64  `protobuf:"varint,7,opt,name=latest_offset,json=latestOffset,proto3" json:"latest_offset,omitempty"`
+	LatestId         []byte `protobuf:"bytes,14,opt,name=latest_id,json=latestId,proto3" json:"latest_id,omitempty"`
+	// What the counters were lifted to.
+	LeaderEpoch int32 `protobuf:"varint,8,opt,name=leader_epoch,json=leaderEpoch,proto3" json:"leader_epoch,omitempty"`
+	BrokerEpoch int64 `protobuf:"varint,9,opt,name=broker_epoch,json=brokerEpoch,proto3" json:"broker_epoch,omitempty"`
+	ProducerId  int64 `protobuf:"varint,10,opt,name=producer_id,json=producerId,proto3" json:"producer_id,omitempty"`
+	// No broker may register while any is awaited.
+	Awaited       []int32 `protobuf:"varint,11,rep,packed,name=awaited,proto3" json:"awaited,omitempty"`
+	Rejoined      []int32 `protobuf:"varint,12,rep,packed,name=rejoined,proto3" json:"rejoined,omitempty"`
+	GivenUp       []int32 `protobuf:"varint,13,rep,packed,name=given_up,json=givenUp,proto3" json:"given_up,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Recovery) Reset() {
+	*x = Recovery{}
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Recovery) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Recovery) ProtoMessage() {}
+
+func (x *Recovery) ProtoReflect() protoreflect.Message {
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Recovery.ProtoReflect.Descriptor instead.
+func (*Recovery) Descriptor() ([]byte, []int) {
+	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Recovery) GetId() []byte {
+	if x != nil {
+		return x.Id
+	}
+	return nil
+}
+
+func (x *Recovery) GetOffset() int64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+func (x *Recovery) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *Recovery) GetFromGeneration() uint32 {
+	if x != nil {
+		return x.FromGeneration
+	}
+	return 0
+}
+
+func (x *Recovery) GetFromOffset() int64 {
+	if x != nil {
+		return x.FromOffset
+	}
+	return 0
+}
+
+func (x *Recovery) GetLatestGeneration() uint32 {
+	if x != nil {
+		return x.LatestGeneration
+	}
+	return 0
+}
+
+func (x *Recovery) GetLatestOffset() int64 {
+	if x != nil {
+		return x.LatestOffset
+	}
+	return 0
+}
+
+func (x *Recovery) GetLatestId() []byte {
+	if x != nil {
+		return x.LatestId
+	}
+	return nil
+}
+
+func (x *Recovery) GetLeaderEpoch() int32 {
+	if x != nil {
+		return x.LeaderEpoch
+	}
+	return 0
+}
+
+func (x *Recovery) GetBrokerEpoch() int64 {
+	if x != nil {
+		return x.BrokerEpoch
+	}
+	return 0
+}
+
+func (x *Recovery) GetProducerId() int64 {
+	if x != nil {
+		return x.ProducerId
+	}
+	return 0
+}
+
+func (x *Recovery) GetAwaited() []int32 {
+	if x != nil {
+		return x.Awaited
+	}
+	return nil
+}
+
+func (x *Recovery) GetRejoined() []int32 {
+	if x != nil {
+		return x.Rejoined
+	}
+	return nil
+}
+
+func (x *Recovery) GetGivenUp() []int32 {
+	if x != nil {
+		return x.GivenUp
+	}
+	return nil
+}
+
 // Endpoint is an address at which a node can be reached.
 type Endpoint struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -517,7 +688,7 @@ type Endpoint struct {
 
 func (x *Endpoint) Reset() {
 	*x = Endpoint{}
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[3]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -529,7 +700,7 @@ func (x *Endpoint) String() string {
 func (*Endpoint) ProtoMessage() {}
 
 func (x *Endpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[3]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -542,7 +713,7 @@ func (x *Endpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Endpoint.ProtoReflect.Descriptor instead.
 func (*Endpoint) Descriptor() ([]byte, []int) {
-	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{3}
+	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Endpoint) GetListener() string {
@@ -585,7 +756,7 @@ type FeatureRange struct {
 
 func (x *FeatureRange) Reset() {
 	*x = FeatureRange{}
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[4]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -597,7 +768,7 @@ func (x *FeatureRange) String() string {
 func (*FeatureRange) ProtoMessage() {}
 
 func (x *FeatureRange) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[4]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -610,7 +781,7 @@ func (x *FeatureRange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FeatureRange.ProtoReflect.Descriptor instead.
 func (*FeatureRange) Descriptor() ([]byte, []int) {
-	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{4}
+	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *FeatureRange) GetName() string {
@@ -645,7 +816,7 @@ type Protocol struct {
 
 func (x *Protocol) Reset() {
 	*x = Protocol{}
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[5]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -657,7 +828,7 @@ func (x *Protocol) String() string {
 func (*Protocol) ProtoMessage() {}
 
 func (x *Protocol) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[5]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -670,7 +841,7 @@ func (x *Protocol) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Protocol.ProtoReflect.Descriptor instead.
 func (*Protocol) Descriptor() ([]byte, []int) {
-	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{5}
+	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Protocol) GetName() string {
@@ -709,7 +880,7 @@ type RegisterBroker struct {
 
 func (x *RegisterBroker) Reset() {
 	*x = RegisterBroker{}
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[6]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -721,7 +892,7 @@ func (x *RegisterBroker) String() string {
 func (*RegisterBroker) ProtoMessage() {}
 
 func (x *RegisterBroker) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[6]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -734,7 +905,7 @@ func (x *RegisterBroker) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RegisterBroker.ProtoReflect.Descriptor instead.
 func (*RegisterBroker) Descriptor() ([]byte, []int) {
-	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{6}
+	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *RegisterBroker) GetId() int32 {
@@ -827,7 +998,7 @@ type ChangeBroker struct {
 
 func (x *ChangeBroker) Reset() {
 	*x = ChangeBroker{}
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[7]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -839,7 +1010,7 @@ func (x *ChangeBroker) String() string {
 func (*ChangeBroker) ProtoMessage() {}
 
 func (x *ChangeBroker) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[7]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -852,7 +1023,7 @@ func (x *ChangeBroker) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeBroker.ProtoReflect.Descriptor instead.
 func (*ChangeBroker) Descriptor() ([]byte, []int) {
-	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{7}
+	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ChangeBroker) GetId() int32 {
@@ -894,7 +1065,7 @@ type UnregisterBroker struct {
 
 func (x *UnregisterBroker) Reset() {
 	*x = UnregisterBroker{}
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[8]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -906,7 +1077,7 @@ func (x *UnregisterBroker) String() string {
 func (*UnregisterBroker) ProtoMessage() {}
 
 func (x *UnregisterBroker) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[8]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -919,7 +1090,7 @@ func (x *UnregisterBroker) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnregisterBroker.ProtoReflect.Descriptor instead.
 func (*UnregisterBroker) Descriptor() ([]byte, []int) {
-	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{8}
+	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *UnregisterBroker) GetId() int32 {
@@ -949,7 +1120,7 @@ type RegisterController struct {
 
 func (x *RegisterController) Reset() {
 	*x = RegisterController{}
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[9]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -961,7 +1132,7 @@ func (x *RegisterController) String() string {
 func (*RegisterController) ProtoMessage() {}
 
 func (x *RegisterController) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[9]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -974,7 +1145,7 @@ func (x *RegisterController) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RegisterController.ProtoReflect.Descriptor instead.
 func (*RegisterController) Descriptor() ([]byte, []int) {
-	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{9}
+	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *RegisterController) GetId() int32 {
@@ -1015,7 +1186,7 @@ type UnregisterController struct {
 
 func (x *UnregisterController) Reset() {
 	*x = UnregisterController{}
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[10]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1027,7 +1198,7 @@ func (x *UnregisterController) String() string {
 func (*UnregisterController) ProtoMessage() {}
 
 func (x *UnregisterController) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[10]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1040,7 +1211,7 @@ func (x *UnregisterController) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnregisterController.ProtoReflect.Descriptor instead.
 func (*UnregisterController) Descriptor() ([]byte, []int) {
-	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{10}
+	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *UnregisterController) GetId() int32 {
@@ -1061,7 +1232,7 @@ type Topic struct {
 
 func (x *Topic) Reset() {
 	*x = Topic{}
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[11]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1073,7 +1244,7 @@ func (x *Topic) String() string {
 func (*Topic) ProtoMessage() {}
 
 func (x *Topic) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[11]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1086,7 +1257,7 @@ func (x *Topic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Topic.ProtoReflect.Descriptor instead.
 func (*Topic) Descriptor() ([]byte, []int) {
-	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{11}
+	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Topic) GetId() []byte {
@@ -1113,7 +1284,7 @@ type RemoveTopic struct {
 
 func (x *RemoveTopic) Reset() {
 	*x = RemoveTopic{}
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[12]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1125,7 +1296,7 @@ func (x *RemoveTopic) String() string {
 func (*RemoveTopic) ProtoMessage() {}
 
 func (x *RemoveTopic) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[12]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1138,7 +1309,7 @@ func (x *RemoveTopic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveTopic.ProtoReflect.Descriptor instead.
 func (*RemoveTopic) Descriptor() ([]byte, []int) {
-	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{12}
+	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *RemoveTopic) GetId() []byte {
@@ -1164,7 +1335,7 @@ type ReplicaSets struct {
 
 func (x *ReplicaSets) Reset() {
 	*x = ReplicaSets{}
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[13]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1176,7 +1347,7 @@ func (x *ReplicaSets) String() string {
 func (*ReplicaSets) ProtoMessage() {}
 
 func (x *ReplicaSets) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[13]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1189,7 +1360,7 @@ func (x *ReplicaSets) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplicaSets.ProtoReflect.Descriptor instead.
 func (*ReplicaSets) Descriptor() ([]byte, []int) {
-	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{13}
+	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ReplicaSets) GetReplicas() []int32 {
@@ -1258,7 +1429,7 @@ type Partitions struct {
 
 func (x *Partitions) Reset() {
 	*x = Partitions{}
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[14]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1270,7 +1441,7 @@ func (x *Partitions) String() string {
 func (*Partitions) ProtoMessage() {}
 
 func (x *Partitions) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[14]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1283,7 +1454,7 @@ func (x *Partitions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Partitions.ProtoReflect.Descriptor instead.
 func (*Partitions) Descriptor() ([]byte, []int) {
-	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{14}
+	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Partitions) GetTopicId() []byte {
@@ -1345,7 +1516,7 @@ type BrokerList struct {
 
 func (x *BrokerList) Reset() {
 	*x = BrokerList{}
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[15]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1357,7 +1528,7 @@ func (x *BrokerList) String() string {
 func (*BrokerList) ProtoMessage() {}
 
 func (x *BrokerList) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[15]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1370,7 +1541,7 @@ func (x *BrokerList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BrokerList.ProtoReflect.Descriptor instead.
 func (*BrokerList) Descriptor() ([]byte, []int) {
-	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{15}
+	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *BrokerList) GetIds() []int32 {
@@ -1399,7 +1570,7 @@ type PartitionPatch struct {
 
 func (x *PartitionPatch) Reset() {
 	*x = PartitionPatch{}
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[16]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1411,7 +1582,7 @@ func (x *PartitionPatch) String() string {
 func (*PartitionPatch) ProtoMessage() {}
 
 func (x *PartitionPatch) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[16]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1424,7 +1595,7 @@ func (x *PartitionPatch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PartitionPatch.ProtoReflect.Descriptor instead.
 func (*PartitionPatch) Descriptor() ([]byte, []int) {
-	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{16}
+	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *PartitionPatch) GetLeader() int32 {
@@ -1495,7 +1666,7 @@ type PartitionChanges struct {
 
 func (x *PartitionChanges) Reset() {
 	*x = PartitionChanges{}
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[17]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1507,7 +1678,7 @@ func (x *PartitionChanges) String() string {
 func (*PartitionChanges) ProtoMessage() {}
 
 func (x *PartitionChanges) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[17]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1520,7 +1691,7 @@ func (x *PartitionChanges) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PartitionChanges.ProtoReflect.Descriptor instead.
 func (*PartitionChanges) Descriptor() ([]byte, []int) {
-	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{17}
+	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *PartitionChanges) GetPatches() []*PartitionPatch {
@@ -1549,7 +1720,7 @@ type PatchedTopic struct {
 
 func (x *PatchedTopic) Reset() {
 	*x = PatchedTopic{}
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[18]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1561,7 +1732,7 @@ func (x *PatchedTopic) String() string {
 func (*PatchedTopic) ProtoMessage() {}
 
 func (x *PatchedTopic) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[18]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1574,7 +1745,7 @@ func (x *PatchedTopic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PatchedTopic.ProtoReflect.Descriptor instead.
 func (*PatchedTopic) Descriptor() ([]byte, []int) {
-	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{18}
+	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *PatchedTopic) GetId() []byte {
@@ -1615,7 +1786,7 @@ type Config struct {
 
 func (x *Config) Reset() {
 	*x = Config{}
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[19]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1627,7 +1798,7 @@ func (x *Config) String() string {
 func (*Config) ProtoMessage() {}
 
 func (x *Config) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[19]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1640,7 +1811,7 @@ func (x *Config) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Config.ProtoReflect.Descriptor instead.
 func (*Config) Descriptor() ([]byte, []int) {
-	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{19}
+	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Config) GetResourceType() int32 {
@@ -1690,7 +1861,7 @@ type QuotaEntity struct {
 
 func (x *QuotaEntity) Reset() {
 	*x = QuotaEntity{}
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[20]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1702,7 +1873,7 @@ func (x *QuotaEntity) String() string {
 func (*QuotaEntity) ProtoMessage() {}
 
 func (x *QuotaEntity) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[20]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1715,7 +1886,7 @@ func (x *QuotaEntity) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QuotaEntity.ProtoReflect.Descriptor instead.
 func (*QuotaEntity) Descriptor() ([]byte, []int) {
-	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{20}
+	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *QuotaEntity) GetUser() string {
@@ -1751,7 +1922,7 @@ type ClientQuota struct {
 
 func (x *ClientQuota) Reset() {
 	*x = ClientQuota{}
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[21]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1763,7 +1934,7 @@ func (x *ClientQuota) String() string {
 func (*ClientQuota) ProtoMessage() {}
 
 func (x *ClientQuota) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[21]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1776,7 +1947,7 @@ func (x *ClientQuota) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClientQuota.ProtoReflect.Descriptor instead.
 func (*ClientQuota) Descriptor() ([]byte, []int) {
-	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{21}
+	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ClientQuota) GetEntity() *QuotaEntity {
@@ -1810,7 +1981,7 @@ type ProducerIds struct {
 
 func (x *ProducerIds) Reset() {
 	*x = ProducerIds{}
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[22]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1822,7 +1993,7 @@ func (x *ProducerIds) String() string {
 func (*ProducerIds) ProtoMessage() {}
 
 func (x *ProducerIds) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[22]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1835,7 +2006,7 @@ func (x *ProducerIds) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProducerIds.ProtoReflect.Descriptor instead.
 func (*ProducerIds) Descriptor() ([]byte, []int) {
-	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{22}
+	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ProducerIds) GetNext() int64 {
@@ -1862,7 +2033,7 @@ type Acl struct {
 
 func (x *Acl) Reset() {
 	*x = Acl{}
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[23]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1874,7 +2045,7 @@ func (x *Acl) String() string {
 func (*Acl) ProtoMessage() {}
 
 func (x *Acl) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[23]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1887,7 +2058,7 @@ func (x *Acl) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Acl.ProtoReflect.Descriptor instead.
 func (*Acl) Descriptor() ([]byte, []int) {
-	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{23}
+	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Acl) GetId() []byte {
@@ -1956,7 +2127,7 @@ type RemoveAcl struct {
 
 func (x *RemoveAcl) Reset() {
 	*x = RemoveAcl{}
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[24]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1968,7 +2139,7 @@ func (x *RemoveAcl) String() string {
 func (*RemoveAcl) ProtoMessage() {}
 
 func (x *RemoveAcl) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[24]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1981,7 +2152,7 @@ func (x *RemoveAcl) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveAcl.ProtoReflect.Descriptor instead.
 func (*RemoveAcl) Descriptor() ([]byte, []int) {
-	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{24}
+	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *RemoveAcl) GetId() []byte {
@@ -2009,7 +2180,7 @@ type ScramCredential struct {
 
 func (x *ScramCredential) Reset() {
 	*x = ScramCredential{}
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[25]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2021,7 +2192,7 @@ func (x *ScramCredential) String() string {
 func (*ScramCredential) ProtoMessage() {}
 
 func (x *ScramCredential) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[25]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2034,7 +2205,7 @@ func (x *ScramCredential) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScramCredential.ProtoReflect.Descriptor instead.
 func (*ScramCredential) Descriptor() ([]byte, []int) {
-	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{25}
+	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ScramCredential) GetUser() string {
@@ -2097,7 +2268,7 @@ type RemoveScramCredential struct {
 
 func (x *RemoveScramCredential) Reset() {
 	*x = RemoveScramCredential{}
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[26]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2109,7 +2280,7 @@ func (x *RemoveScramCredential) String() string {
 func (*RemoveScramCredential) ProtoMessage() {}
 
 func (x *RemoveScramCredential) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[26]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2122,7 +2293,7 @@ func (x *RemoveScramCredential) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveScramCredential.ProtoReflect.Descriptor instead.
 func (*RemoveScramCredential) Descriptor() ([]byte, []int) {
-	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{26}
+	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *RemoveScramCredential) GetUser() string {
@@ -2155,7 +2326,7 @@ type DelegationToken struct {
 
 func (x *DelegationToken) Reset() {
 	*x = DelegationToken{}
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[27]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2167,7 +2338,7 @@ func (x *DelegationToken) String() string {
 func (*DelegationToken) ProtoMessage() {}
 
 func (x *DelegationToken) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[27]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2180,7 +2351,7 @@ func (x *DelegationToken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DelegationToken.ProtoReflect.Descriptor instead.
 func (*DelegationToken) Descriptor() ([]byte, []int) {
-	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{27}
+	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *DelegationToken) GetId() string {
@@ -2242,7 +2413,7 @@ type RemoveDelegationToken struct {
 
 func (x *RemoveDelegationToken) Reset() {
 	*x = RemoveDelegationToken{}
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[28]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2254,7 +2425,7 @@ func (x *RemoveDelegationToken) String() string {
 func (*RemoveDelegationToken) ProtoMessage() {}
 
 func (x *RemoveDelegationToken) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_metadata_v1_records_proto_msgTypes[28]
+	mi := &file_balsa_metadata_v1_records_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2267,7 +2438,7 @@ func (x *RemoveDelegationToken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveDelegationToken.ProtoReflect.Descriptor instead.
 func (*RemoveDelegationToken) Descriptor() ([]byte, []int) {
-	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{28}
+	return file_balsa_metadata_v1_records_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *RemoveDelegationToken) GetId() string {
@@ -2281,7 +2452,7 @@ var File_balsa_metadata_v1_records_proto protoreflect.FileDescriptor
 
 const file_balsa_metadata_v1_records_proto_rawDesc = "" +
 	"\n" +
-	"\x1fbalsa/metadata/v1/records.proto\x12\x11balsa.metadata.v1\"\xd4\v\n" +
+	"\x1fbalsa/metadata/v1/records.proto\x12\x11balsa.metadata.v1\"\x8f\f\n" +
 	"\x06Record\x12F\n" +
 	"\rfeature_level\x18\x01 \x01(\v2\x1f.balsa.metadata.v1.FeatureLevelH\x00R\ffeatureLevel\x126\n" +
 	"\acluster\x18\x02 \x01(\v2\x1a.balsa.metadata.v1.ClusterH\x00R\acluster\x12L\n" +
@@ -2306,7 +2477,8 @@ const file_balsa_metadata_v1_records_proto_rawDesc = "" +
 	"\x10scram_credential\x18\x11 \x01(\v2\".balsa.metadata.v1.ScramCredentialH\x00R\x0fscramCredential\x12b\n" +
 	"\x17remove_scram_credential\x18\x12 \x01(\v2(.balsa.metadata.v1.RemoveScramCredentialH\x00R\x15removeScramCredential\x12O\n" +
 	"\x10delegation_token\x18\x13 \x01(\v2\".balsa.metadata.v1.DelegationTokenH\x00R\x0fdelegationToken\x12b\n" +
-	"\x17remove_delegation_token\x18\x14 \x01(\v2(.balsa.metadata.v1.RemoveDelegationTokenH\x00R\x15removeDelegationTokenB\x06\n" +
+	"\x17remove_delegation_token\x18\x14 \x01(\v2(.balsa.metadata.v1.RemoveDelegationTokenH\x00R\x15removeDelegationToken\x129\n" +
+	"\brecovery\x18\x15 \x01(\v2\x1b.balsa.metadata.v1.RecoveryH\x00R\brecoveryB\x06\n" +
 	"\x04kind\"8\n" +
 	"\fFeatureLevel\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
@@ -2314,7 +2486,25 @@ const file_balsa_metadata_v1_records_proto_rawDesc = "" +
 	"\aCluster\x12\x1d\n" +
 	"\n" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\x12*\n" +
-	"\x11last_broker_epoch\x18\x02 \x01(\x03R\x0flastBrokerEpoch\"{\n" +
+	"\x11last_broker_epoch\x18\x02 \x01(\x03R\x0flastBrokerEpoch\"\xbb\x03\n" +
+	"\bRecovery\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\fR\x02id\x12\x16\n" +
+	"\x06offset\x18\x02 \x01(\x03R\x06offset\x12\x16\n" +
+	"\x06source\x18\x03 \x01(\tR\x06source\x12'\n" +
+	"\x0ffrom_generation\x18\x04 \x01(\rR\x0efromGeneration\x12\x1f\n" +
+	"\vfrom_offset\x18\x05 \x01(\x03R\n" +
+	"fromOffset\x12+\n" +
+	"\x11latest_generation\x18\x06 \x01(\rR\x10latestGeneration\x12#\n" +
+	"\rlatest_offset\x18\a \x01(\x03R\flatestOffset\x12\x1b\n" +
+	"\tlatest_id\x18\x0e \x01(\fR\blatestId\x12!\n" +
+	"\fleader_epoch\x18\b \x01(\x05R\vleaderEpoch\x12!\n" +
+	"\fbroker_epoch\x18\t \x01(\x03R\vbrokerEpoch\x12\x1f\n" +
+	"\vproducer_id\x18\n" +
+	" \x01(\x03R\n" +
+	"producerId\x12\x18\n" +
+	"\aawaited\x18\v \x03(\x05R\aawaited\x12\x1a\n" +
+	"\brejoined\x18\f \x03(\x05R\brejoined\x12\x19\n" +
+	"\bgiven_up\x18\r \x03(\x05R\agivenUp\"{\n" +
 	"\bEndpoint\x12\x1a\n" +
 	"\blistener\x18\x01 \x01(\tR\blistener\x12\x12\n" +
 	"\x04host\x18\x02 \x01(\tR\x04host\x12\x12\n" +
@@ -2482,79 +2672,81 @@ func file_balsa_metadata_v1_records_proto_rawDescGZIP() []byte {
 	return file_balsa_metadata_v1_records_proto_rawDescData
 }
 
-var file_balsa_metadata_v1_records_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
+var file_balsa_metadata_v1_records_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_balsa_metadata_v1_records_proto_goTypes = []any{
 	(*Record)(nil),                // 0: balsa.metadata.v1.Record
 	(*FeatureLevel)(nil),          // 1: balsa.metadata.v1.FeatureLevel
 	(*Cluster)(nil),               // 2: balsa.metadata.v1.Cluster
-	(*Endpoint)(nil),              // 3: balsa.metadata.v1.Endpoint
-	(*FeatureRange)(nil),          // 4: balsa.metadata.v1.FeatureRange
-	(*Protocol)(nil),              // 5: balsa.metadata.v1.Protocol
-	(*RegisterBroker)(nil),        // 6: balsa.metadata.v1.RegisterBroker
-	(*ChangeBroker)(nil),          // 7: balsa.metadata.v1.ChangeBroker
-	(*UnregisterBroker)(nil),      // 8: balsa.metadata.v1.UnregisterBroker
-	(*RegisterController)(nil),    // 9: balsa.metadata.v1.RegisterController
-	(*UnregisterController)(nil),  // 10: balsa.metadata.v1.UnregisterController
-	(*Topic)(nil),                 // 11: balsa.metadata.v1.Topic
-	(*RemoveTopic)(nil),           // 12: balsa.metadata.v1.RemoveTopic
-	(*ReplicaSets)(nil),           // 13: balsa.metadata.v1.ReplicaSets
-	(*Partitions)(nil),            // 14: balsa.metadata.v1.Partitions
-	(*BrokerList)(nil),            // 15: balsa.metadata.v1.BrokerList
-	(*PartitionPatch)(nil),        // 16: balsa.metadata.v1.PartitionPatch
-	(*PartitionChanges)(nil),      // 17: balsa.metadata.v1.PartitionChanges
-	(*PatchedTopic)(nil),          // 18: balsa.metadata.v1.PatchedTopic
-	(*Config)(nil),                // 19: balsa.metadata.v1.Config
-	(*QuotaEntity)(nil),           // 20: balsa.metadata.v1.QuotaEntity
-	(*ClientQuota)(nil),           // 21: balsa.metadata.v1.ClientQuota
-	(*ProducerIds)(nil),           // 22: balsa.metadata.v1.ProducerIds
-	(*Acl)(nil),                   // 23: balsa.metadata.v1.Acl
-	(*RemoveAcl)(nil),             // 24: balsa.metadata.v1.RemoveAcl
-	(*ScramCredential)(nil),       // 25: balsa.metadata.v1.ScramCredential
-	(*RemoveScramCredential)(nil), // 26: balsa.metadata.v1.RemoveScramCredential
-	(*DelegationToken)(nil),       // 27: balsa.metadata.v1.DelegationToken
-	(*RemoveDelegationToken)(nil), // 28: balsa.metadata.v1.RemoveDelegationToken
+	(*Recovery)(nil),              // 3: balsa.metadata.v1.Recovery
+	(*Endpoint)(nil),              // 4: balsa.metadata.v1.Endpoint
+	(*FeatureRange)(nil),          // 5: balsa.metadata.v1.FeatureRange
+	(*Protocol)(nil),              // 6: balsa.metadata.v1.Protocol
+	(*RegisterBroker)(nil),        // 7: balsa.metadata.v1.RegisterBroker
+	(*ChangeBroker)(nil),          // 8: balsa.metadata.v1.ChangeBroker
+	(*UnregisterBroker)(nil),      // 9: balsa.metadata.v1.UnregisterBroker
+	(*RegisterController)(nil),    // 10: balsa.metadata.v1.RegisterController
+	(*UnregisterController)(nil),  // 11: balsa.metadata.v1.UnregisterController
+	(*Topic)(nil),                 // 12: balsa.metadata.v1.Topic
+	(*RemoveTopic)(nil),           // 13: balsa.metadata.v1.RemoveTopic
+	(*ReplicaSets)(nil),           // 14: balsa.metadata.v1.ReplicaSets
+	(*Partitions)(nil),            // 15: balsa.metadata.v1.Partitions
+	(*BrokerList)(nil),            // 16: balsa.metadata.v1.BrokerList
+	(*PartitionPatch)(nil),        // 17: balsa.metadata.v1.PartitionPatch
+	(*PartitionChanges)(nil),      // 18: balsa.metadata.v1.PartitionChanges
+	(*PatchedTopic)(nil),          // 19: balsa.metadata.v1.PatchedTopic
+	(*Config)(nil),                // 20: balsa.metadata.v1.Config
+	(*QuotaEntity)(nil),           // 21: balsa.metadata.v1.QuotaEntity
+	(*ClientQuota)(nil),           // 22: balsa.metadata.v1.ClientQuota
+	(*ProducerIds)(nil),           // 23: balsa.metadata.v1.ProducerIds
+	(*Acl)(nil),                   // 24: balsa.metadata.v1.Acl
+	(*RemoveAcl)(nil),             // 25: balsa.metadata.v1.RemoveAcl
+	(*ScramCredential)(nil),       // 26: balsa.metadata.v1.ScramCredential
+	(*RemoveScramCredential)(nil), // 27: balsa.metadata.v1.RemoveScramCredential
+	(*DelegationToken)(nil),       // 28: balsa.metadata.v1.DelegationToken
+	(*RemoveDelegationToken)(nil), // 29: balsa.metadata.v1.RemoveDelegationToken
 }
 var file_balsa_metadata_v1_records_proto_depIdxs = []int32{
 	1,  // 0: balsa.metadata.v1.Record.feature_level:type_name -> balsa.metadata.v1.FeatureLevel
 	2,  // 1: balsa.metadata.v1.Record.cluster:type_name -> balsa.metadata.v1.Cluster
-	6,  // 2: balsa.metadata.v1.Record.register_broker:type_name -> balsa.metadata.v1.RegisterBroker
-	7,  // 3: balsa.metadata.v1.Record.change_broker:type_name -> balsa.metadata.v1.ChangeBroker
-	8,  // 4: balsa.metadata.v1.Record.unregister_broker:type_name -> balsa.metadata.v1.UnregisterBroker
-	9,  // 5: balsa.metadata.v1.Record.register_controller:type_name -> balsa.metadata.v1.RegisterController
-	10, // 6: balsa.metadata.v1.Record.unregister_controller:type_name -> balsa.metadata.v1.UnregisterController
-	11, // 7: balsa.metadata.v1.Record.topic:type_name -> balsa.metadata.v1.Topic
-	12, // 8: balsa.metadata.v1.Record.remove_topic:type_name -> balsa.metadata.v1.RemoveTopic
-	14, // 9: balsa.metadata.v1.Record.partitions:type_name -> balsa.metadata.v1.Partitions
-	17, // 10: balsa.metadata.v1.Record.partition_changes:type_name -> balsa.metadata.v1.PartitionChanges
-	19, // 11: balsa.metadata.v1.Record.config:type_name -> balsa.metadata.v1.Config
-	21, // 12: balsa.metadata.v1.Record.client_quota:type_name -> balsa.metadata.v1.ClientQuota
-	22, // 13: balsa.metadata.v1.Record.producer_ids:type_name -> balsa.metadata.v1.ProducerIds
-	23, // 14: balsa.metadata.v1.Record.acl:type_name -> balsa.metadata.v1.Acl
-	24, // 15: balsa.metadata.v1.Record.remove_acl:type_name -> balsa.metadata.v1.RemoveAcl
-	25, // 16: balsa.metadata.v1.Record.scram_credential:type_name -> balsa.metadata.v1.ScramCredential
-	26, // 17: balsa.metadata.v1.Record.remove_scram_credential:type_name -> balsa.metadata.v1.RemoveScramCredential
-	27, // 18: balsa.metadata.v1.Record.delegation_token:type_name -> balsa.metadata.v1.DelegationToken
-	28, // 19: balsa.metadata.v1.Record.remove_delegation_token:type_name -> balsa.metadata.v1.RemoveDelegationToken
-	3,  // 20: balsa.metadata.v1.RegisterBroker.endpoints:type_name -> balsa.metadata.v1.Endpoint
-	4,  // 21: balsa.metadata.v1.RegisterBroker.features:type_name -> balsa.metadata.v1.FeatureRange
-	5,  // 22: balsa.metadata.v1.RegisterBroker.protocols:type_name -> balsa.metadata.v1.Protocol
-	3,  // 23: balsa.metadata.v1.RegisterController.endpoints:type_name -> balsa.metadata.v1.Endpoint
-	4,  // 24: balsa.metadata.v1.RegisterController.features:type_name -> balsa.metadata.v1.FeatureRange
-	13, // 25: balsa.metadata.v1.Partitions.sets:type_name -> balsa.metadata.v1.ReplicaSets
-	15, // 26: balsa.metadata.v1.PartitionPatch.replicas:type_name -> balsa.metadata.v1.BrokerList
-	15, // 27: balsa.metadata.v1.PartitionPatch.isr:type_name -> balsa.metadata.v1.BrokerList
-	15, // 28: balsa.metadata.v1.PartitionPatch.elr:type_name -> balsa.metadata.v1.BrokerList
-	15, // 29: balsa.metadata.v1.PartitionPatch.last_known:type_name -> balsa.metadata.v1.BrokerList
-	15, // 30: balsa.metadata.v1.PartitionPatch.adding:type_name -> balsa.metadata.v1.BrokerList
-	15, // 31: balsa.metadata.v1.PartitionPatch.removing:type_name -> balsa.metadata.v1.BrokerList
-	16, // 32: balsa.metadata.v1.PartitionChanges.patches:type_name -> balsa.metadata.v1.PartitionPatch
-	18, // 33: balsa.metadata.v1.PartitionChanges.topics:type_name -> balsa.metadata.v1.PatchedTopic
-	20, // 34: balsa.metadata.v1.ClientQuota.entity:type_name -> balsa.metadata.v1.QuotaEntity
-	35, // [35:35] is the sub-list for method output_type
-	35, // [35:35] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	7,  // 2: balsa.metadata.v1.Record.register_broker:type_name -> balsa.metadata.v1.RegisterBroker
+	8,  // 3: balsa.metadata.v1.Record.change_broker:type_name -> balsa.metadata.v1.ChangeBroker
+	9,  // 4: balsa.metadata.v1.Record.unregister_broker:type_name -> balsa.metadata.v1.UnregisterBroker
+	10, // 5: balsa.metadata.v1.Record.register_controller:type_name -> balsa.metadata.v1.RegisterController
+	11, // 6: balsa.metadata.v1.Record.unregister_controller:type_name -> balsa.metadata.v1.UnregisterController
+	12, // 7: balsa.metadata.v1.Record.topic:type_name -> balsa.metadata.v1.Topic
+	13, // 8: balsa.metadata.v1.Record.remove_topic:type_name -> balsa.metadata.v1.RemoveTopic
+	15, // 9: balsa.metadata.v1.Record.partitions:type_name -> balsa.metadata.v1.Partitions
+	18, // 10: balsa.metadata.v1.Record.partition_changes:type_name -> balsa.metadata.v1.PartitionChanges
+	20, // 11: balsa.metadata.v1.Record.config:type_name -> balsa.metadata.v1.Config
+	22, // 12: balsa.metadata.v1.Record.client_quota:type_name -> balsa.metadata.v1.ClientQuota
+	23, // 13: balsa.metadata.v1.Record.producer_ids:type_name -> balsa.metadata.v1.ProducerIds
+	24, // 14: balsa.metadata.v1.Record.acl:type_name -> balsa.metadata.v1.Acl
+	25, // 15: balsa.metadata.v1.Record.remove_acl:type_name -> balsa.metadata.v1.RemoveAcl
+	26, // 16: balsa.metadata.v1.Record.scram_credential:type_name -> balsa.metadata.v1.ScramCredential
+	27, // 17: balsa.metadata.v1.Record.remove_scram_credential:type_name -> balsa.metadata.v1.RemoveScramCredential
+	28, // 18: balsa.metadata.v1.Record.delegation_token:type_name -> balsa.metadata.v1.DelegationToken
+	29, // 19: balsa.metadata.v1.Record.remove_delegation_token:type_name -> balsa.metadata.v1.RemoveDelegationToken
+	3,  // 20: balsa.metadata.v1.Record.recovery:type_name -> balsa.metadata.v1.Recovery
+	4,  // 21: balsa.metadata.v1.RegisterBroker.endpoints:type_name -> balsa.metadata.v1.Endpoint
+	5,  // 22: balsa.metadata.v1.RegisterBroker.features:type_name -> balsa.metadata.v1.FeatureRange
+	6,  // 23: balsa.metadata.v1.RegisterBroker.protocols:type_name -> balsa.metadata.v1.Protocol
+	4,  // 24: balsa.metadata.v1.RegisterController.endpoints:type_name -> balsa.metadata.v1.Endpoint
+	5,  // 25: balsa.metadata.v1.RegisterController.features:type_name -> balsa.metadata.v1.FeatureRange
+	14, // 26: balsa.metadata.v1.Partitions.sets:type_name -> balsa.metadata.v1.ReplicaSets
+	16, // 27: balsa.metadata.v1.PartitionPatch.replicas:type_name -> balsa.metadata.v1.BrokerList
+	16, // 28: balsa.metadata.v1.PartitionPatch.isr:type_name -> balsa.metadata.v1.BrokerList
+	16, // 29: balsa.metadata.v1.PartitionPatch.elr:type_name -> balsa.metadata.v1.BrokerList
+	16, // 30: balsa.metadata.v1.PartitionPatch.last_known:type_name -> balsa.metadata.v1.BrokerList
+	16, // 31: balsa.metadata.v1.PartitionPatch.adding:type_name -> balsa.metadata.v1.BrokerList
+	16, // 32: balsa.metadata.v1.PartitionPatch.removing:type_name -> balsa.metadata.v1.BrokerList
+	17, // 33: balsa.metadata.v1.PartitionChanges.patches:type_name -> balsa.metadata.v1.PartitionPatch
+	19, // 34: balsa.metadata.v1.PartitionChanges.topics:type_name -> balsa.metadata.v1.PatchedTopic
+	21, // 35: balsa.metadata.v1.ClientQuota.entity:type_name -> balsa.metadata.v1.QuotaEntity
+	36, // [36:36] is the sub-list for method output_type
+	36, // [36:36] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_balsa_metadata_v1_records_proto_init() }
@@ -2583,19 +2775,20 @@ func file_balsa_metadata_v1_records_proto_init() {
 		(*Record_RemoveScramCredential)(nil),
 		(*Record_DelegationToken)(nil),
 		(*Record_RemoveDelegationToken)(nil),
+		(*Record_Recovery)(nil),
 	}
-	file_balsa_metadata_v1_records_proto_msgTypes[7].OneofWrappers = []any{}
-	file_balsa_metadata_v1_records_proto_msgTypes[16].OneofWrappers = []any{}
-	file_balsa_metadata_v1_records_proto_msgTypes[19].OneofWrappers = []any{}
+	file_balsa_metadata_v1_records_proto_msgTypes[8].OneofWrappers = []any{}
+	file_balsa_metadata_v1_records_proto_msgTypes[17].OneofWrappers = []any{}
 	file_balsa_metadata_v1_records_proto_msgTypes[20].OneofWrappers = []any{}
 	file_balsa_metadata_v1_records_proto_msgTypes[21].OneofWrappers = []any{}
+	file_balsa_metadata_v1_records_proto_msgTypes[22].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_balsa_metadata_v1_records_proto_rawDesc), len(file_balsa_metadata_v1_records_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   29,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

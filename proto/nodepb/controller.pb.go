@@ -40,6 +40,8 @@ type SubmitRequest struct {
 	//	*SubmitRequest_AlterPartitions
 	//	*SubmitRequest_ReportLogs
 	//	*SubmitRequest_AllocateProducerIds
+	//	*SubmitRequest_Rejoin
+	//	*SubmitRequest_GiveUp
 	//	*SubmitRequest_CreateTopics
 	//	*SubmitRequest_DeleteTopics
 	//	*SubmitRequest_CreatePartitions
@@ -174,6 +176,24 @@ func (x *SubmitRequest) GetAllocateProducerIds() *AllocateProducerIdsRequest {
 	return nil
 }
 
+func (x *SubmitRequest) GetRejoin() *RejoinRequest {
+	if x != nil {
+		if x, ok := x.Kind.(*SubmitRequest_Rejoin); ok {
+			return x.Rejoin
+		}
+	}
+	return nil
+}
+
+func (x *SubmitRequest) GetGiveUp() *GiveUpRequest {
+	if x != nil {
+		if x, ok := x.Kind.(*SubmitRequest_GiveUp); ok {
+			return x.GiveUp
+		}
+	}
+	return nil
+}
+
 func (x *SubmitRequest) GetCreateTopics() *CreateTopicsRequest {
 	if x != nil {
 		if x, ok := x.Kind.(*SubmitRequest_CreateTopics); ok {
@@ -293,6 +313,14 @@ type SubmitRequest_AllocateProducerIds struct {
 	AllocateProducerIds *AllocateProducerIdsRequest `protobuf:"bytes,15,opt,name=allocate_producer_ids,json=allocateProducerIds,proto3,oneof"`
 }
 
+type SubmitRequest_Rejoin struct {
+	Rejoin *RejoinRequest `protobuf:"bytes,16,opt,name=rejoin,proto3,oneof"`
+}
+
+type SubmitRequest_GiveUp struct {
+	GiveUp *GiveUpRequest `protobuf:"bytes,17,opt,name=give_up,json=giveUp,proto3,oneof"`
+}
+
 type SubmitRequest_CreateTopics struct {
 	// Clients' requests.
 	CreateTopics *CreateTopicsRequest `protobuf:"bytes,30,opt,name=create_topics,json=createTopics,proto3,oneof"`
@@ -346,6 +374,10 @@ func (*SubmitRequest_ReportLogs) isSubmitRequest_Kind() {}
 
 func (*SubmitRequest_AllocateProducerIds) isSubmitRequest_Kind() {}
 
+func (*SubmitRequest_Rejoin) isSubmitRequest_Kind() {}
+
+func (*SubmitRequest_GiveUp) isSubmitRequest_Kind() {}
+
 func (*SubmitRequest_CreateTopics) isSubmitRequest_Kind() {}
 
 func (*SubmitRequest_DeleteTopics) isSubmitRequest_Kind() {}
@@ -384,6 +416,8 @@ type SubmitResponse struct {
 	//	*SubmitResponse_Heartbeat
 	//	*SubmitResponse_AlterPartitions
 	//	*SubmitResponse_AllocateProducerIds
+	//	*SubmitResponse_Rejoin
+	//	*SubmitResponse_GiveUp
 	//	*SubmitResponse_CreateTopics
 	//	*SubmitResponse_DeleteTopics
 	//	*SubmitResponse_CreatePartitions
@@ -497,6 +531,24 @@ func (x *SubmitResponse) GetAllocateProducerIds() *ProducerIdBlock {
 	return nil
 }
 
+func (x *SubmitResponse) GetRejoin() *RejoinResponse {
+	if x != nil {
+		if x, ok := x.Kind.(*SubmitResponse_Rejoin); ok {
+			return x.Rejoin
+		}
+	}
+	return nil
+}
+
+func (x *SubmitResponse) GetGiveUp() *GiveUpResponse {
+	if x != nil {
+		if x, ok := x.Kind.(*SubmitResponse_GiveUp); ok {
+			return x.GiveUp
+		}
+	}
+	return nil
+}
+
 func (x *SubmitResponse) GetCreateTopics() *CreateTopicsResponse {
 	if x != nil {
 		if x, ok := x.Kind.(*SubmitResponse_CreateTopics); ok {
@@ -580,6 +632,14 @@ type SubmitResponse_AllocateProducerIds struct {
 	AllocateProducerIds *ProducerIdBlock `protobuf:"bytes,15,opt,name=allocate_producer_ids,json=allocateProducerIds,proto3,oneof"`
 }
 
+type SubmitResponse_Rejoin struct {
+	Rejoin *RejoinResponse `protobuf:"bytes,16,opt,name=rejoin,proto3,oneof"`
+}
+
+type SubmitResponse_GiveUp struct {
+	GiveUp *GiveUpResponse `protobuf:"bytes,17,opt,name=give_up,json=giveUp,proto3,oneof"`
+}
+
 type SubmitResponse_CreateTopics struct {
 	CreateTopics *CreateTopicsResponse `protobuf:"bytes,30,opt,name=create_topics,json=createTopics,proto3,oneof"`
 }
@@ -615,6 +675,10 @@ func (*SubmitResponse_Heartbeat) isSubmitResponse_Kind() {}
 func (*SubmitResponse_AlterPartitions) isSubmitResponse_Kind() {}
 
 func (*SubmitResponse_AllocateProducerIds) isSubmitResponse_Kind() {}
+
+func (*SubmitResponse_Rejoin) isSubmitResponse_Kind() {}
+
+func (*SubmitResponse_GiveUp) isSubmitResponse_Kind() {}
 
 func (*SubmitResponse_CreateTopics) isSubmitResponse_Kind() {}
 
@@ -1411,7 +1475,7 @@ var File_balsa_node_v1_controller_proto protoreflect.FileDescriptor
 
 const file_balsa_node_v1_controller_proto_rawDesc = "" +
 	"\n" +
-	"\x1ebalsa/node/v1/controller.proto\x12\rbalsa.node.v1\x1a\x1bbalsa/metadata/v1/log.proto\x1a\x1fbalsa/metadata/v1/records.proto\x1a\x19balsa/node/v1/admin.proto\"\xad\v\n" +
+	"\x1ebalsa/node/v1/controller.proto\x12\rbalsa.node.v1\x1a\x1bbalsa/metadata/v1/log.proto\x1a\x1fbalsa/metadata/v1/records.proto\x1a\x19balsa/node/v1/admin.proto\x1a\x1cbalsa/node/v1/recovery.proto\"\x9e\f\n" +
 	"\rSubmitRequest\x12\x17\n" +
 	"\anode_id\x18\x01 \x01(\x05R\x06nodeId\x12)\n" +
 	"\x10controller_epoch\x18\x02 \x01(\x03R\x0fcontrollerEpoch\x12\x1d\n" +
@@ -1425,7 +1489,9 @@ const file_balsa_node_v1_controller_proto_rawDesc = "" +
 	"\x10alter_partitions\x18\r \x01(\v2%.balsa.node.v1.AlterPartitionsRequestH\x00R\x0falterPartitions\x12C\n" +
 	"\vreport_logs\x18\x0e \x01(\v2 .balsa.node.v1.ReportLogsRequestH\x00R\n" +
 	"reportLogs\x12_\n" +
-	"\x15allocate_producer_ids\x18\x0f \x01(\v2).balsa.node.v1.AllocateProducerIdsRequestH\x00R\x13allocateProducerIds\x12I\n" +
+	"\x15allocate_producer_ids\x18\x0f \x01(\v2).balsa.node.v1.AllocateProducerIdsRequestH\x00R\x13allocateProducerIds\x126\n" +
+	"\x06rejoin\x18\x10 \x01(\v2\x1c.balsa.node.v1.RejoinRequestH\x00R\x06rejoin\x127\n" +
+	"\agive_up\x18\x11 \x01(\v2\x1c.balsa.node.v1.GiveUpRequestH\x00R\x06giveUp\x12I\n" +
 	"\rcreate_topics\x18\x1e \x01(\v2\".balsa.node.v1.CreateTopicsRequestH\x00R\fcreateTopics\x12I\n" +
 	"\rdelete_topics\x18\x1f \x01(\v2\".balsa.node.v1.DeleteTopicsRequestH\x00R\fdeleteTopics\x12U\n" +
 	"\x11create_partitions\x18  \x01(\v2&.balsa.node.v1.CreatePartitionsRequestH\x00R\x10createPartitions\x12I\n" +
@@ -1436,7 +1502,7 @@ const file_balsa_node_v1_controller_proto_rawDesc = "" +
 	"\x15unregister_controller\x18% \x01(\v2*.balsa.node.v1.UnregisterControllerRequestH\x00R\x14unregisterController\x12I\n" +
 	"\rchange_quorum\x18& \x01(\v2\".balsa.node.v1.ChangeQuorumRequestH\x00R\fchangeQuorum\x12<\n" +
 	"\breassign\x18' \x01(\v2\x1e.balsa.node.v1.ReassignRequestH\x00R\breassignB\x06\n" +
-	"\x04kind\"\x8f\b\n" +
+	"\x04kind\"\x82\t\n" +
 	"\x0eSubmitResponse\x12*\n" +
 	"\x05error\x18\x01 \x01(\v2\x14.balsa.node.v1.ErrorR\x05error\x127\n" +
 	"\bposition\x18\x02 \x01(\v2\x1b.balsa.metadata.v1.PositionR\bposition\x12\x1b\n" +
@@ -1446,7 +1512,9 @@ const file_balsa_node_v1_controller_proto_rawDesc = "" +
 	" \x01(\v2%.balsa.node.v1.RegisterBrokerResponseH\x00R\x0eregisterBroker\x12@\n" +
 	"\theartbeat\x18\f \x01(\v2 .balsa.node.v1.HeartbeatResponseH\x00R\theartbeat\x12S\n" +
 	"\x10alter_partitions\x18\r \x01(\v2&.balsa.node.v1.AlterPartitionsResponseH\x00R\x0falterPartitions\x12T\n" +
-	"\x15allocate_producer_ids\x18\x0f \x01(\v2\x1e.balsa.node.v1.ProducerIdBlockH\x00R\x13allocateProducerIds\x12J\n" +
+	"\x15allocate_producer_ids\x18\x0f \x01(\v2\x1e.balsa.node.v1.ProducerIdBlockH\x00R\x13allocateProducerIds\x127\n" +
+	"\x06rejoin\x18\x10 \x01(\v2\x1d.balsa.node.v1.RejoinResponseH\x00R\x06rejoin\x128\n" +
+	"\agive_up\x18\x11 \x01(\v2\x1d.balsa.node.v1.GiveUpResponseH\x00R\x06giveUp\x12J\n" +
 	"\rcreate_topics\x18\x1e \x01(\v2#.balsa.node.v1.CreateTopicsResponseH\x00R\fcreateTopics\x12J\n" +
 	"\rdelete_topics\x18\x1f \x01(\v2#.balsa.node.v1.DeleteTopicsResponseH\x00R\fdeleteTopics\x12V\n" +
 	"\x11create_partitions\x18  \x01(\v2'.balsa.node.v1.CreatePartitionsResponseH\x00R\x10createPartitions\x12J\n" +
@@ -1547,27 +1615,31 @@ var file_balsa_node_v1_controller_proto_goTypes = []any{
 	(*ReportLogsRequest)(nil),             // 12: balsa.node.v1.ReportLogsRequest
 	(*LogReport)(nil),                     // 13: balsa.node.v1.LogReport
 	(*metadatapb.Caller)(nil),             // 14: balsa.metadata.v1.Caller
-	(*CreateTopicsRequest)(nil),           // 15: balsa.node.v1.CreateTopicsRequest
-	(*DeleteTopicsRequest)(nil),           // 16: balsa.node.v1.DeleteTopicsRequest
-	(*CreatePartitionsRequest)(nil),       // 17: balsa.node.v1.CreatePartitionsRequest
-	(*AlterConfigsRequest)(nil),           // 18: balsa.node.v1.AlterConfigsRequest
-	(*ElectLeadersRequest)(nil),           // 19: balsa.node.v1.ElectLeadersRequest
-	(*UpdateFeaturesRequest)(nil),         // 20: balsa.node.v1.UpdateFeaturesRequest
-	(*UnregisterBrokerRequest)(nil),       // 21: balsa.node.v1.UnregisterBrokerRequest
-	(*UnregisterControllerRequest)(nil),   // 22: balsa.node.v1.UnregisterControllerRequest
-	(*ChangeQuorumRequest)(nil),           // 23: balsa.node.v1.ChangeQuorumRequest
-	(*ReassignRequest)(nil),               // 24: balsa.node.v1.ReassignRequest
-	(*Error)(nil),                         // 25: balsa.node.v1.Error
-	(*metadatapb.Position)(nil),           // 26: balsa.metadata.v1.Position
-	(*CreateTopicsResponse)(nil),          // 27: balsa.node.v1.CreateTopicsResponse
-	(*DeleteTopicsResponse)(nil),          // 28: balsa.node.v1.DeleteTopicsResponse
-	(*CreatePartitionsResponse)(nil),      // 29: balsa.node.v1.CreatePartitionsResponse
-	(*AlterConfigsResponse)(nil),          // 30: balsa.node.v1.AlterConfigsResponse
-	(*ElectLeadersResponse)(nil),          // 31: balsa.node.v1.ElectLeadersResponse
-	(*ChangeQuorumResponse)(nil),          // 32: balsa.node.v1.ChangeQuorumResponse
-	(*ReassignResponse)(nil),              // 33: balsa.node.v1.ReassignResponse
-	(*metadatapb.RegisterBroker)(nil),     // 34: balsa.metadata.v1.RegisterBroker
-	(*metadatapb.RegisterController)(nil), // 35: balsa.metadata.v1.RegisterController
+	(*RejoinRequest)(nil),                 // 15: balsa.node.v1.RejoinRequest
+	(*GiveUpRequest)(nil),                 // 16: balsa.node.v1.GiveUpRequest
+	(*CreateTopicsRequest)(nil),           // 17: balsa.node.v1.CreateTopicsRequest
+	(*DeleteTopicsRequest)(nil),           // 18: balsa.node.v1.DeleteTopicsRequest
+	(*CreatePartitionsRequest)(nil),       // 19: balsa.node.v1.CreatePartitionsRequest
+	(*AlterConfigsRequest)(nil),           // 20: balsa.node.v1.AlterConfigsRequest
+	(*ElectLeadersRequest)(nil),           // 21: balsa.node.v1.ElectLeadersRequest
+	(*UpdateFeaturesRequest)(nil),         // 22: balsa.node.v1.UpdateFeaturesRequest
+	(*UnregisterBrokerRequest)(nil),       // 23: balsa.node.v1.UnregisterBrokerRequest
+	(*UnregisterControllerRequest)(nil),   // 24: balsa.node.v1.UnregisterControllerRequest
+	(*ChangeQuorumRequest)(nil),           // 25: balsa.node.v1.ChangeQuorumRequest
+	(*ReassignRequest)(nil),               // 26: balsa.node.v1.ReassignRequest
+	(*Error)(nil),                         // 27: balsa.node.v1.Error
+	(*metadatapb.Position)(nil),           // 28: balsa.metadata.v1.Position
+	(*RejoinResponse)(nil),                // 29: balsa.node.v1.RejoinResponse
+	(*GiveUpResponse)(nil),                // 30: balsa.node.v1.GiveUpResponse
+	(*CreateTopicsResponse)(nil),          // 31: balsa.node.v1.CreateTopicsResponse
+	(*DeleteTopicsResponse)(nil),          // 32: balsa.node.v1.DeleteTopicsResponse
+	(*CreatePartitionsResponse)(nil),      // 33: balsa.node.v1.CreatePartitionsResponse
+	(*AlterConfigsResponse)(nil),          // 34: balsa.node.v1.AlterConfigsResponse
+	(*ElectLeadersResponse)(nil),          // 35: balsa.node.v1.ElectLeadersResponse
+	(*ChangeQuorumResponse)(nil),          // 36: balsa.node.v1.ChangeQuorumResponse
+	(*ReassignResponse)(nil),              // 37: balsa.node.v1.ReassignResponse
+	(*metadatapb.RegisterBroker)(nil),     // 38: balsa.metadata.v1.RegisterBroker
+	(*metadatapb.RegisterController)(nil), // 39: balsa.metadata.v1.RegisterController
 }
 var file_balsa_node_v1_controller_proto_depIdxs = []int32{
 	14, // 0: balsa.node.v1.SubmitRequest.caller:type_name -> balsa.metadata.v1.Caller
@@ -1577,42 +1649,46 @@ var file_balsa_node_v1_controller_proto_depIdxs = []int32{
 	9,  // 4: balsa.node.v1.SubmitRequest.alter_partitions:type_name -> balsa.node.v1.AlterPartitionsRequest
 	12, // 5: balsa.node.v1.SubmitRequest.report_logs:type_name -> balsa.node.v1.ReportLogsRequest
 	4,  // 6: balsa.node.v1.SubmitRequest.allocate_producer_ids:type_name -> balsa.node.v1.AllocateProducerIdsRequest
-	15, // 7: balsa.node.v1.SubmitRequest.create_topics:type_name -> balsa.node.v1.CreateTopicsRequest
-	16, // 8: balsa.node.v1.SubmitRequest.delete_topics:type_name -> balsa.node.v1.DeleteTopicsRequest
-	17, // 9: balsa.node.v1.SubmitRequest.create_partitions:type_name -> balsa.node.v1.CreatePartitionsRequest
-	18, // 10: balsa.node.v1.SubmitRequest.alter_configs:type_name -> balsa.node.v1.AlterConfigsRequest
-	19, // 11: balsa.node.v1.SubmitRequest.elect_leaders:type_name -> balsa.node.v1.ElectLeadersRequest
-	20, // 12: balsa.node.v1.SubmitRequest.update_features:type_name -> balsa.node.v1.UpdateFeaturesRequest
-	21, // 13: balsa.node.v1.SubmitRequest.unregister_broker:type_name -> balsa.node.v1.UnregisterBrokerRequest
-	22, // 14: balsa.node.v1.SubmitRequest.unregister_controller:type_name -> balsa.node.v1.UnregisterControllerRequest
-	23, // 15: balsa.node.v1.SubmitRequest.change_quorum:type_name -> balsa.node.v1.ChangeQuorumRequest
-	24, // 16: balsa.node.v1.SubmitRequest.reassign:type_name -> balsa.node.v1.ReassignRequest
-	25, // 17: balsa.node.v1.SubmitResponse.error:type_name -> balsa.node.v1.Error
-	26, // 18: balsa.node.v1.SubmitResponse.position:type_name -> balsa.metadata.v1.Position
-	3,  // 19: balsa.node.v1.SubmitResponse.register_broker:type_name -> balsa.node.v1.RegisterBrokerResponse
-	8,  // 20: balsa.node.v1.SubmitResponse.heartbeat:type_name -> balsa.node.v1.HeartbeatResponse
-	11, // 21: balsa.node.v1.SubmitResponse.alter_partitions:type_name -> balsa.node.v1.AlterPartitionsResponse
-	5,  // 22: balsa.node.v1.SubmitResponse.allocate_producer_ids:type_name -> balsa.node.v1.ProducerIdBlock
-	27, // 23: balsa.node.v1.SubmitResponse.create_topics:type_name -> balsa.node.v1.CreateTopicsResponse
-	28, // 24: balsa.node.v1.SubmitResponse.delete_topics:type_name -> balsa.node.v1.DeleteTopicsResponse
-	29, // 25: balsa.node.v1.SubmitResponse.create_partitions:type_name -> balsa.node.v1.CreatePartitionsResponse
-	30, // 26: balsa.node.v1.SubmitResponse.alter_configs:type_name -> balsa.node.v1.AlterConfigsResponse
-	31, // 27: balsa.node.v1.SubmitResponse.elect_leaders:type_name -> balsa.node.v1.ElectLeadersResponse
-	32, // 28: balsa.node.v1.SubmitResponse.change_quorum:type_name -> balsa.node.v1.ChangeQuorumResponse
-	33, // 29: balsa.node.v1.SubmitResponse.reassign:type_name -> balsa.node.v1.ReassignResponse
-	34, // 30: balsa.node.v1.RegisterBrokerRequest.broker:type_name -> balsa.metadata.v1.RegisterBroker
-	5,  // 31: balsa.node.v1.RegisterBrokerResponse.producer_ids:type_name -> balsa.node.v1.ProducerIdBlock
-	35, // 32: balsa.node.v1.RegisterControllerRequest.controller:type_name -> balsa.metadata.v1.RegisterController
-	26, // 33: balsa.node.v1.HeartbeatRequest.published:type_name -> balsa.metadata.v1.Position
-	10, // 34: balsa.node.v1.AlterPartitionsRequest.proposals:type_name -> balsa.node.v1.IsrProposal
-	13, // 35: balsa.node.v1.ReportLogsRequest.reports:type_name -> balsa.node.v1.LogReport
-	0,  // 36: balsa.node.v1.ControllerService.Submit:input_type -> balsa.node.v1.SubmitRequest
-	1,  // 37: balsa.node.v1.ControllerService.Submit:output_type -> balsa.node.v1.SubmitResponse
-	37, // [37:38] is the sub-list for method output_type
-	36, // [36:37] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	15, // 7: balsa.node.v1.SubmitRequest.rejoin:type_name -> balsa.node.v1.RejoinRequest
+	16, // 8: balsa.node.v1.SubmitRequest.give_up:type_name -> balsa.node.v1.GiveUpRequest
+	17, // 9: balsa.node.v1.SubmitRequest.create_topics:type_name -> balsa.node.v1.CreateTopicsRequest
+	18, // 10: balsa.node.v1.SubmitRequest.delete_topics:type_name -> balsa.node.v1.DeleteTopicsRequest
+	19, // 11: balsa.node.v1.SubmitRequest.create_partitions:type_name -> balsa.node.v1.CreatePartitionsRequest
+	20, // 12: balsa.node.v1.SubmitRequest.alter_configs:type_name -> balsa.node.v1.AlterConfigsRequest
+	21, // 13: balsa.node.v1.SubmitRequest.elect_leaders:type_name -> balsa.node.v1.ElectLeadersRequest
+	22, // 14: balsa.node.v1.SubmitRequest.update_features:type_name -> balsa.node.v1.UpdateFeaturesRequest
+	23, // 15: balsa.node.v1.SubmitRequest.unregister_broker:type_name -> balsa.node.v1.UnregisterBrokerRequest
+	24, // 16: balsa.node.v1.SubmitRequest.unregister_controller:type_name -> balsa.node.v1.UnregisterControllerRequest
+	25, // 17: balsa.node.v1.SubmitRequest.change_quorum:type_name -> balsa.node.v1.ChangeQuorumRequest
+	26, // 18: balsa.node.v1.SubmitRequest.reassign:type_name -> balsa.node.v1.ReassignRequest
+	27, // 19: balsa.node.v1.SubmitResponse.error:type_name -> balsa.node.v1.Error
+	28, // 20: balsa.node.v1.SubmitResponse.position:type_name -> balsa.metadata.v1.Position
+	3,  // 21: balsa.node.v1.SubmitResponse.register_broker:type_name -> balsa.node.v1.RegisterBrokerResponse
+	8,  // 22: balsa.node.v1.SubmitResponse.heartbeat:type_name -> balsa.node.v1.HeartbeatResponse
+	11, // 23: balsa.node.v1.SubmitResponse.alter_partitions:type_name -> balsa.node.v1.AlterPartitionsResponse
+	5,  // 24: balsa.node.v1.SubmitResponse.allocate_producer_ids:type_name -> balsa.node.v1.ProducerIdBlock
+	29, // 25: balsa.node.v1.SubmitResponse.rejoin:type_name -> balsa.node.v1.RejoinResponse
+	30, // 26: balsa.node.v1.SubmitResponse.give_up:type_name -> balsa.node.v1.GiveUpResponse
+	31, // 27: balsa.node.v1.SubmitResponse.create_topics:type_name -> balsa.node.v1.CreateTopicsResponse
+	32, // 28: balsa.node.v1.SubmitResponse.delete_topics:type_name -> balsa.node.v1.DeleteTopicsResponse
+	33, // 29: balsa.node.v1.SubmitResponse.create_partitions:type_name -> balsa.node.v1.CreatePartitionsResponse
+	34, // 30: balsa.node.v1.SubmitResponse.alter_configs:type_name -> balsa.node.v1.AlterConfigsResponse
+	35, // 31: balsa.node.v1.SubmitResponse.elect_leaders:type_name -> balsa.node.v1.ElectLeadersResponse
+	36, // 32: balsa.node.v1.SubmitResponse.change_quorum:type_name -> balsa.node.v1.ChangeQuorumResponse
+	37, // 33: balsa.node.v1.SubmitResponse.reassign:type_name -> balsa.node.v1.ReassignResponse
+	38, // 34: balsa.node.v1.RegisterBrokerRequest.broker:type_name -> balsa.metadata.v1.RegisterBroker
+	5,  // 35: balsa.node.v1.RegisterBrokerResponse.producer_ids:type_name -> balsa.node.v1.ProducerIdBlock
+	39, // 36: balsa.node.v1.RegisterControllerRequest.controller:type_name -> balsa.metadata.v1.RegisterController
+	28, // 37: balsa.node.v1.HeartbeatRequest.published:type_name -> balsa.metadata.v1.Position
+	10, // 38: balsa.node.v1.AlterPartitionsRequest.proposals:type_name -> balsa.node.v1.IsrProposal
+	13, // 39: balsa.node.v1.ReportLogsRequest.reports:type_name -> balsa.node.v1.LogReport
+	0,  // 40: balsa.node.v1.ControllerService.Submit:input_type -> balsa.node.v1.SubmitRequest
+	1,  // 41: balsa.node.v1.ControllerService.Submit:output_type -> balsa.node.v1.SubmitResponse
+	41, // [41:42] is the sub-list for method output_type
+	40, // [40:41] is the sub-list for method input_type
+	40, // [40:40] is the sub-list for extension type_name
+	40, // [40:40] is the sub-list for extension extendee
+	0,  // [0:40] is the sub-list for field type_name
 }
 
 func init() { file_balsa_node_v1_controller_proto_init() }
@@ -1621,6 +1697,7 @@ func file_balsa_node_v1_controller_proto_init() {
 		return
 	}
 	file_balsa_node_v1_admin_proto_init()
+	file_balsa_node_v1_recovery_proto_init()
 	file_balsa_node_v1_controller_proto_msgTypes[0].OneofWrappers = []any{
 		(*SubmitRequest_RegisterBroker)(nil),
 		(*SubmitRequest_RegisterController)(nil),
@@ -1628,6 +1705,8 @@ func file_balsa_node_v1_controller_proto_init() {
 		(*SubmitRequest_AlterPartitions)(nil),
 		(*SubmitRequest_ReportLogs)(nil),
 		(*SubmitRequest_AllocateProducerIds)(nil),
+		(*SubmitRequest_Rejoin)(nil),
+		(*SubmitRequest_GiveUp)(nil),
 		(*SubmitRequest_CreateTopics)(nil),
 		(*SubmitRequest_DeleteTopics)(nil),
 		(*SubmitRequest_CreatePartitions)(nil),
@@ -1644,6 +1723,8 @@ func file_balsa_node_v1_controller_proto_init() {
 		(*SubmitResponse_Heartbeat)(nil),
 		(*SubmitResponse_AlterPartitions)(nil),
 		(*SubmitResponse_AllocateProducerIds)(nil),
+		(*SubmitResponse_Rejoin)(nil),
+		(*SubmitResponse_GiveUp)(nil),
 		(*SubmitResponse_CreateTopics)(nil),
 		(*SubmitResponse_DeleteTopics)(nil),
 		(*SubmitResponse_CreatePartitions)(nil),

@@ -99,7 +99,9 @@ type Identity struct {
 	// Until the node belongs to a cluster, the id that it is configured to insist on, if any.
 	ClusterId string `protobuf:"bytes,5,opt,name=cluster_id,json=clusterId,proto3" json:"cluster_id,omitempty"`
 	// On a controller, the id kept inside the Raft store; on a broker, its metadata directory's.
-	DirectoryId   []byte `protobuf:"bytes,6,opt,name=directory_id,json=directoryId,proto3" json:"directory_id,omitempty"`
+	DirectoryId []byte `protobuf:"bytes,6,opt,name=directory_id,json=directoryId,proto3" json:"directory_id,omitempty"`
+	// Drawn by the recovery that began the generation. Empty in the first.
+	RecoveryId    []byte `protobuf:"bytes,7,opt,name=recovery_id,json=recoveryId,proto3" json:"recovery_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -172,6 +174,13 @@ func (x *Identity) GetClusterId() string {
 func (x *Identity) GetDirectoryId() []byte {
 	if x != nil {
 		return x.DirectoryId
+	}
+	return nil
+}
+
+func (x *Identity) GetRecoveryId() []byte {
+	if x != nil {
+		return x.RecoveryId
 	}
 	return nil
 }
@@ -480,7 +489,7 @@ var File_balsa_node_v1_hello_proto protoreflect.FileDescriptor
 
 const file_balsa_node_v1_hello_proto_rawDesc = "" +
 	"\n" +
-	"\x19balsa/node/v1/hello.proto\x12\rbalsa.node.v1\"\xc6\x01\n" +
+	"\x19balsa/node/v1/hello.proto\x12\rbalsa.node.v1\"\xe7\x01\n" +
 	"\bIdentity\x12\x17\n" +
 	"\anode_id\x18\x01 \x01(\x05R\x06nodeId\x12 \n" +
 	"\vincarnation\x18\x02 \x01(\fR\vincarnation\x12\x1d\n" +
@@ -491,7 +500,9 @@ const file_balsa_node_v1_hello_proto_rawDesc = "" +
 	"generation\x12\x1d\n" +
 	"\n" +
 	"cluster_id\x18\x05 \x01(\tR\tclusterId\x12!\n" +
-	"\fdirectory_id\x18\x06 \x01(\fR\vdirectoryId\"\xd4\x01\n" +
+	"\fdirectory_id\x18\x06 \x01(\fR\vdirectoryId\x12\x1f\n" +
+	"\vrecovery_id\x18\a \x01(\fR\n" +
+	"recoveryId\"\xd4\x01\n" +
 	"\x05Hello\x120\n" +
 	"\achannel\x18\x01 \x01(\x0e2\x16.balsa.node.v1.ChannelR\achannel\x12/\n" +
 	"\x06sender\x18\x02 \x01(\v2\x17.balsa.node.v1.IdentityR\x06sender\x12$\n" +

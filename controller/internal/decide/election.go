@@ -103,7 +103,7 @@ func (e *elector) elect(p partition, minISR int) (partition, Election) {
 	if !found {
 		id, found = e.firstActive(p, p.Replicas)
 	}
-	if !found || !e.mayLoseData(p.topic) {
+	if !found || !e.mayLoseData(p.topic) || !e.forced && awaitsRecovery(e.img, p) {
 		return p, noElection
 	}
 	p.Recovering, p.ELR, p.LastKnown = true, image.BrokerList{}, image.BrokerList{}

@@ -74,7 +74,7 @@ func (d *Decider) retire(img *image.MetadataImage, request *nodepb.RegisterBroke
 		}
 	}
 	logs, how := logsUnsynced, " after an unclean restart (its log directories changed)"
-	switch {
+	switch recovery, recovered := img.Cluster().Recovery(); {
 	case !found:
 		logs, how = logsPartlyLost, ""
 	case kept == 0:
@@ -82,6 +82,8 @@ func (d *Decider) retire(img *image.MetadataImage, request *nodepb.RegisterBroke
 	case kept < len(old.Directories):
 		logs = logsPartlyLost
 	case kept < len(request.GetBroker().GetDirectories()):
+	case recovered && old.Epoch == recovery.BrokerEpoch:
+		how = " after the recovery of the cluster"
 	case request.GetPreviousEpoch() != old.Epoch:
 		how = " after an unclean restart"
 	default:
@@ -110,8 +112,12 @@ func (d *Decider) evict(img *image.MetadataImage, id int32, logs logsFate, cause
 	}
 	elector := d.elector(img)
 	doubted := func(member int32) bool { return member == id && logs != logsIntact }
+	recovery, _ := img.Cluster().Recovery()
 	complete := c.sweep(allTopics(img), d.stepBytes(), func(p partition) (partition, Election) {
 		next, how := elector.settle(p)
+		if logs == logsUnsynced {
+			next = next.vouchedFor(img, id, recovery.GivenUp)
+		}
 		if next = next.withoutEligible(doubted); logs >= logsPartlyLost {
 			next = next.withoutRelianceOn(id, logs == logsLost)
 		}
@@ -157,6 +163,9 @@ func checkRegistration(img *image.MetadataImage, request *nodepb.RegisterBrokerR
 	}
 	if err := checkNode("broker", broker.GetId(), broker.GetIncarnation()); err != nil {
 		return err
+	}
+	if recovery, _ := img.Cluster().Recovery(); recovery.Awaited.Len() > 0 {
+		return Errorf(kerr.InvalidRegistration, "the cluster has been recovered, and waits for brokers %s to rejoin", recovery.Awaited)
 	}
 	var supported []image.FeatureRange
 	for _, r := range broker.GetFeatures() {

@@ -26,6 +26,7 @@ const (
 	Segment      Kind = "balsaLOG"
 	Snapshot     Kind = "balsaSNP"
 	RaftSnapshot Kind = "balsaRFT"
+	Backup       Kind = "balsaBAK"
 )
 
 const (
@@ -68,6 +69,9 @@ func Header(kind Kind, history metadatapb.UUID) []byte {
 	return binary.BigEndian.AppendUint32(header, Checksum(header))
 }
 
+// History returns the history id in a header, which it does not check.
+func History(header []byte) metadatapb.UUID { return metadatapb.UUID(header[12:28]) }
+
 // ReadHeader checks a file's header. A zero history accepts any.
 func ReadHeader(r io.Reader, kind Kind, history metadatapb.UUID) error {
 	var header [HeaderSize]byte
@@ -80,7 +84,7 @@ func ReadHeader(r io.Reader, kind Kind, history metadatapb.UUID) error {
 	if found := binary.BigEndian.Uint32(header[8:]); found != version {
 		return VersionError(found, version)
 	}
-	if found := metadatapb.UUID(header[12:28]); !history.IsZero() && found != history {
+	if found := History(header[:]); !history.IsZero() && found != history {
 		return fmt.Errorf("it belongs to another cluster (history %s, not %s); give this node its own directory or an empty one",
 			found, history)
 	}

@@ -170,6 +170,18 @@ func (j *Journal) AddSnapshot(at Position, write func(io.Writer) error) error {
 	return nil
 }
 
+// OpenFirstSnapshot opens the oldest snapshot of a generation, or fails with [ErrNotKept].
+func (j *Journal) OpenFirstSnapshot(generation uint32) (*os.File, Position, error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	i := slices.IndexFunc(j.files, func(f file) bool { return f.snapshot && f.start.Generation == generation })
+	if i < 0 {
+		return nil, Position{}, ErrNotKept
+	}
+	handle, err := os.Open(j.files[i].path(j.dir))
+	return handle, j.files[i].start, err
+}
+
 // Prune removes the oldest history, one snapshot with its segments at a time, while the journal is
 // larger than maxBytes or that history is older than maxAge. A negative limit is none. The newest
 // snapshot and what follows it always stay.

@@ -37,7 +37,7 @@ var plants = []plant{{
 	// A controller that leads again writes the batch that it was deposed over, and the state machine lets it.
 	name: "accepting a stale metadata entry",
 	edits: []procs.Edit{{
-		File: "raftlog/fsm.go", Old: "if batch.ControllerEpoch != int64(entry.Term) || PositionFrom(batch.Previous) != applied {",
+		File: "raftlog/fsm.go", Old: "if isStale(batch, entry, applied) {",
 		New: "if batch.Previous = applied.Proto(); false {",
 	}, {
 		File: "controller/writer.go", Old: "if !errors.Is(err, raftlog.ErrNotAppended) {",
