@@ -199,7 +199,7 @@ func TestMistakes(t *testing.T) {
 	fail(t, "--listen takes HOST:PORT", broker+"9092 --dir", empty)
 	fail(t, "give --advertise HOST:PORT", broker+"0.0.0.0:9092 --dir", empty)
 	fail(t, "(--quorum)", "broker --id 2 --quorum nonsense --listen "+port.Address()+" --dir", empty)
-	fail(t, "is not a directory", "image ls --dir", filepath.Join(kafka, "meta.properties"))
+	fail(t, "is no backup", "image ls --dir", filepath.Join(kafka, "meta.properties"))
 	fail(t, "missing.properties", "server", filepath.Join(empty, "missing.properties"))
 	left, err := os.ReadDir(empty)
 	require.NoError(t, err)

@@ -106,7 +106,9 @@ func serve(t *testing.T, img *image.MetadataImage) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	server := grpc.NewServer()
-	Register(server, Node{ID: 4, Published: func() *image.MetadataImage { return img }, Phase: func() string { return "waiting" }})
+	Register(server, Node{
+		ID: 4, Published: func() *image.MetadataImage { return img }, Phase: func() string { return "waiting" }, History: metadatapb.NewUUID,
+	})
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(server.Stop)
 	return listener.Addr().String()

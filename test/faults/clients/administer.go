@@ -30,11 +30,12 @@ var refusals = map[error]history.Refusal{
 	kerr.TopicAlreadyExists: history.Exists, kerr.UnknownTopicOrPartition: history.Missing, kerr.InvalidPartitions: history.NoGrowth,
 }
 
-// administer changes topics that another client changes too, each time through any broker. It also commits offsets.
-func (w *worker) administer() {
-	client := w.dial(w.fresh())
+// administer changes topics that other clients change too. It keeps to one broker, so that a controller which is cut off
+// with that one has a change in hand. It also commits offsets.
+func (w *worker) administer(broker int32) {
+	client := w.dial(w.fresh(), kgo.SeedBrokers(w.Brokers[broker]))
 	defer client.Close()
-	for w.pause(40 * time.Millisecond) {
+	for w.pause(80 * time.Millisecond) {
 		count := w.changes.Add(1)
 		number := count / changesEach
 		if old := number - 3; count%changesEach == 0 && old >= topicsKept {
@@ -56,7 +57,7 @@ func (w *worker) administer() {
 
 // change sends a change once, and returns an error unless the answer tells of the object's state.
 func (w *worker) change(client *kgo.Client, change history.Change) error {
-	broker := pick(w.random, client.SeedBrokers())
+	broker := client.SeedBrokers()[0]
 	var topicID [16]byte
 	if change.Verb == history.Commit {
 		topic, err := w.describe(broker, plain)

@@ -94,6 +94,7 @@ func (c *Crowd) Start(ctx context.Context) {
 	}
 	for _, id := range slices.Sorted(maps.Keys(c.Brokers)) {
 		hire(fmt.Sprint("direct-", id), func(w *worker) { w.writeDirectly(id) })
+		hire(fmt.Sprint("admin-", id), func(w *worker) { w.administer(id) })
 	}
 	for _, n := range []string{"-a", "-b"} {
 		hire("producer"+n, (*worker).produce)
@@ -101,7 +102,6 @@ func (c *Crowd) Start(ctx context.Context) {
 		hire("copier"+n, (*worker).copy)
 		hire("classic"+n, func(w *worker) { w.share(classicGroup) })
 		hire("member"+n, func(w *worker) { w.share(consumerGroup, kgo.ServerSideBalancer()) })
-		hire("admin"+n, (*worker).administer)
 	}
 	hire("old-transactor", func(w *worker) { w.transact(firstProtocol()) })
 	hire("quitter", (*worker).quit)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -14,8 +15,20 @@ import (
 	"github.com/balsa/balsa/test/faults/history"
 )
 
-// ReadReplicas reads a partition from each of its replicas.
-func (c *Crowd) ReadReplicas(ctx context.Context, img *image.MetadataImage, topic *image.TopicImage, index int32) (all []history.Replica, err error) {
+// ReadReplicas reads each partition that the clients write to, from every replica that is in sync.
+func (c *Crowd) ReadReplicas(ctx context.Context, img *image.MetadataImage) iter.Seq2[[]history.Replica, error] {
+	return func(yield func([]history.Replica, error) bool) {
+		for topic := range img.Topics().All() {
+			for index := range topic.PartitionCount() {
+				if Writes(topic.Name()) && !yield(c.readInSync(ctx, img, topic, index)) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (c *Crowd) readInSync(ctx context.Context, img *image.MetadataImage, topic *image.TopicImage, index int32) (all []history.Replica, err error) {
 	policy, _ := img.Configs().Get(image.TopicResource(topic.Name()), "cleanup.policy")
 	state, _ := topic.Partition(index)
 	entry := func(r *kgo.Record) history.Entry {
@@ -24,7 +37,7 @@ func (c *Crowd) ReadReplicas(ctx context.Context, img *image.MetadataImage, topi
 			Key: string(r.Key), Value: string(r.Value), Tombstone: r.Value == nil,
 		}
 	}
-	for id := range state.Replicas.All() {
+	for id := range state.ISR.All() {
 		held, err := c.readReplica(ctx, topic, index, id)
 		if err != nil {
 			return nil, err

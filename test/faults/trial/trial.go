@@ -8,9 +8,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/balsa/balsa/image"
@@ -21,6 +23,9 @@ import (
 	"github.com/balsa/balsa/test/internal/fabric"
 	"github.com/balsa/balsa/test/internal/procs"
 )
+
+// overtime is more than all the waits of a trial can add up to.
+const overtime = 7 * procs.Patience
 
 // trial is one cluster, its clients and its nemesis.
 type trial struct {
@@ -44,6 +49,13 @@ func run(s stage, p plan, play func(context.Context, *trial) error) (*history.Hi
 		return nil, nil, err
 	}
 	c := &cluster{Recorder: history.NewRecorder(), tb: s.tb, plan: p, binary: s.binary, dir: s.dir, network: network, newest: image.Empty()}
+	stuck := time.AfterFunc(p.length+overtime, func() {
+		path := filepath.Join(s.dir, "stacks.txt")
+		stacks := make([]byte, 16<<20)
+		s.tb.Errorf("the trial is stuck; see %s", path)
+		assert.NoError(s.tb, os.WriteFile(path, stacks[:runtime.Stack(stacks, true)], 0o600))
+	})
+	defer stuck.Stop()
 	if err = c.found(); err == nil {
 		err = c.serve(s.tb.Context(), play)
 	}
@@ -150,6 +162,7 @@ func (t *trial) finish(ctx context.Context) {
 	}
 	t.Note("everything is read")
 	if !whenHealthy(check.Progress, t.crowd.ReadEverything) {
+		t.compareWhatIsInSync(ctx)
 		return
 	}
 	t.Note("the replicas are compared")
@@ -161,21 +174,30 @@ func (t *trial) finish(ctx context.Context) {
 }
 
 func (t *trial) compareReplicas(ctx context.Context, img *image.MetadataImage) error {
-	for topic := range img.Topics().All() {
-		if !clients.Writes(topic.Name()) {
-			continue
+	for replicas, err := range t.crowd.ReadReplicas(ctx, img) {
+		if err == nil {
+			err = check.Replicas(replicas)
 		}
-		for index := range topic.PartitionCount() {
-			replicas, err := t.crowd.ReadReplicas(ctx, img, topic, index)
-			if err == nil {
-				err = check.Replicas(replicas)
-			}
-			if err != nil {
-				return err
-			}
+		if err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+// compareWhatIsInSync looks for worse in a cluster that has not healed, as far as that can be read.
+func (t *trial) compareWhatIsInSync(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, t.plan.patience)
+	defer cancel()
+	for replicas, err := range t.crowd.ReadReplicas(ctx, t.image()) {
+		if err != nil || len(replicas) == 0 {
+			continue
+		}
+		if err := check.Replicas(replicas); err != nil {
+			t.violate(check.SameReplicas, "%v", err)
+			return
+		}
+	}
 }
 
 // await tries until it succeeds, or some time has passed. The last try is not cut short, so its error means something.
