@@ -39,8 +39,7 @@ func (w *worker) administer(broker int32) {
 		count := w.changes.Add(1)
 		number := count / changesEach
 		if old := number - 3; count%changesEach == 0 && old >= topicsKept {
-			for w.change(client, history.Change{Object: fmt.Sprint(topicPrefix, old), Verb: history.Delete}) != nil && w.pause(time.Second) {
-			}
+			w.discard(client, fmt.Sprint(topicPrefix, old))
 		}
 		change := history.Change{Object: fmt.Sprint(topicPrefix, number+w.random.Int64N(2)), Argument: 1 + w.random.Int64N(4)}
 		switch change.Verb = pick(w.random, []history.Verb{history.Create, history.Create, history.Grow, history.Delete, history.Set, history.Commit}); change.Verb {
@@ -52,6 +51,15 @@ func (w *worker) administer(broker int32) {
 		}
 		began := w.Recorder.Now()
 		w.report(began, w.change(client, change))
+	}
+}
+
+// discard deletes a topic, and tries again until it is known to be gone or the work ends.
+func (w *worker) discard(client *kgo.Client, topic string) {
+	for w.change(client, history.Change{Object: topic, Verb: history.Delete}) != nil {
+		if !w.pause(time.Second) {
+			return
+		}
 	}
 }
 
