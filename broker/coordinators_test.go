@@ -50,7 +50,7 @@ func (s *stage) dial(options ...kgo.Opt) *kgo.Client {
 			seeds = append(seeds, n.Address())
 		}
 	}
-	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(seeds...), kgo.MetadataMinAge(10*time.Millisecond),
+	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(seeds...), kgo.AlwaysRetryEOF(), kgo.MetadataMinAge(10*time.Millisecond),
 		kgo.RetryBackoffFn(func(int) time.Duration { return 20 * time.Millisecond }), kgo.RequestRetries(1000))...)
 	require.NoError(s.t, err)
 	s.t.Cleanup(client.Close)

@@ -21,7 +21,7 @@ func recordsClient(t *testing.T, c *balsatest.Cluster, options ...kgo.Opt) *kgo.
 	t.Helper()
 	client, err := kgo.NewClient(append([]kgo.Opt{
 		kgo.SeedBrokers(c.Bootstrap()...), kgo.DefaultProduceTopic("orders"), kgo.MetadataMinAge(10 * time.Millisecond),
-		kgo.RetryBackoffFn(func(int) time.Duration { return 10 * time.Millisecond }), kgo.ProducerLinger(0),
+		kgo.RetryBackoffFn(func(int) time.Duration { return 10 * time.Millisecond }), kgo.ProducerLinger(0), kgo.AlwaysRetryEOF(),
 	}, options...)...)
 	require.NoError(t, err)
 	t.Cleanup(client.Close)

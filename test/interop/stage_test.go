@@ -60,7 +60,7 @@ func (s *stage) bootstrap() string { return strings.Join(s.seeds, ",") }
 
 // client returns a client that is quick to find new leaders.
 func (s *stage) client(options ...kgo.Opt) *kgo.Client {
-	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(s.seeds...), kgo.MetadataMinAge(100*time.Millisecond),
+	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(s.seeds...), kgo.AlwaysRetryEOF(), kgo.MetadataMinAge(100*time.Millisecond),
 		kgo.RetryBackoffFn(func(int) time.Duration { return 100 * time.Millisecond }))...)
 	require.NoError(s.t, err)
 	s.t.Cleanup(client.Close)
