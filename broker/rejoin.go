@@ -38,13 +38,18 @@ func (b *Broker) rejoin(ctx context.Context) error {
 	pause, nextWarning := notify.NewPace(500*time.Millisecond), time.Now().Add(time.Second)
 	for {
 		response, err := b.submitRejoin(ctx, &nodepb.RejoinRequest{Complete: true})
-		if err != nil || len(response.GetAwaited()) == 0 {
+		if err != nil || len(response.GetAwaited())+len(response.GetLater()) == 0 {
 			return err
 		}
 		waiting := fmt.Sprintf("waiting for brokers %v to rejoin the recovered cluster", response.GetAwaited())
+		remedy := `start them, or run "balsa quorum give-up" for one that is stopped and will stay so`
+		if later := response.GetLater(); len(later) > 0 {
+			waiting = fmt.Sprintf("waiting for the cluster to be recovered again, as brokers %v have later metadata, and logs that the recovered one lacks", later)
+			remedy = `"balsa doctor", given a controller's address, says how`
+		}
 		if b.config.Waiting(waiting); time.Now().After(nextWarning) {
 			nextWarning = time.Now().Add(10 * time.Second)
-			b.config.Logger.Warn(waiting + `; start them, or run "balsa quorum give-up" for one that is stopped and will stay so`)
+			b.config.Logger.Warn(waiting + "; " + remedy)
 		}
 		if err := pause.Sleep(ctx, nil); err != nil {
 			return fmt.Errorf("%w: it was %s", err, waiting)

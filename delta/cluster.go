@@ -50,6 +50,8 @@ func (d *MetadataDelta) setRecovery(r *metadatapb.Recovery) {
 		Awaited:     image.BrokerListOf(r.GetAwaited()...),
 		Rejoined:    image.BrokerListOf(r.GetRejoined()...),
 		GivenUp:     image.BrokerListOf(r.GetGivenUp()...),
+		Later:       image.BrokerListOf(r.GetLater()...),
+		AllowOlder:  r.GetAllowOlder(),
 	})
 }
 

@@ -35,10 +35,10 @@ func TestFixedHistoryUsesEveryField(t *testing.T) {
 func TestFingerprintOfLevel1NeverChanges(t *testing.T) {
 	fingerprint := metatest.Image(t, fixedHistory(t)...).Fingerprint()
 	assert.Equal(t, []uint64{
-		0xc738a58a2d9ccae6, 0x9be437dfbfb20f0a, 0xda727b5e3ec603de, 0x5f7c92cba42589df, 0xe95de919d93ea86c,
+		0xc738a58a2d9ccae6, 0x46b0d053d306aa68, 0xda727b5e3ec603de, 0x5f7c92cba42589df, 0xe95de919d93ea86c,
 		0xef104b23fc4907d1, 0xf83b5e13617e8a29, 0xfe3f5bae1cdede48, 0xc88aaadc2f7203b4,
 	}, fingerprint.Sums())
-	assert.Equal(t, "347f846f5391840f", fingerprint.String())
+	assert.Equal(t, "df4c1ce366e61f6d", fingerprint.String())
 	assert.Equal(t, "0000000000000000", image.Empty().Fingerprint().String())
 }
 

@@ -25,7 +25,14 @@ type Recovery struct {
 	Awaited BrokerList
 	// Rejoined has those that have said so, and GivenUp those that an operator has chosen to do without.
 	Rejoined, GivenUp BrokerList
+	// Later has the brokers whose metadata is later than From, and that have logs which the recovered one lacks. Any
+	// keeps the cluster closed until it is recovered again. With AllowOlder there are none, and those logs are set aside.
+	Later      BrokerList
+	AllowOlder bool
 }
+
+// Closed reports whether no broker may register yet.
+func (r Recovery) Closed() bool { return r.Awaited.Len()+r.Later.Len() > 0 }
 
 // Recovery returns the last recovery, unless the cluster is in its first generation.
 func (c *ClusterImage) Recovery() (Recovery, bool) { return c.recovery.get(Recovery{}) }
@@ -47,6 +54,8 @@ func (r Recovery) Record() *metadatapb.Record {
 		Awaited:          r.Awaited.Slice(),
 		Rejoined:         r.Rejoined.Slice(),
 		GivenUp:          r.GivenUp.Slice(),
+		Later:            r.Later.Slice(),
+		AllowOlder:       r.AllowOlder,
 	}}}
 }
 
@@ -54,7 +63,7 @@ func (r Recovery) hash() uint64 {
 	return newDigest("recovery").id(r.ID).number(r.Offset).text(r.Source).
 		number(int64(r.From.Generation)).number(r.From.Offset).number(int64(r.Latest.Generation)).number(r.Latest.Offset).id(r.LatestID).
 		number(int64(r.LeaderEpoch)).number(r.BrokerEpoch).number(r.ProducerID).
-		text(r.Awaited.packed).text(r.Rejoined.packed).text(r.GivenUp.packed).sum()
+		text(r.Awaited.packed).text(r.Rejoined.packed).text(r.GivenUp.packed).text(r.Later.packed).flag(r.AllowOlder).sum()
 }
 
 func (Recovery) compare(Recovery) int                       { return 0 }

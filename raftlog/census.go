@@ -122,7 +122,8 @@ func checkSameCluster(ours, theirs transport.Cluster, dir string) error {
 			`"balsa quorum recover" again, with this directory among the candidates`, dir, ours, theirs)
 	case ours.Founded() && ours != theirs:
 		return fmt.Errorf("%s belongs to another cluster: it holds %s, and the controllers run %s; "+
-			"give this node an empty directory, or the controllers of its own cluster", dir, ours, theirs)
+			`give this node the controllers of its own cluster. If those have lost their directories, keep this one, and see "balsa quorum recover". `+
+			"Give this node an empty directory only if nothing in it is needed", dir, ours, theirs)
 	case ours.ID != "" && ours.ID != theirs.ID:
 		return fmt.Errorf("this node is set to cluster id %q, and the controllers run %s; correct or remove cluster.id",
 			ours.ID, theirs)

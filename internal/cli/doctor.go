@@ -92,6 +92,11 @@ func diagnose(command *cobra.Command, f *remoteFlags) (diagnosis, error) {
 		return diagnosis{}, err
 	}
 	members := view.Members()
+	nodes := len(members)
+	recovery, _ := view.Image.Cluster().Recovery()
+	if recovery.Closed() { // then every broker is fenced, and none serves
+		members = slices.DeleteFunc(members, func(m inspect.Member) bool { return m.Fenced })
+	}
 	findings, down := checkAddresses(command.Context(), members, min(f.timeout, dialTimeout))
 	var status quorumStatus
 	err = f.run(func(command *cobra.Command, r remote, _ []string) (err error) {
@@ -99,12 +104,25 @@ func diagnose(command *cobra.Command, f *remoteFlags) (diagnosis, error) {
 		return err
 	})(command, nil)
 	if err != nil {
-		findings = append(findings, problem("quorum", "start a majority of the controllers; until then nothing can change, and this report may be stale",
+		findings = append(findings, problem("quorum", `start a majority of the controllers, or see "balsa quorum recover" if most are lost; `+
+			"until then nothing can change, and this report may be stale",
 			"no leader of the quorum answers: %v", err))
 	} else {
 		findings = append(findings, checkQuorum(status, down)...)
 	}
-	findings = append(findings, checkRecovery(view.Image)...)
+	if recovery.Closed() {
+		findings = append(findings, checkClosed(recovery)...)
+	} else {
+		findings = checkServing(command, f, view, down, findings)
+	}
+	return diagnosis{
+		Healthy: !slices.ContainsFunc(findings, func(f finding) bool { return f.Severity == severityProblem }),
+		Nodes:   nodes, Partitions: view.Image.Topics().PartitionCount(), Findings: append([]finding{}, findings...),
+	}, context.Cause(command.Context())
+}
+
+// checkServing adds what is wrong with partitions, replicas and transactions.
+func checkServing(command *cobra.Command, f *remoteFlags, view inspect.View, down map[int32]bool, findings []finding) []finding {
 	findings = append(findings, checkPartitions(view)...)
 	findings = append(findings, checkStrays(command.Context(), view.Image, down, f.timeout)...)
 	findings = append(findings, checkReplicas(command.Context(), view, down, f.timeout)...)
@@ -114,10 +132,7 @@ func diagnose(command *cobra.Command, f *remoteFlags) (diagnosis, error) {
 		!slices.ContainsFunc(findings, func(f finding) bool { return f.Check == "address" || f.Check == "offline" }) {
 		findings = append(findings, checkTransactions(command, f)...)
 	}
-	return diagnosis{
-		Healthy: !slices.ContainsFunc(findings, func(f finding) bool { return f.Severity == severityProblem }),
-		Nodes:   len(members), Partitions: view.Image.Topics().PartitionCount(), Findings: append([]finding{}, findings...),
-	}, context.Cause(command.Context())
+	return findings
 }
 
 // checkAddresses dials every endpoint. It also returns the nodes that answer at none.

@@ -18,13 +18,19 @@ import (
 // maxStraysNamed is how many folders a finding names.
 const maxStraysNamed = 20
 
-func checkRecovery(img *image.MetadataImage) []finding {
-	recovery, _ := img.Cluster().Recovery()
-	if recovery.Awaited.Len() == 0 {
-		return nil
+// checkClosed says why a recovered cluster has yet to open.
+func checkClosed(recovery image.Recovery) (findings []finding) {
+	if recovery.Later.Len() > 0 {
+		findings = append(findings, problem("recovery", `stop the controllers, and run "balsa quorum recover" again, with metadata/previous.backup `+
+			"from each of those brokers' directories among its sources, or with --allow-older to have those logs set aside",
+			"the cluster was recovered from %s, and stays closed because these brokers have later metadata, and logs that it lacks: %s",
+			recovery.From, table.Text(recovery.Later.Slice())))
 	}
-	return []finding{problem("recovery", `start them, with a list of controllers that names the new ones; "balsa quorum give-up" is for one that is lost`,
-		"the cluster has been recovered, and stays closed until these brokers have rejoined: %s", table.Text(recovery.Awaited.Slice()))}
+	if recovery.Awaited.Len() == 0 {
+		return findings
+	}
+	return append(findings, problem("recovery", `start them, with a list of controllers that names the new ones; "balsa quorum give-up" is for one that is lost`,
+		"the cluster has been recovered, and stays closed until these brokers have rejoined: %s", table.Text(recovery.Awaited.Slice())))
 }
 
 // checkStrays has a note for each broker that keeps folders in strays/. One that does not answer is a finding already.

@@ -23,8 +23,10 @@ func quorumRecoverCommand(f *remoteFlags) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "recover [SOURCE...] --id ID --dir DIRECTORY --quorum ID@HOST:PORT,...",
 		Short: "Found a new quorum from what is left, after most controllers are lost",
-		Long: `Found the cluster's next generation in the directory of one controller, which must be stopped. The directory
-may be empty. This is the last resort: if a majority of the controllers can be started, start them.
+		Long: `Found the cluster's next generation in the directory of one controller, which must be stopped. Run it for
+no other. The directory may be empty.
+
+This is the last resort: if a majority of the controllers can be started, start them.
 
 A SOURCE is the directory of a controller or a broker, a backup, or the HOST:PORT of a running node. --dir is one too,
 and so is every running node that they know of. They are compared, and the latest is taken. Try --dry-run first.
@@ -59,7 +61,7 @@ themselves. The cluster opens when every broker has, or has been given up with "
 	flags.StringVar(&request.Dir, "dir", "", "its data `DIRECTORY`, or its metadata.log.dir (required)")
 	flags.StringVar(&quorum, "quorum", "", "all controllers of the new quorum, as `ID@HOST:PORT,...` (required)")
 	flags.StringVar(&request.Use, "use", "", "take this `SOURCE`, and not the latest")
-	flags.BoolVar(&request.AllowOlder, "allow-older", false, "with --use: go ahead although another candidate is later")
+	flags.BoolVar(&request.AllowOlder, "allow-older", false, "go ahead although another candidate is later, or a broker turns out to be")
 	flags.BoolVar(&request.DropSecrets, "drop-secrets", false, "go ahead without the secrets that only running nodes have")
 	flags.Int32Var(&request.Margin, "margin", recovery.DefaultMargin, "lift epochs by `N` above the highest seen, and producer ids by N thousand")
 	flags.BoolVar(&request.DryRun, "dry-run", false, "compare, say what would happen, and change nothing")
@@ -70,11 +72,8 @@ themselves. The cluster opens when every broker has, or has been given up with "
 }
 
 func checkRecoverFlags(request recovery.Request, f *remoteFlags) error {
-	switch {
-	case request.Margin < 1:
+	if request.Margin < 1 {
 		return fmt.Errorf("--margin is %d, and must be at least 1", request.Margin)
-	case request.AllowOlder && request.Use == "":
-		return errors.New("--allow-older needs --use")
 	}
 	return errors.Join(checkDirFlag(request.Dir), f.checkTimeout())
 }
@@ -127,6 +126,8 @@ type recoveryOutcome struct {
 	UnknownTopics  []string        `json:"unknown_topics"`
 	DroppedSecrets []string        `json:"dropped_secrets"`
 	KeptIn         string          `json:"kept_in,omitempty"`
+
+	fromBackup, alsoBroker bool
 }
 
 func describeRecovery(report recovery.Report, request recovery.Request) recoveryReport {
@@ -147,6 +148,7 @@ func describeRecovery(report recovery.Report, request recovery.Request) recovery
 			ID: r.ID, Source: r.Source, Image: summarizeImage(report.Image), LeaderEpoch: r.LeaderEpoch, BrokerEpoch: r.BrokerEpoch,
 			ProducerID: r.ProducerID, Awaited: r.Awaited.Slice(), Silent: report.Silent, KeptIn: report.KeptIn,
 			UnknownTopics: append([]string{}, report.Unknown...), DroppedSecrets: append([]string{}, report.DroppedSecrets...),
+			fromBackup: report.Chosen.IsBackup(), alsoBroker: report.AlsoBroker,
 		}
 	}
 	return described
@@ -190,8 +192,13 @@ func (o *recoveryOutcome) notes(request recovery.Request) (notes []string) {
 	add(len(o.DroppedSecrets) > 0, "These secrets are dropped: %s.", strings.Join(o.DroppedSecrets, ", "))
 	add(len(o.Awaited) > 0, "The cluster opens when these brokers have rejoined: %s. Each partition then elects its best log.", table.Text(o.Awaited))
 	add(len(o.Silent) > 0, "These did not answer: %s. Their metadata may be later, so name any of their directories that you have.", table.Text(o.Silent))
+	add(o.fromBackup, "Unless a broker still has later metadata, the backup's retention settings apply, and delete what they do not keep. "+
+		`Correct any that have changed since, with "balsa topic alter" through a controller, before you start the brokers.`)
+	add(len(o.Awaited) == 0, "This metadata knows no broker. If the controllers have founded a new cluster since the loss, "+
+		"empty their directories, and recover from a broker or a backup.")
+	add(o.alsoBroker, "Node %d has been only a broker. It must now run with both roles, or else --id is wrong.", request.NodeID)
 	add(o.KeptIn != "", "The old Raft store is kept in %s.", o.KeptIn)
 	add(request.DryRun, "This was a dry run, and nothing has changed.")
-	add(!request.DryRun, "Now start controller %d, then any others with empty directories, and the brokers that are down.", request.NodeID)
+	add(!request.DryRun, "Now start controller %d, then any others with empty directories, and the brokers that are down. Recover no other controller.", request.NodeID)
 	return notes
 }

@@ -54,6 +54,7 @@ func TestBackup(t *testing.T) {
 	notes := filepath.Join(t.TempDir(), "notes")
 	require.NoError(t, os.WriteFile(notes, []byte("mine"), 0o600))
 	fail(t, "it was left as it is", "quorum backup", notes, at(n))
+	fail(t, "is a directory; give the name of the file", "quorum backup", n.Dir(), at(n))
 
 	whole, err := os.ReadFile(file)
 	require.NoError(t, err)
@@ -80,6 +81,8 @@ func TestRecoverComparesAndRefuses(t *testing.T) {
 	fail(t, "is not waiting for any broker", "quorum give-up 2", at(broker))
 	elsewhere, line := recoverLine(controller, t.TempDir()), recoverLine(controller, controller.Dir())
 	refuse(t, "the quorum is working", elsewhere, old)
+	table, _, _ := run(t, elsewhere, controller.Dir())
+	assert.Contains(t, table, "is in use")
 
 	require.NoError(t, broker.Stop())
 	require.NoError(t, controller.Crash())
@@ -89,6 +92,8 @@ func TestRecoverComparesAndRefuses(t *testing.T) {
 	refuse(t, "--allow-older", line, old, "--use", old)
 	refuse(t, "give a smaller --margin", line, "--margin", "2000000000")
 	refuse(t, "belongs to node", recoverLine(controller, broker.Dir()))
+	refuse(t, "is not a balsa node's directory", recoverLine(controller, filepath.Dir(controller.Dir())), old, "--dry-run")
+	assert.Contains(t, succeed(t, recoverLine(broker, t.TempDir()), old, "--dry-run"), "has been only a broker")
 	assert.Contains(t, succeed(t, line, old, "--use", old, "--allow-older", "--dry-run"), "will be kept in strays/: later.")
 	report := decode[recoveryReport](t, succeed(t, line, old, broker.Dir(), "--dry-run", "--json"))
 	assert.Len(t, report.Candidates, 4, "a journal, a store, a backup and a journal")

@@ -110,6 +110,14 @@ func CheckNotKafka(path string) error {
 	return nil
 }
 
+// CheckEmpty fails if [Open] would refuse a directory that is no node's yet.
+func CheckEmpty(path string) error {
+	if err := CheckNotKafka(path); err != nil {
+		return err
+	}
+	return new(Set).checkEmpty(path)
+}
+
 // checkEmpty refuses a directory that has somebody else's folders in it. Plain files, such as a
 // log or a configuration, are in nobody's way.
 func (s *Set) checkEmpty(path string) error {

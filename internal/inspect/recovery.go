@@ -51,6 +51,8 @@ func recoveryFields(img *image.MetadataImage) []field {
 		{"awaited", r.Awaited.Slice()},
 		{"rejoined", r.Rejoined.Slice()},
 		{"given_up", r.GivenUp.Slice()},
+		{"later", r.Later.Slice()},
+		{"allow_older", r.AllowOlder},
 		{"from", r.From.String()},
 		{"latest", r.Latest.String()},
 		{"id", r.ID.String()},

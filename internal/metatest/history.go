@@ -108,6 +108,7 @@ func (g *generator) recovery() proto.Message {
 		Id: g.newID(), Offset: g.Int64N(3), Source: g.word(), FromGeneration: g.Uint32N(3), FromOffset: g.Int64N(3),
 		LatestGeneration: g.Uint32N(3), LatestOffset: g.Int64N(3), LeaderEpoch: g.Int32N(3), BrokerEpoch: g.Int64N(3), ProducerId: g.Int64N(3),
 		LatestId: g.newID(), Awaited: some(g, g.node), Rejoined: some(g, g.node), GivenUp: some(g, g.node),
+		Later: some(g, g.node), AllowOlder: g.IntN(2) == 0,
 	}
 }
 

@@ -65,8 +65,8 @@ func (s quorumService) GiveUpBroker(ctx context.Context, r *apipb.GiveUpBrokerRe
 	return &apipb.GiveUpBrokerResponse{Awaited: response.GetGiveUp().GetAwaited()}, nil
 }
 
-// checkGiveUp refuses to give up a broker that is seen to be running in an earlier generation, where it may be
-// acknowledging writes.
+// checkGiveUp refuses to give up a broker that is seen to be running under another quorum of this cluster, where it may
+// come to acknowledge writes.
 func (r *controllerRole) checkGiveUp(ctx context.Context, id int32) *nodepb.Error {
 	n := r.node
 	broker, registered := n.loader.Image().Cluster().Broker(id)
@@ -75,9 +75,14 @@ func (r *controllerRole) checkGiveUp(ctx context.Context, id int32) *nodepb.Erro
 	}
 	peer := forward.BrokerPeer(broker)
 	reply, _ := n.transport.Probe(ctx, peer.Address) // one that does not answer is what the request is for
-	if node := reply.GetReceiver(); node.GetNodeId() == id && n.transport.Cluster().Supersedes(transport.ClusterOf(node)) {
+	switch ours, theirs := n.transport.Cluster(), transport.ClusterOf(reply.GetReceiver()); {
+	case reply.GetReceiver().GetNodeId() != id || theirs.History != ours.History || theirs == ours:
+		return nil
+	case ours.Supersedes(theirs):
 		return nodepb.Errorf(kerr.InvalidRequest.Code, "broker %d is running at %s, still in generation %d; "+
-			"restart it with a list of controllers that names the new ones, or stop it", id, peer.Address, node.GetGeneration())
+			"restart it with a list of controllers that names the new ones, or stop it", id, peer.Address, theirs.Generation)
+	default:
+		return nodepb.Errorf(kerr.InvalidRequest.Code, "broker %d is running at %s, in a generation %d that comes from another recovery; "+
+			`stop all controllers, and run "balsa quorum recover" again, on one of them only`, id, peer.Address, theirs.Generation)
 	}
-	return nil
 }

@@ -40,7 +40,7 @@ func TestAnotherClustersDirectoryIsRefused(t *testing.T) {
 		require.NoError(t, c.Node(id).Stop())
 		require.NoError(t, other.Node(id).Stop())
 		replaceDir(t, c.Node(id), other.Node(id))
-		wantRefusal(t, c.Node(id), "belongs to another cluster", "give this node an empty directory")
+		wantRefusal(t, c.Node(id), "belongs to another cluster", `keep this one, and see "balsa quorum recover"`)
 	}
 	require.NoError(t, admin(t, c.Node(5)).CreateTopic(t.Context(), "unharmed", 1, 2))
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"strings"
 
 	"github.com/balsa/balsa/internal/inspect"
@@ -26,6 +27,9 @@ func Backup(path string, view inspect.View) error {
 	case len(lacking) > 0:
 		return fmt.Errorf("the metadata holds secrets (%s), which never leave a running node; "+
 			"give --dir with the directory of any node, which may be running", strings.Join(lacking, ", "))
+	}
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return fmt.Errorf("%s is a directory; give the name of the file to write, and a node's directory with --dir", path)
 	}
 	switch old, err := inspect.FromBackup(path); {
 	case errors.Is(err, fs.ErrNotExist):

@@ -53,8 +53,11 @@ func (c Candidate) Reach() raftlog.Position {
 	return c.Image.Provenance().Position
 }
 
+// IsBackup reports whether the candidate is a file, which may be of any age.
+func (c Candidate) IsBackup() bool { return c.Kind == kindBackup }
+
 func (c Candidate) String() string {
-	if c.Kind == kindBackup {
+	if c.IsBackup() {
 		return "the backup " + c.Source
 	}
 	what := map[string]string{kindJournal: "journal", kindStore: "Raft store", kindRunning: "image"}[c.Kind]

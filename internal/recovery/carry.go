@@ -56,5 +56,5 @@ func Previous(metadataDir string) (*image.MetadataImage, error) {
 // closed reports whether an image is of a generation that has yet to open, in which nothing has happened to any log.
 func closed(img *image.MetadataImage) bool {
 	recovery, _ := img.Cluster().Recovery()
-	return recovery.Awaited.Len() > 0
+	return recovery.Closed()
 }

@@ -74,6 +74,7 @@ func (s *survey) nextGeneration(chosen Candidate, source *image.MetadataImage, c
 	recovery := image.Recovery{
 		ID: cluster.Recovery, Offset: c.offset, Source: strings.ToValidUTF8(chosen.String(), "?"), From: chosen.Reach(), Latest: chosen.Reach(),
 		LeaderEpoch: int32(c.leaderEpoch), BrokerEpoch: c.brokerEpoch, ProducerID: c.producerID, Awaited: s.brokersSince(chosen),
+		AllowOlder: request.AllowOlder,
 	}
 	earlier, _ := source.Cluster().Recovery()
 	if recovery.LatestID = earlier.ID; closed(source) { // what brokers have told that one is in the source

@@ -27,8 +27,9 @@ type Request struct {
 	Quorum []transport.Peer
 	// Sources are directories, backups and addresses. Dir and the nodes that they know of are tried besides.
 	Sources []string
-	// Use is the source to take, or "" for the latest. Taking an earlier one needs AllowOlder.
-	Use        string
+	// Use is the source to take, or "" for the latest.
+	Use string
+	// AllowOlder goes ahead though another candidate is later, and opens the cluster though a broker turns out to be.
 	AllowOlder bool
 	// DropSecrets goes ahead without the secrets that only running nodes have.
 	DropSecrets bool
@@ -46,6 +47,8 @@ type Report struct {
 	Image *image.MetadataImage
 	// Silent has the awaited brokers that did not answer.
 	Silent []int32
+	// AlsoBroker is set if the founder's id has been only a broker's.
+	AlsoBroker bool
 	// Unknown has the topics that a later candidate has, or has more partitions of.
 	Unknown        []string
 	DroppedSecrets []string
@@ -91,6 +94,9 @@ func Recover(ctx context.Context, request Request) (report Report, err error) {
 	recovery, _ := next.Cluster().Recovery()
 	report.Chosen, report.Image, report.DroppedSecrets, report.Unknown = chosen, next, lacking, s.unknownTo(chosen)
 	report.Silent = recovery.Awaited.Filter(func(id int32) bool { return !s.answering[id] }).Slice()
+	_, wasBroker := source.Cluster().Broker(self.ID)
+	_, wasController := source.Cluster().Controller(self.ID)
+	report.AlsoBroker = wasBroker && !wasController
 	if request.DryRun {
 		return report, nil
 	}
@@ -116,7 +122,7 @@ func openTarget(request Request) (*datadir.Set, error) {
 	owner, err := datadir.ReadIdentity(request.Dir)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return nil, nil
+		return nil, datadir.CheckEmpty(request.Dir)
 	case err == nil && owner.NodeID != request.NodeID:
 		return nil, fmt.Errorf("%s belongs to node %d, and --id is %d", request.Dir, owner.NodeID, request.NodeID)
 	}

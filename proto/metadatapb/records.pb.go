@@ -539,9 +539,13 @@ type Recovery struct {
 	BrokerEpoch int64 `protobuf:"varint,9,opt,name=broker_epoch,json=brokerEpoch,proto3" json:"broker_epoch,omitempty"`
 	ProducerId  int64 `protobuf:"varint,10,opt,name=producer_id,json=producerId,proto3" json:"producer_id,omitempty"`
 	// No broker may register while any is awaited.
-	Awaited       []int32 `protobuf:"varint,11,rep,packed,name=awaited,proto3" json:"awaited,omitempty"`
-	Rejoined      []int32 `protobuf:"varint,12,rep,packed,name=rejoined,proto3" json:"rejoined,omitempty"`
-	GivenUp       []int32 `protobuf:"varint,13,rep,packed,name=given_up,json=givenUp,proto3" json:"given_up,omitempty"`
+	Awaited  []int32 `protobuf:"varint,11,rep,packed,name=awaited,proto3" json:"awaited,omitempty"`
+	Rejoined []int32 `protobuf:"varint,12,rep,packed,name=rejoined,proto3" json:"rejoined,omitempty"`
+	GivenUp  []int32 `protobuf:"varint,13,rep,packed,name=given_up,json=givenUp,proto3" json:"given_up,omitempty"`
+	// The brokers whose metadata is later, and that have logs which the recovered one lacks. No broker may register while
+	// there are any. With allow_older there are none, and those logs are set aside.
+	Later         []int32 `protobuf:"varint,15,rep,packed,name=later,proto3" json:"later,omitempty"`
+	AllowOlder    bool    `protobuf:"varint,16,opt,name=allow_older,json=allowOlder,proto3" json:"allow_older,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -672,6 +676,20 @@ func (x *Recovery) GetGivenUp() []int32 {
 		return x.GivenUp
 	}
 	return nil
+}
+
+func (x *Recovery) GetLater() []int32 {
+	if x != nil {
+		return x.Later
+	}
+	return nil
+}
+
+func (x *Recovery) GetAllowOlder() bool {
+	if x != nil {
+		return x.AllowOlder
+	}
+	return false
 }
 
 // Endpoint is an address at which a node can be reached.
@@ -2486,7 +2504,7 @@ const file_balsa_metadata_v1_records_proto_rawDesc = "" +
 	"\aCluster\x12\x1d\n" +
 	"\n" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\x12*\n" +
-	"\x11last_broker_epoch\x18\x02 \x01(\x03R\x0flastBrokerEpoch\"\xbb\x03\n" +
+	"\x11last_broker_epoch\x18\x02 \x01(\x03R\x0flastBrokerEpoch\"\xf2\x03\n" +
 	"\bRecovery\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\fR\x02id\x12\x16\n" +
 	"\x06offset\x18\x02 \x01(\x03R\x06offset\x12\x16\n" +
@@ -2504,7 +2522,10 @@ const file_balsa_metadata_v1_records_proto_rawDesc = "" +
 	"producerId\x12\x18\n" +
 	"\aawaited\x18\v \x03(\x05R\aawaited\x12\x1a\n" +
 	"\brejoined\x18\f \x03(\x05R\brejoined\x12\x19\n" +
-	"\bgiven_up\x18\r \x03(\x05R\agivenUp\"{\n" +
+	"\bgiven_up\x18\r \x03(\x05R\agivenUp\x12\x14\n" +
+	"\x05later\x18\x0f \x03(\x05R\x05later\x12\x1f\n" +
+	"\vallow_older\x18\x10 \x01(\bR\n" +
+	"allowOlder\"{\n" +
 	"\bEndpoint\x12\x1a\n" +
 	"\blistener\x18\x01 \x01(\tR\blistener\x12\x12\n" +
 	"\x04host\x18\x02 \x01(\tR\x04host\x12\x12\n" +

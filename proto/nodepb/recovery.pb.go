@@ -326,8 +326,9 @@ func (*FormerSettings_Broker) isFormerSettings_Resource() {}
 
 type RejoinResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The broker may register once this is empty.
+	// The broker may register once these are empty. They are the recovery record's.
 	Awaited []int32 `protobuf:"varint,1,rep,packed,name=awaited,proto3" json:"awaited,omitempty"`
+	Later   []int32 `protobuf:"varint,4,rep,packed,name=later,proto3" json:"later,omitempty"`
 	// The broker's image is the latest known, so it is to send the settings, and the sets of all partitions.
 	Latest bool `protobuf:"varint,2,opt,name=latest,proto3" json:"latest,omitempty"`
 	// Indexes into the request's partitions, of the logs that must be set aside before the broker registers.
@@ -369,6 +370,13 @@ func (*RejoinResponse) Descriptor() ([]byte, []int) {
 func (x *RejoinResponse) GetAwaited() []int32 {
 	if x != nil {
 		return x.Awaited
+	}
+	return nil
+}
+
+func (x *RejoinResponse) GetLater() []int32 {
+	if x != nil {
+		return x.Later
 	}
 	return nil
 }
@@ -521,9 +529,10 @@ const file_balsa_node_v1_recovery_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\n" +
 	"\n" +
-	"\bresource\"_\n" +
+	"\bresource\"u\n" +
 	"\x0eRejoinResponse\x12\x18\n" +
-	"\aawaited\x18\x01 \x03(\x05R\aawaited\x12\x16\n" +
+	"\aawaited\x18\x01 \x03(\x05R\aawaited\x12\x14\n" +
+	"\x05later\x18\x04 \x03(\x05R\x05later\x12\x16\n" +
 	"\x06latest\x18\x02 \x01(\bR\x06latest\x12\x1b\n" +
 	"\tset_aside\x18\x03 \x03(\rR\bsetAside\"_\n" +
 	"\rGiveUpRequest\x12\x1b\n" +

@@ -3,6 +3,7 @@ package faults
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -213,4 +214,31 @@ func TestTwoRecoveriesAreNeverConfused(t *testing.T) {
 	assert.Equal(t, []string{"common", "first"}, readValues(t, c, "forked"))
 	assert.Contains(t, strayRecords(t, second, "forked"), "longer")
 	assert.Contains(t, c.Balsa("image", "log"), "it comes from another recovery's generation 2")
+}
+
+func TestRecoveringEveryControllerOpensNoneOfThem(t *testing.T) {
+	c := procs.Start(t, procs.Apart, nil)
+	require.NoError(t, kafkatest.Dial(t, c.Node(4).Address()).PlaceTopic(t.Context(), "kept", []int32{4, 5, 6}))
+	c.AwaitHealthy()
+	writeValues(t, c, "kept", "before")
+	killAll(c.Nodes...)
+	first, second := c.Node(1), c.Node(2)
+	first.Recover()
+	second.Recover()
+	second.Start()
+	c.Node(4).Start()
+	c.Node(4).AwaitOutput("waiting for brokers [5 6] to rejoin")
+	first.Start()
+	first.AwaitOutput(" is ready")
+	_, err := first.Balsa("quorum", "give-up", "4")
+	require.ErrorContains(t, err, "comes from another recovery")
+
+	for _, n := range c.Nodes[1:3] {
+		n.Destroy()
+	}
+	first.Kill()
+	first.Recover()
+	startAll(slices.Concat(c.Nodes[:3], c.Nodes[4:])...)
+	wantGeneration(t, c, 3)
+	assert.Equal(t, []string{"before"}, readValues(t, c, "kept"))
 }

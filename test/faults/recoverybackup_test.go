@@ -82,7 +82,7 @@ func TestRecoveringFromAnOldBackup(t *testing.T) {
 	l.survive(func() {
 		killAll(c.Nodes...)
 		c.Node(1).Destroy()
-		assert.Contains(t, c.Node(1).Recover(backup, "--margin", "1"), "These did not answer: 2,3,4")
+		assert.Contains(t, c.Node(1).Recover(backup, "--margin", "1", "--allow-older"), "These did not answer: 2,3,4")
 		startAll(c.Nodes...)
 	})
 	after := c.AwaitHealthy()
@@ -101,4 +101,55 @@ func TestRecoveringFromAnOldBackup(t *testing.T) {
 	assert.Nil(t, after.Topics().ByName("newer"))
 	assert.Contains(t, strayRecords(t, c.Node(3), "newer"), "unknown to the backup")
 	assert.Regexp(t, `broker 3 has set aside 1 folder: \S+/strays/newer-0\.`, c.Balsa("doctor"))
+}
+
+func TestABackupThatLacksABrokersLogsDoesNotOpenTheCluster(t *testing.T) {
+	c := procs.Start(t, procs.OneController, nil)
+	controller, backup := c.Node(1), filepath.Join(t.TempDir(), "backup")
+	c.Balsa("quorum", "backup", backup)
+	require.NoError(t, kafkatest.Dial(t, c.Node(2).Address()).PlaceTopic(t.Context(), "newer", []int32{3}))
+	c.AwaitHealthy()
+	writeValues(t, c, "newer", "unknown to the backup")
+
+	killAll(c.Nodes...)
+	controller.Destroy()
+	controller.Recover(backup)
+	startAll(c.Nodes...)
+	for _, n := range c.Brokers() {
+		n.AwaitOutput("waiting for the cluster to be recovered again, as brokers [3] have later metadata")
+	}
+	report, err := controller.Balsa("doctor")
+	require.Error(t, err)
+	assert.Contains(t, report, "with metadata/previous.backup")
+	assert.Equal(t, 1, strings.Count(report, "problem:"), report)
+
+	controller.Kill()
+	assert.Contains(t, controller.Recover(filepath.Join(c.Node(3).Dir, "metadata", "previous.backup")), "Recovered 1 topic")
+	controller.Start()
+	wantGeneration(t, c, 3)
+	assert.Equal(t, []string{"unknown to the backup"}, readValues(t, c, "newer"))
+}
+
+func TestABackupsRetentionCanBeCorrectedBeforeItDeletesAnything(t *testing.T) {
+	c := procs.Start(t, procs.OneController, map[string]string{"log.retention.check.interval.ms": "10"})
+	controller, backup := c.Node(1), filepath.Join(t.TempDir(), "backup")
+	c.Balsa("topic", "create", "kept", "--config", "retention.ms=1")
+	c.AwaitHealthy()
+	c.Balsa("quorum", "backup", backup)
+	c.Balsa("topic", "alter", "kept", "--config", "retention.ms=-1")
+	c.AwaitHealthy()
+	writeValues(t, c, "kept", "for ever")
+
+	killAll(c.Nodes...)
+	for _, n := range c.Nodes {
+		require.NoError(t, os.RemoveAll(filepath.Join(n.Dir, "metadata")))
+	}
+	assert.Contains(t, controller.Recover(backup), "the backup's retention settings apply")
+	controller.Start()
+	controller.AwaitOutput(" is ready")
+	_, err := controller.Balsa("topic", "alter", "kept", "--config", "retention.ms=-1")
+	require.NoError(t, err)
+	startAll(c.Brokers()...)
+	wantGeneration(t, c, 2)
+	assert.Equal(t, []string{"for ever"}, readValues(t, c, "kept"))
 }

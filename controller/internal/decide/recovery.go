@@ -38,6 +38,11 @@ func (d *Decider) GiveUp(img *image.MetadataImage, submitted *nodepb.SubmitReque
 	var out Outcome
 	switch {
 	case recovery.GivenUp.Contains(id):
+	case recovery.Later.Len() > 0:
+		return refuse(Errorf(kerr.InvalidRequest, `the cluster must be recovered again, from the later metadata of brokers %s; "balsa doctor" says how`,
+			recovery.Later))
+	case recovery.Rejoined.Contains(id):
+		return refuse(Errorf(kerr.InvalidRequest, "broker %d has rejoined; if it has been lost since, start one with its id and an empty directory", id))
 	case recovery.Awaited.Len() == 0:
 		return refuse(Errorf(kerr.InvalidRequest, "the cluster is not waiting for any broker to rejoin it after a recovery"))
 	case !recovery.Awaited.Contains(id):

@@ -146,6 +146,44 @@ func TestAnUnknownLogIsNamed(t *testing.T) {
 	assert.Contains(t, c.log[len(c.log)-1].Cause.GetSummary(), "log newer-0, which the recovered metadata does not know")
 }
 
+func TestLaterMetadataWithUnknownLogsKeepsTheClusterClosed(t *testing.T) {
+	for _, allowOlder := range []bool{false, true} {
+		c := recovered(t)
+		recovery, _ := c.img.Cluster().Recovery()
+		recovery.AllowOlder = allowOlder
+		c.step(Outcome{Records: []*metadatapb.Record{recovery.Record()}, Cause: &metadatapb.Cause{Summary: "test"}})
+		c.rejoin(1, bringing(recoveredOffset+1, &nodepb.FormerPartition{TopicId: c.NewID().Bytes(), Folder: "newer-0"}))
+		c.rejoin(2, bringing(recoveredOffset+1))
+		c.rejoin(3, bringing(recoveredOffset))
+		c.rejoin(4, bringing(recoveredOffset))
+
+		later, refusal := c.rejoin(1, bringing(0)).GetLater(), c.register(c.registration(2, unclean)).Reply.GetError()
+		if allowOlder {
+			assert.Empty(t, later)
+			wantCode(t, nil, refusal)
+		} else {
+			assert.Equal(t, []int32{1}, later)
+			wantCode(t, kerr.InvalidRegistration, refusal)
+			assert.Contains(t, c.giveUp(1).Reply.GetError().GetMessage(), "must be recovered again")
+		}
+	}
+}
+
+func TestABrokerThatIsLostAfterRejoiningIsReplacedAsAnyOther(t *testing.T) {
+	c := recovered(t)
+	c.rejoin(2, bringing(recoveredOffset))
+	c.open(1, 3, 4)
+	c.report(1, logOf(c.partition("t", 0), 0, 5))
+	c.want("leader=-1 isr=[] elr=[2] last=[1] recovering")
+	assert.Contains(t, c.giveUp(2).Reply.GetError().GetMessage(), "an empty directory")
+
+	c.wipe(2)
+	for id, end := range map[int32]int64{1: 5, 3: 4} {
+		c.report(id, logOf(c.partition("t", 0), 0, end))
+	}
+	assert.EqualValues(t, 1, c.partition("t", 0).Leader)
+}
+
 func TestABrokerThatWasGivenUpIsAwaitedOnlyWhereNoOtherWasInSync(t *testing.T) {
 	c := recovered(t)
 	c.giveUp(2)

@@ -164,8 +164,8 @@ func checkRegistration(img *image.MetadataImage, request *nodepb.RegisterBrokerR
 	if err := checkNode("broker", broker.GetId(), broker.GetIncarnation()); err != nil {
 		return err
 	}
-	if recovery, _ := img.Cluster().Recovery(); recovery.Awaited.Len() > 0 {
-		return Errorf(kerr.InvalidRegistration, "the cluster has been recovered, and waits for brokers %s to rejoin", recovery.Awaited)
+	if recovery, _ := img.Cluster().Recovery(); recovery.Closed() {
+		return Errorf(kerr.InvalidRegistration, "the cluster has been recovered, and has yet to open")
 	}
 	var supported []image.FeatureRange
 	for _, r := range broker.GetFeatures() {

@@ -26,6 +26,8 @@ type rejoining struct {
 	// foreign is set if the broker comes from another recovery's generation of the same number. Its positions and epochs
 	// then look like those of the others, and mean something else.
 	foreign bool
+	// later is set if the cluster is closed, and the broker's metadata goes on from the recovered one.
+	later bool
 
 	records  []*metadatapb.Record
 	response *nodepb.RejoinResponse
@@ -41,7 +43,7 @@ func (d *Decider) Rejoin(img *image.MetadataImage, id int32, request *nodepb.Rej
 	if !recovered {
 		return refuse(Errorf(kerr.InvalidRequest, "the cluster has never been recovered"))
 	}
-	r := &rejoining{img: img, id: id, request: request, recovery: before, closed: before.Awaited.Len() > 0, response: new(nodepb.RejoinResponse)}
+	r := &rejoining{img: img, id: id, request: request, recovery: before, closed: before.Closed(), response: new(nodepb.RejoinResponse)}
 	r.foreign = request.GetGeneration() == before.Latest.Generation && metadatapb.UUIDFrom(request.GetRecoveryId()) != before.LatestID
 	r.notePosition()
 	r.noteDirectories()
@@ -62,6 +64,9 @@ func (d *Decider) Rejoin(img *image.MetadataImage, id int32, request *nodepb.Rej
 	if r.response.Latest {
 		r.takeSettings()
 	}
+	if r.later && len(r.unknown) > 0 && !before.AllowOlder { // a recovery from its metadata would keep them
+		r.recovery.Later = with(r.recovery.Later, id)
+	}
 	if request.GetComplete() && (r.closed || r.recovery.GivenUp.Contains(id) || request.GetGeneration() > 0) {
 		next := &r.recovery
 		next.Awaited, next.GivenUp, next.Rejoined = without(next.Awaited, id), without(next.GivenUp, id), with(next.Rejoined, id)
@@ -69,7 +74,7 @@ func (d *Decider) Rejoin(img *image.MetadataImage, id int32, request *nodepb.Rej
 	if r.recovery != before || len(r.unknown)+len(r.late) > 0 { // the cause is the only account of those
 		r.records = append(r.records, r.recovery.Record())
 	}
-	r.response.Awaited = r.recovery.Awaited.Slice()
+	r.response.Awaited, r.response.Later = r.recovery.Awaited.Slice(), r.recovery.Later.Slice()
 	return Outcome{Records: r.records, Cause: r.cause(), Reply: &nodepb.SubmitResponse{Kind: &nodepb.SubmitResponse_Rejoin{Rejoin: r.response}}}
 }
 
@@ -79,6 +84,7 @@ func (r *rejoining) notePosition() {
 	if !r.closed || r.foreign || at.Generation != r.request.GetGeneration() || !next.From.Before(at) {
 		return
 	}
+	r.later = true
 	for _, id := range r.request.GetBrokers() {
 		if !next.Rejoined.Contains(id) && !next.GivenUp.Contains(id) {
 			next.Awaited = with(next.Awaited, id)
@@ -214,7 +220,7 @@ func (r *rejoining) cause() *metadatapb.Cause {
 		names        []string
 	}{
 		{"it shows other replicas for %s", "partition", r.moved},
-		{"it sets aside %s, which the recovered metadata does not know", "log", r.unknown},
+		{"it has %s, which the recovered metadata does not know", "log", r.unknown},
 		{"it sets aside %s, which the election cannot take in", "log", r.late},
 	} {
 		if len(list.names) > 0 {

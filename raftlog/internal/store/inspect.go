@@ -89,7 +89,9 @@ func checkDatabase(path string) (Identity, error) {
 	}
 	// Opened like this, bbolt takes its lock and reads only the meta pages.
 	db, err := bbolt.Open(path, 0, &bbolt.Options{ReadOnly: true, Timeout: time.Second})
-	if err != nil {
+	if errors.Is(err, bolterrors.ErrTimeout) {
+		return Identity{}, fmt.Errorf("%s is in use, as by a controller that is running: %w", dbName, err)
+	} else if err != nil {
 		return Identity{}, asDamage(err)
 	}
 	defer db.Close()

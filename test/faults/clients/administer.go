@@ -20,8 +20,8 @@ const (
 	changesEach = 24
 	// topicsKept is how many topics stay for the final look. Each later one is deleted when they have moved on.
 	topicsKept = 40
-	// groupsUsed is how many groups they go round.
-	groupsUsed = 40
+	// groupsUsed is how many groups they go round. Only a group's last commit is looked at, so they move on after changesOfAGroup.
+	groupsUsed, changesOfAGroup = 200, 8
 	// setting has no effect on an empty topic, and takes any value.
 	setting = "retention.bytes"
 )
@@ -44,7 +44,7 @@ func (w *worker) administer(broker int32) {
 		change := history.Change{Object: fmt.Sprint(topicPrefix, number+w.random.Int64N(2)), Argument: 1 + w.random.Int64N(4)}
 		switch change.Verb = pick(w.random, []history.Verb{history.Create, history.Create, history.Grow, history.Delete, history.Set, history.Commit}); change.Verb {
 		case history.Commit:
-			change.Object, change.Argument = fmt.Sprint(groupPrefix, number%groupsUsed), w.next()
+			change.Object, change.Argument = fmt.Sprint(groupPrefix, count/changesOfAGroup%groupsUsed), w.next()
 		case history.Set:
 			change.Argument = w.next()
 		default:

@@ -48,7 +48,7 @@ var plants = []plant{{
 	}, {
 		File: "controller/writer.go", Old: "var errDeposed", New: "var stale *batch\nvar errDeposed",
 	}},
-	faults: []*fault{partition}, shows: []check.Invariant{check.SameMetadata, check.Linearizable, check.NoCrashes},
+	faults: []*fault{partition}, shows: []check.Invariant{check.SameMetadata, check.Linearizable},
 }, {
 	name:   "answering a change that did not commit",
 	edits:  []procs.Edit{{File: "controller/writer.go", Old: "a.send(position, err)", New: "a.send(b.base.Provenance().Position, nil)"}},
