@@ -68,6 +68,7 @@ func run(s stage, p plan, play func(context.Context, *trial) error) (*history.Hi
 		} else {
 			n.kill()
 		}
+		err = errors.Join(err, n.judgeLog())
 	}
 	var whole history.History
 	c.With(func(h *history.History) {

@@ -2,12 +2,15 @@ package trial
 
 import (
 	"context"
+	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"time"
 
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/raftlog"
 	"github.com/balsa/balsa/test/faults/check"
 )
 
@@ -70,9 +73,19 @@ func (n *node) revive() error {
 }
 
 var (
-	crash     = regexp.MustCompile(`(?m)^(panic: |fatal error: |WARNING: DATA RACE).*`)
-	divergent = regexp.MustCompile(`(?m)^.*fingerprint.*`)
+	crash = regexp.MustCompile(`(?m)^(panic: |fatal error: |WARNING: DATA RACE).*`)
+	// divergent is a batch that yields another fingerprint than it carries, or does not fit the image at all.
+	divergent = regexp.MustCompile(regexp.QuoteMeta(raftlog.ErrDiverged.Error()) + `.*|the batch at \d+:\d+: replaying .*`)
 )
+
+// judgeLog looks through all the node's starts for divergence, which a broker lives with, and no fault excuses.
+func (n *node) judgeLog() error {
+	log, err := os.ReadFile(filepath.Join(n.home, "log"))
+	if line := divergent.Find(log); line != nil {
+		n.cluster.violate(check.SameMetadata, "%s said: %s", n, line)
+	}
+	return err
+}
 
 // judgeExit looks into an end of the process that nobody asked for. It needs hands.
 func (n *node) judgeExit() {
