@@ -33,7 +33,7 @@ var model = porcupine.Model{
 func apply(state history.State, change history.Change) (history.State, history.Refusal) {
 	switch verb, exists := change.Verb, state.Partitions > 0; {
 	case verb == history.Look:
-	case verb == history.Commit, verb == history.Set && exists:
+	case verb == history.Commit, verb == history.Put, verb == history.Set && exists:
 		state.Value = change.Argument
 	case verb == history.Create && exists:
 		return state, history.Exists

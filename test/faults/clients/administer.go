@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	topicPrefix, groupPrefix = "topic-", "group-"
+	topicPrefix, groupPrefix, notePrefix = "topic-", "group-", "note-"
 	// The clients move on to other objects as they go, because each unknown outcome doubles the orders to be searched.
 	changesEach = 24
 	// topicsKept is how many topics stay for the final look. Each later one is deleted when they have moved on.
@@ -24,6 +24,9 @@ const (
 	groupsUsed, changesOfAGroup = 200, 8
 	// setting has no effect on an empty topic, and takes any value.
 	setting = "retention.bytes"
+	// A note is a setting of a group that does not exist. Each is written once in a trial of ordinary length, so no later
+	// write can hide its loss.
+	noteSetting, notesUsed, leastNote, noteValues = "consumer.session.timeout.ms", 1000, 1000, 50_000
 )
 
 var refusals = map[error]history.Refusal{
@@ -35,7 +38,15 @@ var refusals = map[error]history.Refusal{
 func (w *worker) administer(broker int32) {
 	client := w.dial(w.fresh(), kgo.SeedBrokers(w.Brokers[broker]))
 	defer client.Close()
-	for w.pause(80 * time.Millisecond) {
+	for w.pause(50 * time.Millisecond) {
+		began := w.Recorder.Now()
+		if w.random.IntN(5) < 2 {
+			number := w.notes.Add(1)
+			w.report(began, w.change(client, history.Change{
+				Object: fmt.Sprint(notePrefix, number%notesUsed), Verb: history.Put, Argument: leastNote + number%noteValues,
+			}))
+			continue
+		}
 		count := w.changes.Add(1)
 		number := count / changesEach
 		if old := number - 3; count%changesEach == 0 && old >= topicsKept {
@@ -49,7 +60,6 @@ func (w *worker) administer(broker int32) {
 			change.Argument = w.next()
 		default:
 		}
-		began := w.Recorder.Now()
 		w.report(began, w.change(client, change))
 	}
 }
@@ -112,15 +122,21 @@ func requestFor(change history.Change, topicID [16]byte) kmsg.Request {
 	case history.Delete:
 		return &kmsg.DeleteTopicsRequest{TimeoutMillis: timeout, Topics: []kmsg.DeleteTopicsRequestTopic{{Topic: &name}}}
 	case history.Set:
-		return &kmsg.IncrementalAlterConfigsRequest{Resources: []kmsg.IncrementalAlterConfigsRequestResource{{
-			ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: name,
-			Configs: []kmsg.IncrementalAlterConfigsRequestResourceConfig{{Name: setting, Value: new(fmt.Sprint(change.Argument))}},
-		}}}
+		return setRequest(kmsg.ConfigResourceTypeTopic, setting, change)
+	case history.Put:
+		return setRequest(kmsg.ConfigResourceTypeGroupConfig, noteSetting, change)
 	default:
 		return &kmsg.OffsetCommitRequest{Group: name, Generation: -1, Topics: []kmsg.OffsetCommitRequestTopic{{
 			Topic: plain, TopicID: topicID, Partitions: []kmsg.OffsetCommitRequestTopicPartition{{Offset: change.Argument, LeaderEpoch: -1}},
 		}}}
 	}
+}
+
+func setRequest(resourceType kmsg.ConfigResourceType, key string, change history.Change) kmsg.Request {
+	return &kmsg.IncrementalAlterConfigsRequest{Resources: []kmsg.IncrementalAlterConfigsRequestResource{{
+		ResourceType: resourceType, ResourceName: change.Object,
+		Configs: []kmsg.IncrementalAlterConfigsRequestResourceConfig{{Name: key, Value: new(fmt.Sprint(change.Argument))}},
+	}}}
 }
 
 func codeOf(response kmsg.Response) int16 {

@@ -49,8 +49,8 @@ type Crowd struct {
 	Config
 	admin *kgo.Client
 	// last is the last number that was given to a value, a transaction or a client.
-	last    atomic.Int64
-	changes atomic.Int64
+	last           atomic.Int64
+	changes, notes atomic.Int64
 	workers []*worker
 	running sync.WaitGroup
 	// stop has the workers finish what they are doing, and abandon has them drop it.

@@ -42,13 +42,19 @@ func (c *Crowd) ReadEverything(ctx context.Context, img *image.MetadataImage) er
 }
 
 func (c *Crowd) look(ctx context.Context, img *image.MetadataImage, object string) (state history.State, err error) {
-	if strings.HasPrefix(object, groupPrefix) {
-		state.Value, err = c.committed(ctx, object, history.Partition{Topic: plain})
-	} else if topic := img.Topics().ByName(object); topic != nil {
-		state.Partitions = int64(topic.PartitionCount())
-		if value, set := img.Configs().Get(image.TopicResource(object), setting); set {
+	read := func(resource image.ConfigResource, key string) {
+		if value, set := img.Configs().Get(resource, key); set {
 			state.Value, err = strconv.ParseInt(value.Value, 10, 64)
 		}
+	}
+	switch topic := img.Topics().ByName(object); {
+	case strings.HasPrefix(object, groupPrefix):
+		state.Value, err = c.committed(ctx, object, history.Partition{Topic: plain})
+	case strings.HasPrefix(object, notePrefix):
+		read(image.ConfigResource{Type: image.ResourceGroup, Name: object}, noteSetting)
+	case topic != nil:
+		state.Partitions = int64(topic.PartitionCount())
+		read(image.TopicResource(object), setting)
 	}
 	return state, err
 }

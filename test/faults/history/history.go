@@ -97,6 +97,8 @@ const (
 	Set Verb = "set"
 	// Commit stores Argument as a group's offset.
 	Commit Verb = "commit"
+	// Put gives a setting of a group the value Argument.
+	Put Verb = "put"
 	// Look reads the State, after healing.
 	Look Verb = "look"
 )
