@@ -97,7 +97,7 @@ func (t *tenures) of(p history.Partition) string {
 // share is a member of a group for some seconds. It commits what it has polled.
 func (w *worker) share(group string, options ...kgo.Opt) {
 	held := &tenures{worker: w, names: map[history.Partition]string{}}
-	client := w.dial(w.fresh(), append(options, kgo.WithContext(w.life),
+	client := w.dial(w.fresh(), append(options,
 		kgo.ConsumerGroup(group), kgo.ConsumeTopics(plain), kgo.DisableAutoCommit(), kgo.BlockRebalanceOnPoll(), kgo.OnPartitionsAssigned(held.assigned))...)
 	defer client.CloseAllowingRebalance()
 	for leave := time.Now().Add(time.Duration(4+w.random.IntN(16)) * time.Second); time.Now().Before(leave) && w.pause(40*time.Millisecond); {

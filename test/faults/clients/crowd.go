@@ -51,8 +51,8 @@ type Crowd struct {
 	// last is the last number that was given to a value, a transaction or a client.
 	last           atomic.Int64
 	changes, notes atomic.Int64
-	workers []*worker
-	running sync.WaitGroup
+	workers        []*worker
+	running        sync.WaitGroup
 	// stop has the workers finish what they are doing, and abandon has them drop it.
 	stop, abandon context.CancelFunc
 }
@@ -181,6 +181,11 @@ func (c *Crowd) options(name string, more ...kgo.Opt) []kgo.Opt {
 
 func (c *Crowd) dial(name string, more ...kgo.Opt) *kgo.Client {
 	return must(kgo.NewClient(c.options(name, more...)...))
+}
+
+// dial returns a client that ends with the worker's life, as some of its calls take no context.
+func (w *worker) dial(name string, more ...kgo.Opt) *kgo.Client {
+	return w.Crowd.dial(name, append(more, kgo.WithContext(w.life))...)
 }
 
 // must is for clients, which fail to start only if their options conflict.
