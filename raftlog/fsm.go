@@ -21,7 +21,7 @@ type fsm struct {
 	fail       func(error)
 	failed     error
 	// reconfigured is told of each change of the members that commits.
-	reconfigured func()
+	reconfigured func([]raft.Server)
 	// delivered is the last offset that Raft has given. It is behind the ledger while a restarted
 	// instance delivers entries again.
 	delivered int64
@@ -65,7 +65,7 @@ func (f *fsm) stopOn(err error) error {
 
 // StoreConfiguration also makes Raft count configuration entries as applied. It refuses to take a
 // snapshot while the last of them is not.
-func (f *fsm) StoreConfiguration(uint64, raft.Configuration) { f.reconfigured() }
+func (f *fsm) StoreConfiguration(_ uint64, c raft.Configuration) { f.reconfigured(c.Servers) }
 
 func (f *fsm) Restore(body io.ReadCloser) error {
 	defer body.Close()

@@ -10,6 +10,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/hashicorp/raft"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/balsa/balsa/internal/notify"
@@ -101,7 +102,8 @@ func (m *Member) Run(parent context.Context) (err error) {
 		}
 	})
 
-	machine := &fsm{ledger: ledger, generation: m.identity.Generation, fail: fail, reconfigured: func() {
+	machine := &fsm{ledger: ledger, generation: m.identity.Generation, fail: fail, reconfigured: func(members []raft.Server) {
+		calls.Reconfigured(members)
 		m.reconfigured.Set(m.reconfigured.Get() + 1)
 		m.roster.changed.Ring()
 	}}

@@ -149,8 +149,12 @@ func (c *Client) connect(ctx context.Context, peer transport.Peer) (*transport.R
 	if conn = c.conns[peer.Address]; conn != nil && !conn.Broken() { // another caller was quicker
 		fresh.Close()
 		return conn, nil
-	} else if conn != nil {
-		conn.Close()
+	}
+	for address, old := range c.conns { // a controller that has left is never dialled again
+		if old.Broken() {
+			old.Close()
+			delete(c.conns, address)
+		}
 	}
 	c.conns[peer.Address] = fresh
 	return fresh, nil

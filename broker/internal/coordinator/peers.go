@@ -69,6 +69,7 @@ func (p *peers) connect(ctx context.Context, id int32) (_ *transport.RPCClient, 
 	}
 	p.mu.Lock()
 	if p.lines != nil && p.lines[id] == nil {
+		p.dropUnregistered()
 		p.lines[id] = &line{turn: semaphore.NewWeighted(1)}
 	}
 	l := p.lines[id]
@@ -81,7 +82,7 @@ func (p *peers) connect(ctx context.Context, id int32) (_ *transport.RPCClient, 
 	}
 	defer l.turn.Release(1)
 	if l.closed {
-		return nil, errStopped
+		return nil, errors.New("its connection has been closed")
 	}
 	if l.client != nil && (l.client.Broken() || l.incarnation != broker.Incarnation) {
 		l.client.Close()
@@ -94,6 +95,24 @@ func (p *peers) connect(ctx context.Context, id int32) (_ *transport.RPCClient, 
 	return l.client, err
 }
 
+// dropUnregistered closes the lines to brokers that have left the cluster, but for any that is being dialled. It needs mu.
+func (p *peers) dropUnregistered() {
+	for id, l := range p.lines {
+		if _, registered := p.config.Image().Cluster().Broker(id); !registered && l.turn.TryAcquire(1) {
+			l.close()
+			delete(p.lines, id)
+		}
+	}
+}
+
+// close gives up the turn, which it needs.
+func (l *line) close() {
+	if l.closed = true; l.client != nil {
+		l.client.Close()
+	}
+	l.turn.Release(1)
+}
+
 // close waits for the dials in hand, which have deadlines.
 func (p *peers) close() {
 	p.mu.Lock()
@@ -102,9 +121,6 @@ func (p *peers) close() {
 	p.mu.Unlock()
 	for _, l := range lines {
 		_ = l.turn.Acquire(context.Background(), 1) // which cannot fail
-		if l.closed = true; l.client != nil {
-			l.client.Close()
-		}
-		l.turn.Release(1)
+		l.close()
 	}
 }

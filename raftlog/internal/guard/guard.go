@@ -65,7 +65,9 @@ func New(node *transport.Transport, self transport.Peer, locate func(transport.P
 		closed:   make(chan struct{}),
 		progress: map[raft.ServerID]Progress{},
 	}
-	t.streams = &streams{Queue: transport.NewQueue(string(t.self.Address)), node: node, locate: locate, patience: callTimeout}
+	t.streams = &streams{
+		Queue: transport.NewQueue(string(t.self.Address)), node: node, locate: locate, patience: callTimeout, dialled: map[raft.ServerAddress]bool{},
+	}
 	t.inner = raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
 		Stream: t.streams, Logger: logger, MaxPool: poolSize, Timeout: callTimeout, MsgpackUseNewTimeFormat: true,
 	})
@@ -88,6 +90,14 @@ func (t *Transport) Serve(ctx context.Context, conn transport.Conn) {
 func (t *Transport) Bind(ctx context.Context) {
 	t.inner.CloseStreams()
 	t.streams.bind(ctx)
+}
+
+// Reconfigured drops the idle connections if any may lead to a former member. The library would keep those for ever, with
+// their buffers.
+func (t *Transport) Reconfigured(members []raft.Server) {
+	if t.streams.keepOnly(members) {
+		t.inner.CloseStreams()
+	}
 }
 
 // Stop closes the transport. It is not called Close, or Raft would call it at each shutdown.

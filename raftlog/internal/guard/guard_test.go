@@ -1,9 +1,11 @@
 package guard
 
 import (
+	"context"
 	"io"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -13,6 +15,7 @@ import (
 
 	"github.com/balsa/balsa/internal/transport"
 	"github.com/balsa/balsa/proto/metadatapb"
+	"github.com/balsa/balsa/proto/nodepb"
 )
 
 func TestOnlyHarmlessHeartbeatsPassAStalledAppend(t *testing.T) {
@@ -200,4 +203,24 @@ func TestASnapshotDoesNotWaitForTheBeat(t *testing.T) {
 		_ = leader.InstallSnapshot(follower.self.ID, follower.self.Address, request, new(raft.InstallSnapshotResponse), strings.NewReader("x"))
 	})
 	await(t, func() bool { return r.CurrentTerm() == request.Term })
+}
+
+func TestConnectionsToAFormerMemberAreDropped(t *testing.T) {
+	leader, follower := newMember(t, 1), newMember(t, 2)
+	var opened, closed atomic.Int32
+	follower.streams.patience = time.Hour
+	follower.streams.node.Handle(nodepb.Channel_CHANNEL_RAFT, func(ctx context.Context, conn transport.Conn) {
+		opened.Add(1)
+		follower.Serve(ctx, conn)
+		closed.Add(1)
+	})
+	follower.listen().run()
+	for range 2 {
+		leader.mustSend(follower, raft.AppendEntriesRequest{Term: 2})
+		leader.Reconfigured([]raft.Server{leader.self, follower.self})
+	}
+	require.EqualValues(t, 1, opened.Load(), "a member keeps its connection")
+
+	leader.Reconfigured([]raft.Server{leader.self})
+	await(t, func() bool { return closed.Load() == 1 })
 }

@@ -2,7 +2,9 @@ package guard
 
 import (
 	"context"
+	"maps"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -21,6 +23,19 @@ type streams struct {
 
 	mu  sync.Mutex
 	ctx context.Context // of the Raft instance; its end closes every connection dialled for it
+	// dialled has the addresses that the library may keep connections to.
+	dialled map[raft.ServerAddress]bool
+}
+
+// keepOnly forgets the addresses of all but these members, and reports whether there were any.
+func (s *streams) keepOnly(members []raft.Server) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	before := len(s.dialled)
+	maps.DeleteFunc(s.dialled, func(address raft.ServerAddress, _ bool) bool {
+		return !slices.ContainsFunc(members, func(member raft.Server) bool { return member.Address == address })
+	})
+	return len(s.dialled) < before
 }
 
 func (s *streams) context() context.Context {
@@ -46,6 +61,9 @@ func (s *streams) Dial(address raft.ServerAddress, _ time.Duration) (net.Conn, e
 	if err != nil {
 		return nil, dialError{err}
 	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.dialled[address] = true
 	return boundConn{conn, context.AfterFunc(ctx, func() { _ = conn.Close() })}, nil
 }
 
