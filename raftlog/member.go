@@ -8,9 +8,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/hashicorp/raft"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	"github.com/hashicorp/raft"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/balsa/balsa/internal/notify"
