@@ -22,7 +22,7 @@ import (
 var (
 	firstSeed = flag.Uint64("seed", 0, "the first seed; 0 draws one")
 	seedCount = flag.Uint64("seeds", 3, "how many seeds in a row to try")
-	jobs      = flag.Int("jobs", 1, "how many trials run at once, up to 200")
+	jobs      = flag.Int("jobs", 3, "how many trials run at once, up to 200")
 	only      = flag.String("faults", "", "use these faults, with commas between, in place of each seed's own")
 	keep      = flag.Bool("keep", false, "keep the files of a clean trial too")
 )
