@@ -26,7 +26,9 @@ def rewind(consumer):
 
 def main(bootstrap, name):
     common = {"bootstrap.servers": bootstrap, "reconnect.backoff.max.ms": 1000}
-    producer = Producer(common | {"transactional.id": name})
+    # If the group's coordinator leaves the cluster during send_offsets_to_transaction, librdkafka looks for the next
+    # only when another connection opens or closes (its issue 5511). Closing idle ones makes sure that one does.
+    producer = Producer(common | {"transactional.id": name, "connections.max.idle.ms": 1000})
     retrying(producer.init_transactions)
     consumer = Consumer(
         common
