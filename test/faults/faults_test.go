@@ -40,6 +40,7 @@ func inBothShapes(t *testing.T, play func(t *testing.T, s scene)) {
 }
 
 func TestKillingAnyNode(t *testing.T) {
+	t.Parallel()
 	inBothShapes(t, func(_ *testing.T, s scene) {
 		kill := func(n *procs.Node) {
 			s.survive(func() {
@@ -58,6 +59,7 @@ func TestKillingAnyNode(t *testing.T) {
 }
 
 func TestKillingEveryNode(t *testing.T) {
+	t.Parallel()
 	inBothShapes(t, func(_ *testing.T, s scene) {
 		for range 3 {
 			s.survive(func() {
@@ -76,6 +78,7 @@ func TestKillingEveryNode(t *testing.T) {
 }
 
 func TestWipingAController(t *testing.T) {
+	t.Parallel()
 	inBothShapes(t, func(t *testing.T, s scene) {
 		wipe := func(n *procs.Node) {
 			s.survive(func() {
@@ -93,6 +96,7 @@ func TestWipingAController(t *testing.T) {
 }
 
 func TestFreezingTheActiveController(t *testing.T) {
+	t.Parallel()
 	inBothShapes(t, func(_ *testing.T, s scene) {
 		n := s.Active()
 		s.survive(func() {
@@ -104,6 +108,7 @@ func TestFreezingTheActiveController(t *testing.T) {
 }
 
 func TestRollingRestart(t *testing.T) {
+	t.Parallel()
 	inBothShapes(t, func(t *testing.T, s scene) {
 		for _, n := range s.Nodes {
 			s.survive(func() {
@@ -124,6 +129,7 @@ func TestRollingRestart(t *testing.T) {
 }
 
 func TestStoppingEveryNodeAtOnce(t *testing.T) {
+	t.Parallel()
 	inBothShapes(t, func(t *testing.T, s scene) {
 		s.survive(func() {
 			for _, n := range s.Nodes {
@@ -140,6 +146,7 @@ func TestStoppingEveryNodeAtOnce(t *testing.T) {
 }
 
 func TestABrokerAwayPastCompaction(t *testing.T) {
+	t.Parallel()
 	c := procs.Start(t, procs.Apart, churn)
 	away, a := c.Nodes[5], kafkatest.Dial(t, c.Nodes[3].Address())
 	require.NoError(t, a.CreateTopic(t.Context(), "doomed", 3, 3))

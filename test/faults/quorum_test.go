@@ -43,6 +43,7 @@ func (s scene) retired(n *procs.Node) {
 
 // No node's settings are ever brought up to date, so in the end the brokers' name only a controller that is gone.
 func TestGrowingShrinkingAndReplacingTheQuorum(t *testing.T) {
+	t.Parallel()
 	c := procs.Start(t, procs.OneController, churn)
 	s := scene{c, newLoad(t, c.Brokers())}
 	voters, leader := []int32{1}, c.Node(1)

@@ -23,6 +23,7 @@ import (
 )
 
 func TestRecordsSurviveKillsOfTheLeader(t *testing.T) {
+	t.Parallel()
 	for shape, settings := range map[procs.Shape][]string{procs.Apart: nil, procs.Combined: {"flush.messages", "1"}} {
 		t.Run(string(shape), func(t *testing.T) {
 			l := newLedger(t, procs.Start(t, shape, nil), settings...)
@@ -39,6 +40,7 @@ func TestRecordsSurviveKillsOfTheLeader(t *testing.T) {
 }
 
 func TestRecordsSurviveARollingRestart(t *testing.T) {
+	t.Parallel()
 	l := newLedger(t, procs.Start(t, procs.Combined, nil))
 	l.survive(func() {
 		for _, n := range l.Nodes {
@@ -53,6 +55,7 @@ func TestRecordsSurviveARollingRestart(t *testing.T) {
 }
 
 func TestRecordsSurviveHarmToOneBroker(t *testing.T) {
+	t.Parallel()
 	l := newLedger(t, procs.Start(t, procs.OneController, nil))
 	harms := []struct {
 		name string
@@ -94,6 +97,7 @@ func (l *ledger) forgetUnsynced(n *procs.Node) {
 }
 
 func TestRecordsSurviveTheDeathOfEverything(t *testing.T) {
+	t.Parallel()
 	l := newLedger(t, procs.Start(t, procs.Apart, nil))
 	for round := range 3 {
 		l.survive(func() {
@@ -114,6 +118,7 @@ func TestRecordsSurviveTheDeathOfEverything(t *testing.T) {
 }
 
 func TestAWipedBrokerThatWasLastInSyncCostsTheOthersNothing(t *testing.T) {
+	t.Parallel()
 	l := newLedger(t, procs.Start(t, procs.OneController, nil), "min.insync.replicas", "1")
 	l.during(func() {})
 	for _, n := range l.Brokers() {
@@ -135,6 +140,7 @@ func TestAWipedBrokerThatWasLastInSyncCostsTheOthersNothing(t *testing.T) {
 }
 
 func TestADamagedLeaderIsHealedFromTheOthers(t *testing.T) {
+	t.Parallel()
 	l := newLedger(t, procs.Start(t, procs.OneController, nil))
 	l.during(func() {})
 	victim := l.leader()
@@ -152,6 +158,7 @@ func TestADamagedLeaderIsHealedFromTheOthers(t *testing.T) {
 
 // The disk holds the metadata too, and something else than the broker takes its last byte.
 func TestABrokerOutlivesAFullDisk(t *testing.T) {
+	t.Parallel()
 	c := procs.Start(t, procs.OneController, nil)
 	victim := c.Brokers()[0]
 	victim.Terminate()
@@ -196,6 +203,7 @@ func (zeros) Read(b []byte) (int, error) {
 }
 
 func TestRecordsFlowWhileAllControllersAreDown(t *testing.T) {
+	t.Parallel()
 	l := newLedger(t, procs.Start(t, procs.Apart, map[string]string{"broker.heartbeat.interval.ms": "100", "broker.session.timeout.ms": "3000"}))
 	for _, n := range l.Nodes[:3] {
 		n.Kill()
@@ -216,6 +224,7 @@ func TestRecordsFlowWhileAllControllersAreDown(t *testing.T) {
 }
 
 func TestPartitionsCostFewFiles(t *testing.T) {
+	t.Parallel()
 	const empty, written = 100_000, 10_000
 	c := procs.StartWithin(t, procs.OneController, 1024)
 	admin, before := kafkatest.Dial(t, c.Brokers()[0].Address()), c.Brokers()[0].OpenFiles()

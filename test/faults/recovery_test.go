@@ -41,6 +41,7 @@ func wantRetired(t *testing.T, n *procs.Node) {
 
 // The brokers run throughout, and so does the producer.
 func TestRecoveringTwoControllersOfThreeAndThenAll(t *testing.T) {
+	t.Parallel()
 	c := procs.Start(t, procs.Apart, nil)
 	l, controllers := newLedger(t, c), c.Nodes[:3]
 	var restores []func()
@@ -94,6 +95,7 @@ func TestRecoveringTwoControllersOfThreeAndThenAll(t *testing.T) {
 }
 
 func TestRecoveringCombinedNodes(t *testing.T) {
+	t.Parallel()
 	c := procs.Start(t, procs.Combined, nil)
 	l := newLedger(t, c)
 	loseStore := func(n *procs.Node) { require.NoError(t, os.RemoveAll(filepath.Join(n.Dir, "metadata", "raft"))) }
@@ -142,6 +144,7 @@ func TestRecoveringCombinedNodes(t *testing.T) {
 }
 
 func TestRecoveringFromABrokersJournalWhileAnotherIsAbsent(t *testing.T) {
+	t.Parallel()
 	c := procs.Start(t, procs.Apart, nil)
 	l, absent := newLedger(t, c), c.Node(6)
 	require.NoError(t, kafkatest.Dial(t, absent.Address()).PlaceTopic(t.Context(), "single", []int32{6}))
@@ -175,6 +178,7 @@ func TestRecoveringFromABrokersJournalWhileAnotherIsAbsent(t *testing.T) {
 
 // The same backup is recovered twice, and some brokers serve each of the two generations 2.
 func TestTwoRecoveriesAreNeverConfused(t *testing.T) {
+	t.Parallel()
 	c := procs.Start(t, procs.OneController, nil)
 	controller, first, second := c.Node(1), c.Nodes[1:3], c.Node(4)
 	admin, backup := kafkatest.Dial(t, second.Address()), filepath.Join(t.TempDir(), "backup")
@@ -217,6 +221,7 @@ func TestTwoRecoveriesAreNeverConfused(t *testing.T) {
 }
 
 func TestRecoveringEveryControllerOpensNoneOfThem(t *testing.T) {
+	t.Parallel()
 	c := procs.Start(t, procs.Apart, nil)
 	require.NoError(t, kafkatest.Dial(t, c.Node(4).Address()).PlaceTopic(t.Context(), "kept", []int32{4, 5, 6}))
 	c.AwaitHealthy()

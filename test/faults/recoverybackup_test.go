@@ -51,6 +51,7 @@ func strayRecords(t *testing.T, n *procs.Node, topic string) (all string) {
 
 // The margin is too small to cover what has happened since the backup, so the brokers' reports must.
 func TestRecoveringFromAnOldBackup(t *testing.T) {
+	t.Parallel()
 	c := procs.Start(t, procs.OneController, nil)
 	l, admin := newLedger(t, c), kafkatest.Dial(t, c.Node(2).Address())
 	require.NoError(t, admin.PlaceTopic(t.Context(), "moved", []int32{2}))
@@ -104,6 +105,7 @@ func TestRecoveringFromAnOldBackup(t *testing.T) {
 }
 
 func TestABackupThatLacksABrokersLogsDoesNotOpenTheCluster(t *testing.T) {
+	t.Parallel()
 	c := procs.Start(t, procs.OneController, nil)
 	controller, backup := c.Node(1), filepath.Join(t.TempDir(), "backup")
 	c.Balsa("quorum", "backup", backup)
@@ -131,6 +133,7 @@ func TestABackupThatLacksABrokersLogsDoesNotOpenTheCluster(t *testing.T) {
 }
 
 func TestABackupsRetentionCanBeCorrectedBeforeItDeletesAnything(t *testing.T) {
+	t.Parallel()
 	c := procs.Start(t, procs.OneController, map[string]string{"log.retention.check.interval.ms": "10"})
 	controller, backup := c.Node(1), filepath.Join(t.TempDir(), "backup")
 	c.Balsa("topic", "create", "kept", "--config", "retention.ms=1")

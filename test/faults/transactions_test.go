@@ -62,6 +62,7 @@ func (x *transactor) run(life, work context.Context) {
 }
 
 func TestTransactionsStayWholeThroughKills(t *testing.T) {
+	t.Parallel()
 	c := procs.Start(t, procs.OneController, map[string]string{"transaction.state.log.num.partitions": "6"})
 	require.NoError(t, kafkatest.Dial(t, c.Brokers()[0].Address()).CreateTopic(t.Context(), ledgerTopic, ledgerPartitions, 3))
 	first := kversion.Tip()

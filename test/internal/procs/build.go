@@ -10,6 +10,8 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -21,14 +23,41 @@ var Repository = func() string {
 	return filepath.Join(here, "../../../..")
 }()
 
+// plain is the command as it is built with no flags. Linking takes seconds, so a package's tests do it once.
+var plain struct {
+	sync.Mutex
+	program []byte
+}
+
 // Build compiles the balsa command, with any flags for "go build", and returns its path.
 func Build(tb testing.TB, flags ...string) string {
 	tb.Helper()
 	binary := filepath.Join(tb.TempDir(), "balsa")
+	if len(flags) > 0 {
+		compile(tb, binary, flags)
+		return binary
+	}
+	plain.Lock()
+	defer plain.Unlock()
+	var err error
+	if plain.program == nil {
+		compile(tb, binary, nil)
+		plain.program, err = os.ReadFile(binary)
+	} else {
+		// A child that another test forks now would inherit the open file, and make it too busy to run.
+		syscall.ForkLock.RLock()
+		err = os.WriteFile(binary, plain.program, 0o700)
+		syscall.ForkLock.RUnlock()
+	}
+	require.NoError(tb, err)
+	return binary
+}
+
+func compile(tb testing.TB, binary string, flags []string) {
+	tb.Helper()
 	args := slices.Concat([]string{"-C", Repository, "build", "-o", binary}, flags, []string{"./cmd/balsa"})
 	output, err := exec.Command("go", args...).CombinedOutput()
 	require.NoError(tb, err, "%s", output)
-	return binary
 }
 
 // FetchModules downloads what [Build] needs, for a suite that then has no network.
