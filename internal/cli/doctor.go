@@ -98,6 +98,7 @@ func diagnose(command *cobra.Command, f *remoteFlags) (diagnosis, error) {
 		members = slices.DeleteFunc(members, func(m inspect.Member) bool { return m.Fenced })
 	}
 	findings, down := checkAddresses(command.Context(), members, min(f.timeout, dialTimeout))
+	reachable := !failed(findings, "address")
 	var status quorumStatus
 	err = f.run(func(command *cobra.Command, r remote, _ []string) (err error) {
 		status, err = describeQuorum(command, r)
@@ -113,7 +114,7 @@ func diagnose(command *cobra.Command, f *remoteFlags) (diagnosis, error) {
 	if recovery.Closed() {
 		findings = append(findings, checkClosed(recovery)...)
 	} else {
-		findings = checkServing(command, f, view, down, findings)
+		findings = append(findings, checkServing(command, f, view, down, reachable)...)
 	}
 	return diagnosis{
 		Healthy: !slices.ContainsFunc(findings, func(f finding) bool { return f.Severity == severityProblem }),
@@ -121,18 +122,22 @@ func diagnose(command *cobra.Command, f *remoteFlags) (diagnosis, error) {
 	}, context.Cause(command.Context())
 }
 
-// checkServing adds what is wrong with partitions, replicas and transactions.
-func checkServing(command *cobra.Command, f *remoteFlags, view inspect.View, down map[int32]bool, findings []finding) []finding {
-	findings = append(findings, checkPartitions(view)...)
+// checkServing finds what is wrong with partitions, replicas and transactions. Reachable says that every address answers.
+func checkServing(command *cobra.Command, f *remoteFlags, view inspect.View, down map[int32]bool, reachable bool) []finding {
+	findings := checkPartitions(view)
 	findings = append(findings, checkStrays(command.Context(), view.Image, down, f.timeout)...)
 	findings = append(findings, checkReplicas(command.Context(), view, down, f.timeout)...)
 	// Without every broker and leader there is no telling who owns a transaction. A large cluster that shows no sign
 	// of having had any is spared the question to each partition.
 	if topics := view.Image.Topics(); (topics.ByName(topicname.Transactions) != nil || topics.PartitionCount() <= alwaysAsked) &&
-		!slices.ContainsFunc(findings, func(f finding) bool { return f.Check == "address" || f.Check == "offline" }) {
+		reachable && !failed(findings, "offline") {
 		findings = append(findings, checkTransactions(command, f)...)
 	}
 	return findings
+}
+
+func failed(findings []finding, check string) bool {
+	return slices.ContainsFunc(findings, func(f finding) bool { return f.Check == check })
 }
 
 // checkAddresses dials every endpoint. It also returns the nodes that answer at none.

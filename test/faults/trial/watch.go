@@ -96,8 +96,7 @@ func (n *node) judgeExit() {
 	switch {
 	case crash.MatchString(output):
 		n.cluster.violate(check.NoCrashes, "%s crashed: %s", n, crash.FindString(output))
-	case divergent.MatchString(last):
-		n.cluster.violate(check.SameMetadata, "%s stopped: %s", n, last)
+	case divergent.MatchString(last): // for judgeLog to report
 	case !s.sawBadDisk && !s.harmed && (!s.leaving || s.process.Wait() != nil):
 		n.cluster.violate(check.NoCrashes, "%s stopped: %s", n, last)
 	}
