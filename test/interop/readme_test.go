@@ -19,6 +19,8 @@ import (
 	"github.com/balsa/balsa/test/internal/procs"
 )
 
+var copyName = rand.Uint64()
+
 // shell runs lines in a fresh copy of the repository.
 type shell struct {
 	t   *testing.T
@@ -27,8 +29,11 @@ type shell struct {
 	variables string
 }
 
+// newShell puts each copy where the last was, so that Go compiles it only once.
 func newShell(t *testing.T) *shell {
-	s := &shell{t: t, dir: t.TempDir()}
+	s := &shell{t: t, dir: filepath.Join(os.TempDir(), fmt.Sprint("balsa-copy-", copyName))}
+	require.NoError(t, os.Mkdir(s.dir, 0o700))
+	t.Cleanup(func() { assert.NoError(t, os.RemoveAll(s.dir)) })
 	copyTracked := exec.Command("bash", "-c", `git ls-files -z --cached --others --exclude-standard | xargs -0 cp --parents -t "$0"`, s.dir)
 	copyTracked.Dir = procs.Repository
 	output, err := copyTracked.CombinedOutput()
