@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,7 +15,9 @@ import (
 	"github.com/balsa/balsa/broker/protocol"
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/quota"
 	"github.com/balsa/balsa/internal/transport"
+	"github.com/balsa/balsa/loader"
 )
 
 const (
@@ -30,6 +33,7 @@ const (
 // order, and may leave out any but the last.
 type Frontend struct {
 	config    Config
+	service   service
 	handlers  []namedHandler
 	protocols []image.Protocol
 	// routes says who serves each listener. It is written by Start, and read once the door is open.
@@ -46,7 +50,8 @@ type namedHandler struct {
 // ownListener is one that was bound for a handler, and is not among the node's.
 type ownListener struct {
 	*transport.Listener
-	name string
+	name  string
+	guard transport.Guard
 }
 
 type door int
@@ -60,6 +65,8 @@ const (
 // NewFrontend makes and initializes a handler of each definition.
 func NewFrontend(config Config, definitions ...protocol.Definition) (*Frontend, error) {
 	f := &Frontend{config: config, routes: map[string]protocol.Handler{}}
+	security := config.Node.Security
+	f.service = service{config, quota.NewMeter(security.QuotaWindow, security.QuotaSpan), &tokenIndex{secret: security.TokenSecret}}
 	for _, definition := range definitions {
 		if err := f.add(definition); err != nil {
 			return nil, errors.Join(fmt.Errorf("the %s handler: %w", definition.Name, err), f.Close())
@@ -99,6 +106,11 @@ func (f *Frontend) nodeListeners() (names []string) {
 	return names
 }
 
+// Publishers returns those that the handlers' service needs.
+func (f *Frontend) Publishers() []loader.MetadataPublisher {
+	return []loader.MetadataPublisher{f.service.tokens}
+}
+
 // Protocols returns what the handlers advertise.
 func (f *Frontend) Protocols() []image.Protocol { return f.protocols }
 
@@ -113,7 +125,7 @@ func (f *Frontend) Start(ctx context.Context) error {
 }
 
 func (f *Frontend) start(ctx context.Context, handler protocol.Handler) error {
-	if err := handler.Start(ctx, service{f.config}); err != nil {
+	if err := handler.Start(ctx, f.service); err != nil {
 		return err
 	}
 	for _, wanted := range handler.Listeners() {
@@ -125,15 +137,29 @@ func (f *Frontend) start(ctx context.Context, handler protocol.Handler) error {
 		case !shared && wanted.Address == "":
 			return fmt.Errorf("it wants the node's listener %s, which is not in the setting \"listeners\"", name)
 		case !shared:
-			listener, err := f.config.Transport.Listen(name, wanted.Address)
-			if err != nil {
+			if err := f.bind(name, wanted.Address); err != nil {
 				return err
 			}
-			f.own = append(f.own, ownListener{listener, name})
 		}
 		f.routes[name] = handler
 	}
 	return nil
+}
+
+func (f *Frontend) bind(name, address string) error {
+	own := ownListener{name: name}
+	guard, err := f.config.Node.HandlerGuard(name)
+	if err != nil {
+		return err
+	}
+	if guard.HasTLS() {
+		guard.TLS.LogTo(f.config.Logger.With("listener", name))
+		own.guard = transport.Guard{TLS: guard.TLS, Timeout: f.config.Node.Security.HandshakeTimeout}
+	}
+	if own.Listener, err = f.config.Transport.Listen(name, address); err == nil {
+		f.own = append(f.own, own)
+	}
+	return err
 }
 
 // Run serves the listeners that Start has bound, until ctx ends.
@@ -141,7 +167,10 @@ func (f *Frontend) Run(ctx context.Context) {
 	var listeners sync.WaitGroup
 	defer listeners.Wait()
 	for _, listener := range f.own {
-		routes := transport.Routes{Other: f.Route(listener.name), Limits: f.config.Settings.ConnectionLimits(listener.name)}
+		routes := transport.Routes{
+			Other: f.Route(listener.name), Guard: listener.guard,
+			Limits: f.config.Settings.ConnectionLimits(listener.name), Gate: f.config.Settings.Gate(listener.name, f.config.Cache.Image),
+		}
 		listeners.Go(func() { listener.Serve(ctx, routes, f.config.Logger) })
 	}
 }
@@ -156,7 +185,7 @@ func (f *Frontend) Route(listener string) func(context.Context, net.Conn) {
 		state, _ := f.door.Await(early, func(d door) bool { return d != notOpenYet })
 		cancel()
 		if state == open && f.routes[listener] != nil {
-			f.routes[listener].Serve(ctx, protocol.Conn{Conn: conn, Listener: listener})
+			f.routes[listener].Serve(ctx, protocol.Conn{Conn: conn, Listener: listener, Principal: cmp.Or(transport.PrincipalOf(conn), protocol.Anonymous)})
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -13,7 +14,10 @@ import (
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/coordination"
 	"github.com/balsa/balsa/internal/handler"
+	"github.com/balsa/balsa/internal/quota"
 	"github.com/balsa/balsa/internal/records"
+	"github.com/balsa/balsa/internal/security/acl"
+	"github.com/balsa/balsa/internal/topicname"
 	"github.com/balsa/balsa/proto/metadatapb"
 	"github.com/balsa/balsa/proto/nodepb"
 )
@@ -24,6 +28,8 @@ const maxCallerBytes = 256
 // service is what handlers call.
 type service struct {
 	config Config
+	meter  *quota.Meter
+	tokens *tokenIndex
 }
 
 var _ handler.Service = service{}
@@ -32,39 +38,88 @@ func (s service) Image() *image.MetadataImage { return s.config.Cache.Image() }
 
 func (s service) LogLevel() *slog.LevelVar { return s.config.Settings.LogLevel() }
 
+func (s service) Access(caller protocol.Caller) acl.Access {
+	return s.config.Node.Security.Policy.For(s.Image(), caller.Principal, caller.Address)
+}
+
+func (s service) Quota(caller protocol.Caller, key string) quota.Account {
+	return quota.ForClient(s.Image().ClientQuotas(), key, caller.Principal, caller.ClientID)
+}
+
+func (s service) Spend(account quota.Account, amount float64) time.Duration {
+	return s.meter.Spend(account, amount)
+}
+
 func (s service) Submit(ctx context.Context, caller protocol.Caller, request *nodepb.SubmitRequest) (*nodepb.SubmitResponse, error) {
+	access := s.Access(caller)
+	if err := s.mayAsk(caller, access, request); err != nil {
+		return nil, err
+	}
+	if access.Unbounded() {
+		return s.forward(ctx, caller, request)
+	}
+	sifted := judgeItems(access, s.Image().Topics()).Sift(request)
+	if sifted.Futile {
+		return sifted.Complete(new(nodepb.SubmitResponse)), nil
+	}
+	response, err := s.forward(ctx, caller, sifted.Request)
+	if err != nil {
+		return nil, err
+	}
+	return sifted.Complete(response), nil
+}
+
+func (s service) CreateCoordinatorTopic(ctx context.Context, caller protocol.Caller, name string) (*nodepb.SubmitResponse, error) {
+	if !topicname.Coordinated(name) {
+		return nil, nodepb.Errorf(kerr.InvalidTopicException.Code, "no coordinator uses that topic")
+	}
+	create := &nodepb.CreateTopicsRequest{Topics: []*nodepb.NewTopic{coordination.NewTopic(name, s.config.Node, s.Image().Cluster())}}
+	return s.forward(ctx, caller, &nodepb.SubmitRequest{Kind: &nodepb.SubmitRequest_CreateTopics{CreateTopics: create}})
+}
+
+// forward leaves the principal whole, since the controller compares it.
+func (s service) forward(ctx context.Context, caller protocol.Caller, request *nodepb.SubmitRequest) (*nodepb.SubmitResponse, error) {
 	clip := func(text string) string { return strings.ToValidUTF8(text[:min(len(text), maxCallerBytes)], "?") }
 	return s.config.Controller.Forward(ctx, &metadatapb.Caller{
-		Principal: clip(caller.Principal), Address: clip(caller.Address), ClientId: clip(caller.ClientID),
+		Principal: strings.ToValidUTF8(caller.Principal, "?"), Address: clip(caller.Address), ClientId: clip(caller.ClientID),
 	}, request)
 }
 
-func (s service) DescribeQuorum(ctx context.Context, _ protocol.Caller) (*nodepb.DescribeQuorumResponse, error) {
+func (s service) DescribeQuorum(ctx context.Context, caller protocol.Caller) (*nodepb.DescribeQuorumResponse, error) {
+	if err := s.Access(caller).Check(acl.Describe, acl.Cluster); err != nil {
+		return nil, err
+	}
 	return s.config.Controller.DescribeQuorum(ctx)
 }
 
-func (s service) Replicas(protocol.Caller) (records.Replicas, bool) {
+func (s service) Replicas(caller protocol.Caller) (records.Replicas, bool) {
+	switch {
+	case s.config.Broker == nil:
+		return nil, false
+	case s.config.Node.Security.Policy.Unbounded(caller.Principal):
+		return s.config.Broker.replicas, true
+	}
+	return &guardedReplicas{inner: s.config.Broker.replicas, service: s, caller: caller}, true
+}
+
+func (s service) Groups(caller protocol.Caller) (coordination.Groups, bool) {
 	if s.config.Broker == nil {
 		return nil, false
 	}
-	return s.config.Broker.replicas, true
+	return guardedGroups{s.config.Broker.coordinators.Groups, s.Access(caller)}, true
 }
 
-func (s service) Groups(protocol.Caller) (coordination.Groups, bool) {
+func (s service) Transactions(caller protocol.Caller) (coordination.Transactions, bool) {
 	if s.config.Broker == nil {
 		return nil, false
 	}
-	return s.config.Broker.coordinators.Groups, true
+	return guardedTransactions{s.config.Broker.coordinators.Transactions, s.Access(caller)}, true
 }
 
-func (s service) Transactions(protocol.Caller) (coordination.Transactions, bool) {
-	if s.config.Broker == nil {
-		return nil, false
+func (s service) NewProducerID(ctx context.Context, caller protocol.Caller) (int64, error) {
+	if err := handler.CheckIdempotence(s.Access(caller)); err != nil {
+		return -1, err
 	}
-	return s.config.Broker.coordinators.Transactions, true
-}
-
-func (s service) NewProducerID(ctx context.Context, _ protocol.Caller) (int64, error) {
 	if s.config.Broker == nil {
 		return -1, nodepb.Errorf(kerr.NotCoordinator.Code, "node %d is no broker", s.config.Node.ID)
 	}
@@ -88,15 +143,19 @@ func (s service) Metadata(_ context.Context, caller protocol.Caller, topics ...s
 		metadata.Brokers = append(metadata.Brokers, described)
 	}
 
-	if len(topics) == 0 {
-		for topic := range img.Topics().All() {
+	access := s.Access(caller)
+	add := func(topic *image.TopicImage) {
+		if topic != nil && access.May(acl.Describe, acl.Topic(topic.Name())) {
 			metadata.Topics = append(metadata.Topics, describeTopic(topic))
 		}
 	}
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(topics))) {
-		if topic := img.Topics().ByName(name); topic != nil {
-			metadata.Topics = append(metadata.Topics, describeTopic(topic))
+	if len(topics) == 0 {
+		for topic := range img.Topics().All() {
+			add(topic)
 		}
+	}
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(topics))) {
+		add(img.Topics().ByName(name))
 	}
 	return metadata, nil
 }
@@ -113,14 +172,15 @@ func describeTopic(topic *image.TopicImage) protocol.Topic {
 
 // LeaderEvents compares the image that the reader last saw with the newest, so a slow reader costs
 // one old image and no queue.
-func (s service) LeaderEvents(ctx context.Context, _ protocol.Caller) iter.Seq[protocol.LeaderEvent] {
+func (s service) LeaderEvents(ctx context.Context, caller protocol.Caller) iter.Seq[protocol.LeaderEvent] {
 	return func(yield func(protocol.LeaderEvent) bool) {
-		for seen := image.Empty(); ; {
+		for seen, hadAccess := image.Empty(), (acl.Access{}); ; {
 			img, changed := s.config.Cache.Watch()
-			if !leaderChanges(seen.Topics(), img.Topics(), yield) {
+			access := s.config.Node.Security.Policy.For(img, caller.Principal, caller.Address)
+			if !leaderChanges(topicView{seen.Topics(), hadAccess}, topicView{img.Topics(), access}, yield) {
 				return
 			}
-			seen = img
+			seen, hadAccess = img, access
 			select {
 			case <-changed:
 			case <-ctx.Done():
@@ -130,12 +190,23 @@ func (s service) LeaderEvents(ctx context.Context, _ protocol.Caller) iter.Seq[p
 	}
 }
 
-func leaderChanges(old, next *image.TopicsImage, yield func(protocol.LeaderEvent) bool) bool {
+// topicView is the topics as a caller sees them.
+type topicView struct {
+	*image.TopicsImage
+	access acl.Access
+}
+
+func (v topicView) shows(topic *image.TopicImage) bool {
+	return topic != nil && v.access.May(acl.Describe, acl.Topic(topic.Name()))
+}
+
+// leaderChanges takes a topic that comes into view for a new one, and one that leaves it for a deleted one.
+func leaderChanges(old, next topicView, yield func(protocol.LeaderEvent) bool) bool {
 	event := func(topic *image.TopicImage, index int32, p image.Partition) protocol.LeaderEvent {
 		return protocol.LeaderEvent{Topic: topic.Name(), TopicID: topic.ID(), Partition: index, Leader: p.Leader, LeaderEpoch: p.LeaderEpoch}
 	}
 	for topic := range old.All() {
-		if next.ByID(topic.ID()) != nil {
+		if !old.shows(topic) || next.shows(next.ByID(topic.ID())) {
 			continue
 		}
 		for index, p := range topic.Partitions() {
@@ -147,6 +218,11 @@ func leaderChanges(old, next *image.TopicsImage, yield func(protocol.LeaderEvent
 	}
 	for topic := range next.All() {
 		before := old.ByID(topic.ID())
+		if !next.shows(topic) {
+			continue
+		} else if !old.shows(before) {
+			before = nil
+		}
 		for index, p := range topic.ChangedSince(before) {
 			if before != nil {
 				if was, existed := before.Partition(index); existed && was.LeaderEpoch == p.LeaderEpoch {

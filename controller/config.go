@@ -18,6 +18,8 @@ type Config struct {
 	NodeID int32
 	// ClusterID is written to the log if that is still empty.
 	ClusterID string
+	// InitialUsers are written with it.
+	InitialUsers []image.SCRAMCredential
 
 	Log Log
 	// Image returns the image of the last batch that this node has applied.
@@ -36,6 +38,11 @@ type Config struct {
 	KeepTopics bool
 	// BalanceInterval is how often partitions are given back to their preferred leaders. Zero is never.
 	BalanceInterval time.Duration
+	// A delegation token lasts for TokenPeriod, and with renewals for TokenLifetime. Those that have expired are removed
+	// every TokenCheckInterval, unless that is zero.
+	TokenPeriod, TokenLifetime, TokenCheckInterval time.Duration
+	// MutationSpan is how long a client can save up its quota of partition mutations.
+	MutationSpan time.Duration
 
 	Logger *slog.Logger
 	// Metrics may be nil.

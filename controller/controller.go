@@ -19,6 +19,7 @@ import (
 	"github.com/balsa/balsa/delta"
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/quota"
 	"github.com/balsa/balsa/loader"
 	"github.com/balsa/balsa/raftlog"
 )
@@ -28,10 +29,11 @@ const defaultSessionTimeout = 9 * time.Second
 
 // Controller is one node's controller, active or standing by. All methods are safe for concurrent use.
 type Controller struct {
-	config   Config
-	metrics  *metrics
-	watches  *watches
-	removals removals
+	config    Config
+	metrics   *metrics
+	watches   *watches
+	removals  removals
+	mutations *quota.Meter
 	// active is nil unless this node leads, and has committed its takeover.
 	active notify.Value[*writer]
 	// maxBatchBytes is a field so that tests can reach it with few partitions.
@@ -49,6 +51,7 @@ func New(config Config) *Controller {
 		config.SessionTimeout = defaultSessionTimeout
 	}
 	c := &Controller{config: config, watches: newWatches(config.Watcher), maxBatchBytes: raftlog.MaxBatchBytes}
+	c.mutations = quota.NewMeter(config.MutationSpan, config.MutationSpan)
 	c.metrics = newMetrics(config.Metrics, c)
 	return c
 }
@@ -76,7 +79,8 @@ func (c *Controller) Run(ctx context.Context) {
 
 		c.active.Set(w)
 		group.Go(func() { w.forgetFormerMembers(ctx) })
-		group.Go(func() { w.balanceLeaders(ctx) })
+		group.Go(func() { w.repeat(ctx, c.config.BalanceInterval, w.decider.BalanceLeaders) })
+		group.Go(func() { w.repeat(ctx, c.config.TokenCheckInterval, w.removeExpiredTokens) })
 		err = w.run(ctx)
 		c.active.Set(nil)
 		w.close()

@@ -8,6 +8,7 @@ import (
 
 	"github.com/balsa/balsa/controller/internal/decide"
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/seam"
 	"github.com/balsa/balsa/proto/metadatapb"
 	"github.com/balsa/balsa/proto/nodepb"
 )
@@ -48,6 +49,8 @@ func (c *Controller) submit(ctx context.Context, request *nodepb.SubmitRequest) 
 		return w.changeQuorum(ctx, request)
 	case *nodepb.SubmitRequest_UnregisterController:
 		return w.unregisterController(ctx, request)
+	case *nodepb.SubmitRequest_CreateTopics, *nodepb.SubmitRequest_CreatePartitions, *nodepb.SubmitRequest_DeleteTopics:
+		return w.mutate(ctx, request)
 	}
 	return w.enqueue(ctx, func(img *image.MetadataImage) decide.Outcome { return w.decide(img, request) })
 }
@@ -101,6 +104,18 @@ func (w *writer) decide(img *image.MetadataImage, request *nodepb.SubmitRequest)
 		return w.decider.UpdateFeatures(img, request, w.config.Log.Voters())
 	case *nodepb.SubmitRequest_UnregisterBroker:
 		return w.decider.UnregisterBroker(img, request, w.config.Log.Voters())
+	case *nodepb.SubmitRequest_CreateAcls:
+		return w.decider.CreateACLs(img, request)
+	case *nodepb.SubmitRequest_DeleteAcls:
+		return w.decider.DeleteACLs(img, request)
+	case *nodepb.SubmitRequest_AlterCredentials:
+		return w.decider.AlterCredentials(img, request)
+	case *nodepb.SubmitRequest_AlterQuotas:
+		return w.decider.AlterQuotas(img, request)
+	case *nodepb.SubmitRequest_CreateToken:
+		return w.decider.CreateToken(img, request, seam.Now())
+	case *nodepb.SubmitRequest_SetTokenExpiry:
+		return w.decider.SetTokenExpiry(img, request, seam.Now())
 	}
 	return decide.Outcome{Reply: refusal(kerr.UnsupportedVersion,
 		"the request is of a kind that controller %d does not know; upgrade that node", w.config.NodeID)}

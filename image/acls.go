@@ -1,7 +1,9 @@
 package image
 
 import (
+	"cmp"
 	"iter"
+	"strings"
 
 	"github.com/balsa/balsa/proto/metadatapb"
 )
@@ -21,7 +23,62 @@ type ACL struct {
 // ACLsImage holds the access rules.
 type ACLsImage struct {
 	rules table[ACL]
+	// These hold the same rules in two other orders.
+	byResource  tree[aclByResource]
+	byPrincipal tree[aclByPrincipal]
 }
+
+type (
+	aclByResource  struct{ *ACL }
+	aclByPrincipal struct{ *ACL }
+)
+
+func (a aclByResource) compare(b aclByResource) int {
+	if order := cmp.Or(cmp.Compare(a.ResourceType, b.ResourceType), cmp.Compare(a.PatternType, b.PatternType)); order != 0 {
+		return order
+	}
+	if order := strings.Compare(a.ResourceName, b.ResourceName); order != 0 {
+		return order
+	}
+	if order := strings.Compare(a.Principal, b.Principal); order != 0 {
+		return order
+	}
+	return cmp.Or(strings.Compare(a.Host, b.Host), cmp.Compare(a.Operation, b.Operation), cmp.Compare(a.Permission, b.Permission), a.ID.Compare(b.ID))
+}
+
+func (a aclByPrincipal) compare(b aclByPrincipal) int {
+	if order := strings.Compare(a.Principal, b.Principal); order != 0 {
+		return order
+	}
+	return aclByResource(a).compare(aclByResource(b))
+}
+
+// From yields the rules from first on, which need not be one, by resource type, pattern type, resource name, principal,
+// host, operation and permission.
+func (a *ACLsImage) From(first ACL) iter.Seq[ACL] {
+	return func(yield func(ACL) bool) {
+		if a.byResource.items != nil {
+			a.byResource.items.Ascend(aclByResource{&first}, func(rule aclByResource) bool { return yield(*rule.ACL) })
+		}
+	}
+}
+
+// Of yields the rules that name exactly this principal, in the order of From.
+func (a *ACLsImage) Of(principal string) iter.Seq[ACL] {
+	return func(yield func(ACL) bool) {
+		for rule := range a.byPrincipal.run(aclByPrincipal{&ACL{Principal: principal}}, func(r aclByPrincipal) bool { return r.Principal == principal }) {
+			if !yield(*rule.ACL) {
+				return
+			}
+		}
+	}
+}
+
+// Sum is the rules' part of the fingerprint, and so changes when they do.
+func (a *ACLsImage) Sum() uint64 { return a.rules.sum }
+
+// Len returns the number of rules.
+func (a *ACLsImage) Len() int { return a.rules.len() }
 
 // Get finds a rule.
 func (a *ACLsImage) Get(id metadatapb.UUID) (ACL, bool) { return a.rules.get(ACL{ID: id}) }
@@ -48,6 +105,21 @@ func (a ACL) hash() uint64 {
 		text(a.Principal).text(a.Host).number(int64(a.Operation)).number(int64(a.Permission)).sum()
 }
 
-func (a ACL) compare(other ACL) int                    { return a.ID.Compare(other.ID) }
-func (a ACL) putInto(m *MetadataImage, e edit)         { m.acls.rules.put(e, a) }
-func (a ACL) removeFrom(m *MetadataImage, e edit) bool { return m.acls.rules.remove(e, a) }
+func (a ACL) compare(other ACL) int { return a.ID.Compare(other.ID) }
+
+func (a ACL) putInto(m *MetadataImage, e edit) {
+	a.removeFrom(m, e)
+	m.acls.rules.put(e, a)
+	m.acls.byResource.writable(e).Set(aclByResource{&a})
+	m.acls.byPrincipal.writable(e).Set(aclByPrincipal{&a})
+}
+
+func (a ACL) removeFrom(m *MetadataImage, e edit) bool {
+	old, found := m.acls.rules.get(a)
+	if found {
+		m.acls.rules.remove(e, old)
+		m.acls.byResource.writable(e).Delete(aclByResource{&old})
+		m.acls.byPrincipal.writable(e).Delete(aclByPrincipal{&old})
+	}
+	return found
+}

@@ -38,6 +38,9 @@ func (q *ClientQuotasImage) Get(entity QuotaEntity, key string) (ClientQuota, bo
 	return q.values.get(ClientQuota{Entity: entity, Key: key})
 }
 
+// Len returns the number of quotas.
+func (q *ClientQuotasImage) Len() int { return q.values.len() }
+
 // All yields every quota, by entity and key.
 func (q *ClientQuotasImage) All() iter.Seq[ClientQuota] { return q.values.all() }
 

@@ -53,6 +53,8 @@ func (Feature) newSet() sortedSet[Feature]                 { return newBTree[Fea
 func (ProducerIDs) newSet() sortedSet[ProducerIDs]         { return newBTree[ProducerIDs]() }
 func (Recovery) newSet() sortedSet[Recovery]               { return newBTree[Recovery]() }
 func (SCRAMCredential) newSet() sortedSet[SCRAMCredential] { return newBTree[SCRAMCredential]() }
+func (aclByPrincipal) newSet() sortedSet[aclByPrincipal]   { return newBTree[aclByPrincipal]() }
+func (aclByResource) newSet() sortedSet[aclByResource]     { return newBTree[aclByResource]() }
 func (dottedName) newSet() sortedSet[dottedName]           { return newBTree[dottedName]() }
 
 func (identifiedTopic) newSet() sortedSet[identifiedTopic] {

@@ -30,6 +30,9 @@ func (d *DelegationTokensImage) Get(id string) (DelegationToken, bool) {
 	return d.tokens.get(DelegationToken{ID: id})
 }
 
+// Len returns the number of tokens.
+func (d *DelegationTokensImage) Len() int { return d.tokens.len() }
+
 // All yields the tokens by id.
 func (d *DelegationTokensImage) All() iter.Seq[DelegationToken] { return d.tokens.all() }
 

@@ -84,7 +84,7 @@ type observer struct {
 
 // follow reads one stream to its end.
 func (o *observer) follow(ctx context.Context, address string) error {
-	conn, err := transport.DialPublic(address, append([]grpc.DialOption{
+	conn, err := transport.DialPublic(ctx, address, append([]grpc.DialOption{
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(transport.MaxRPCBytes)),
 	}, o.config.DialOptions...)...)
 	if err != nil {

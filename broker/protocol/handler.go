@@ -67,4 +67,6 @@ type Conn struct {
 	net.Conn
 	// Listener is the name of the listener that accepted it.
 	Listener string
+	// Principal is that of the client's certificate, or else [Anonymous]. TLS, if the listener has it, is done with.
+	Principal string
 }

@@ -12,6 +12,8 @@ const Anonymous = "User:ANONYMOUS"
 type Caller struct {
 	// Principal is who the client is, such as "User:alice", or [Anonymous].
 	Principal string
+	// Delegated says that it has logged in with a delegation token, which the principal owns.
+	Delegated bool
 	// Address is the client's HOST:PORT.
 	Address string
 	// ClientID is what the client calls itself.
@@ -21,15 +23,15 @@ type Caller struct {
 }
 
 // BrokerService is what a broker offers its handlers. It deals in contexts and plain values, and
-// is safe for concurrent use.
+// is safe for concurrent use. It holds each caller to the cluster's ACLs, and trusts the handler to say who that is.
 //
 // It gains methods as the broker does. A test double should embed the interface.
 type BrokerService interface {
 	// Metadata describes the cluster and the named topics, or all topics if none is named. Unknown
-	// topics are left out.
+	// topics are left out, and so are those that the caller may not describe.
 	Metadata(ctx context.Context, caller Caller, topics ...string) (Metadata, error)
-	// LeaderEvents yields the leader of every partition, and then each change, until ctx ends. A
-	// slow reader misses the states in between, never the newest.
+	// LeaderEvents yields the leader of every partition that the caller may describe, and then each change, until ctx
+	// ends. A slow reader misses the states in between, never the newest.
 	LeaderEvents(ctx context.Context, caller Caller) iter.Seq[LeaderEvent]
 }
 
@@ -67,7 +69,7 @@ type Partition struct {
 	ISR         []int32
 }
 
-// LeaderEvent says that a partition has a new leader epoch, or has been deleted.
+// LeaderEvent says that a partition has a new leader epoch, or has been deleted or hidden from the caller.
 type LeaderEvent struct {
 	Topic     string
 	TopicID   [16]byte

@@ -48,6 +48,7 @@ func newRoot() *cobra.Command {
 	}
 	for _, command := range []*cobra.Command{
 		topicCommand(), produceCommand(), consumeCommand(), groupCommand(), txnCommand(),
+		userCommand(), aclCommand(), quotaCommand(),
 		partitionCommand(), clusterCommand(), quorumCommand(), imageCommand(), doctorCommand(),
 	} {
 		command.GroupID = "use"

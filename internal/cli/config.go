@@ -54,7 +54,7 @@ Nothing is bound, dialled or written. The values of passwords and of unknown key
 			if err != nil {
 				return err
 			}
-			report := configReport{settings, append([]string{}, node.Warnings...)}
+			report := configReport{settings, append(append([]string{}, node.Warnings...), node.Exposures()...)}
 			write := report.writeTable
 			if asJSON {
 				write = report.writeJSON

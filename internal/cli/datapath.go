@@ -84,8 +84,8 @@ func dialBrokers(f *remoteFlags, brokers []kmsg.MetadataResponseBroker, options 
 	if len(seeds) == 0 {
 		return nil, errors.New(`no broker is up; "balsa doctor" tells more`)
 	}
-	c.Client, err = kgo.NewClient(append(options, kgo.SeedBrokers(seeds...), kgo.ClientID("balsa"), kgo.WithHooks(c),
-		kgo.DialTimeout(min(dialTimeout, f.timeout)), kgo.BrokerMaxReadBytes(1<<30), kgo.DisableClientMetrics(),
+	c.Client, err = kgo.NewClient(append(append(options, f.kafkaOptions(min(dialTimeout, f.timeout))...), kgo.SeedBrokers(seeds...), kgo.ClientID("balsa"), kgo.WithHooks(c),
+		kgo.BrokerMaxReadBytes(1<<30), kgo.DisableClientMetrics(),
 		kgo.AlwaysRetryEOF(), // or a broker that dies during a connection's first request is taken for one that wants SASL
 		kgo.MetadataMinAge(retryPause), kgo.RetryBackoffFn(func(int) time.Duration { return retryPause }))...)
 	return c, err

@@ -68,7 +68,7 @@ func checkStrays(ctx context.Context, img *image.MetadataImage, down map[int32]b
 // listStrays returns nil if the broker answers at none of its endpoints.
 func listStrays(ctx context.Context, broker image.Broker, timeout time.Duration) *apipb.ListStraysResponse {
 	for _, endpoint := range broker.Endpoints {
-		conn, err := transport.DialPublic(endpoint.Address())
+		conn, err := transport.DialPublic(ctx, endpoint.Address())
 		if err != nil {
 			continue
 		}

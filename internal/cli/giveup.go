@@ -55,7 +55,7 @@ func giveUp(ctx context.Context, f *remoteFlags, id int32) (awaited []int32, err
 	if err != nil {
 		return nil, err
 	}
-	conn, err := transport.DialPublic(address, grpc.WithUserAgent("balsa"))
+	conn, err := transport.DialPublic(ctx, address, grpc.WithUserAgent("balsa"))
 	if err != nil {
 		return nil, err
 	}

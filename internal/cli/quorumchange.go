@@ -165,17 +165,11 @@ func parseController(text string) (id int32, address string, err error) {
 
 // changeQuorum sends a change to the first node that is ready, and prints the quorum that it leaves.
 func (f *remoteFlags) changeQuorum(command *cobra.Command, done string, call quorumCall) error {
-	address, err := firstThatAnswers(command.Context(), f, func(ctx context.Context, address string) (string, error) {
-		client, err := dialKafka(ctx, address)
-		if err == nil {
-			client.Close()
-		}
-		return address, err
-	})
+	address, err := f.readyAddress(command)
 	if err != nil {
 		return err
 	}
-	conn, err := transport.DialPublic(address, grpc.WithUserAgent("balsa"))
+	conn, err := transport.DialPublic(command.Context(), address, grpc.WithUserAgent("balsa"))
 	if err != nil {
 		return err
 	}

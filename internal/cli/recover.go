@@ -45,6 +45,7 @@ themselves. The cluster opens when every broker has, or has been given up with "
 			if request.Sources, request.Timeout = args, f.timeout; command.Flags().Changed("bootstrap") {
 				request.Sources = append(request.Sources, f.addresses()...)
 			}
+			request.Credentials = transport.Credentials{TLS: f.client.TLS, User: f.client.Login.User, Password: f.client.Login.Password}
 			report, err := recovery.Recover(command.Context(), request)
 			if len(report.Candidates) == 0 {
 				return err

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/balsa/balsa/internal/config"
 	"github.com/balsa/balsa/internal/inspect"
 )
 
@@ -27,6 +28,8 @@ type remoteFlags struct {
 	bootstrap string
 	timeout   time.Duration
 	json      bool
+	// client is what --command-config names.
+	client config.Client
 }
 
 func (f *remoteFlags) addTo(command *cobra.Command) {
@@ -35,6 +38,7 @@ func (f *remoteFlags) addTo(command *cobra.Command) {
 		"any broker or controller, as `HOST:PORT`; of several, with commas, the first that answers")
 	flags.DurationVar(&f.timeout, "timeout", 15*time.Second, "how long to wait for the cluster")
 	flags.BoolVar(&f.json, "json", false, "print JSON")
+	f.addCommandConfig(command)
 }
 
 func (f *remoteFlags) addresses() (addresses []string) {
@@ -64,7 +68,7 @@ func firstThatAnswers[T any](ctx context.Context, f *remoteFlags, try func(ctx c
 		ctx, cancel := context.WithTimeout(ctx, f.timeout)
 		result, err = try(ctx, address)
 		cancel()
-		if err == nil || errors.Is(err, inspect.ErrNotCaughtUp) && !strings.Contains(f.bootstrap, ",") {
+		if err == nil || errors.Is(err, inspect.ErrRefused) || errors.Is(err, inspect.ErrNotCaughtUp) && !strings.Contains(f.bootstrap, ",") {
 			return result, err
 		}
 		failures = append(failures, fmt.Sprintf("%s: %v", address, err))
@@ -83,7 +87,7 @@ type remote struct {
 // run makes a command out of work that needs a node.
 func (f *remoteFlags) run(work func(command *cobra.Command, r remote, args []string) error) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, args []string) error {
-		client, err := firstThatAnswers(command.Context(), f, dialKafka)
+		client, err := firstThatAnswers(command.Context(), f, f.dialKafka)
 		if err != nil {
 			return err
 		}
@@ -92,9 +96,9 @@ func (f *remoteFlags) run(work func(command *cobra.Command, r remote, args []str
 	}
 }
 
-func dialKafka(ctx context.Context, address string) (*kgo.Client, error) {
-	client, err := kgo.NewClient(kgo.SeedBrokers(address), kgo.ClientID("balsa"), kgo.DialTimeout(dialTimeout),
-		kgo.RequestTimeoutOverhead(time.Minute), kgo.BrokerMaxReadBytes(1<<30))
+func (f *remoteFlags) dialKafka(ctx context.Context, address string) (*kgo.Client, error) {
+	client, err := kgo.NewClient(append(f.kafkaOptions(dialTimeout), kgo.SeedBrokers(address), kgo.ClientID("balsa"),
+		kgo.RequestTimeoutOverhead(time.Minute), kgo.BrokerMaxReadBytes(1<<30))...)
 	if err != nil {
 		return nil, err
 	}
@@ -107,6 +111,9 @@ func dialKafka(ctx context.Context, address string) (*kgo.Client, error) {
 	if dial, ok := errors.AsType[*net.OpError](err); ok && dial.Op == "dial" {
 		return nil, dial.Err
 	}
+	if errors.Is(err, kerr.SaslAuthenticationFailed) {
+		return nil, fmt.Errorf("%w: %w", inspect.ErrRefused, err)
+	}
 	// A node that is not ready hangs up on Kafka clients, and tells the debugger why.
 	second, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
@@ -114,6 +121,17 @@ func dialKafka(ctx context.Context, address string) (*kgo.Client, error) {
 		return nil, why
 	}
 	return nil, err
+}
+
+// readyAddress returns the first bootstrap address at which a node serves clients.
+func (f *remoteFlags) readyAddress(command *cobra.Command) (string, error) {
+	return firstThatAnswers(command.Context(), f, func(ctx context.Context, address string) (string, error) {
+		client, err := f.dialKafka(ctx, address)
+		if err == nil {
+			client.Close()
+		}
+		return address, err
+	})
 }
 
 func (f *remoteFlags) timeoutMillis() int64 { return max(f.timeout.Milliseconds(), 1) }
@@ -134,7 +152,8 @@ func ask[Response kmsg.Response](command *cobra.Command, r remote, request kmsg.
 		err = fmt.Errorf("the node did not reply: %w", err)
 	}
 	switch kmsg.Key(request.Key()) {
-	case kmsg.CreateTopics, kmsg.DeleteTopics, kmsg.CreatePartitions, kmsg.IncrementalAlterConfigs:
+	case kmsg.CreateTopics, kmsg.DeleteTopics, kmsg.CreatePartitions, kmsg.IncrementalAlterConfigs,
+		kmsg.CreateACLs, kmsg.DeleteACLs, kmsg.AlterClientQuotas, kmsg.AlterUserSCRAMCredentials:
 		return response, fmt.Errorf("the change may have been made, or may yet be: %w", err)
 	default:
 		return response, err

@@ -128,7 +128,7 @@ func (s *survey) ask(ctx context.Context, id int32, l *link, keys []*apipb.Repli
 	var first error
 	b, _ := s.img.Cluster().Broker(id)
 	for _, endpoint := range b.Endpoints {
-		conn, err := transport.DialPublic(endpoint.Address())
+		conn, err := transport.DialPublic(ctx, endpoint.Address())
 		if err != nil {
 			return nil, err
 		}

@@ -79,6 +79,10 @@ var nodeKeys = []key{
 		number(1, math.MaxInt32, func(n *Node) *int32 { return &n.MaxPagePartitions })},
 	{"connections.max.idle.ms", configdef.Long, "600000", millisOrNever(func(n *Node) *time.Duration { return &n.IdleTimeout })},
 
+	{"balsa.handshake.timeout.ms", configdef.Long, "10000", millis(1, func(n *Node) *time.Duration { return &n.Security.HandshakeTimeout })},
+	{keyNodePrincipals, configdef.String, "", nil},
+	{keyInitialUsers, configdef.String, "", nil},
+
 	{keyLogDirs, configdef.List, "", nil},
 	{keyLogDir, configdef.List, defaultLogDir, nil},
 	{keyMetadataDir, configdef.String, "", nil},
@@ -133,14 +137,18 @@ var nodeKeys = []key{
 	{keyLogLevel, configdef.String, "info", readLogLevel},
 }
 
-// listenerLimit matches the one key that balsa honours under a listener's prefix.
-var listenerLimit = regexp.MustCompile(`^listener\.name\.[^.]+\.max\.connections$`)
+var (
+	// listenerLimit matches a listener's own limit on connections.
+	listenerLimit = regexp.MustCompile(`^listener\.name\.[^.]+\.max\.connections$`)
+	// admissionKeys matches the other limits on connections.
+	admissionKeys = regexp.MustCompile(`^((listener\.name\.[^.]+\.)?max\.connection\.creation\.rate|max\.connections\.per\.ip(\.overrides)?)$`)
+)
 
 func honoured(name string) bool {
 	return slices.ContainsFunc(keys, func(k key) bool { return k.name == name })
 }
 
-// Honoured describes the keys that balsa acts on. None of them holds a secret.
+// Honoured describes the keys that every node acts on. None of them holds a secret.
 func Honoured() []configdef.Def {
 	defs := make([]configdef.Def, len(keys))
 	for i, k := range keys {

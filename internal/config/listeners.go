@@ -51,7 +51,7 @@ func (s *settings) readListeners(n *Node) error {
 	if err := s.checkListenerRoles(n, bound, advertised, controllerNames); err != nil {
 		return err
 	}
-	s.note(s.checkProtocols(n, protocols, bound, controllerNames))
+	s.note(s.readProtocols(n, protocols, bound, controllerNames))
 
 	// A broker's listener has index -1.
 	slices.SortStableFunc(bound, func(a, b endpoint) int {
@@ -64,7 +64,7 @@ func (s *settings) readListeners(n *Node) error {
 		}
 		n.Listeners = append(n.Listeners, Listener{
 			Name: e.name, Bind: e.String(), Host: public.host, Port: public.port,
-			Controller: slices.Contains(controllerNames, e.name), SecurityProtocol: plaintext,
+			Controller: slices.Contains(controllerNames, e.name), SecurityProtocol: s.protocols[e.name],
 		})
 	}
 	if n.Broker {

@@ -91,12 +91,12 @@ func TestFormListenerNameThatMisleads(t *testing.T) {
 	wantListeners(t, "*SSL h:1>h:1",
 		brokerOnly+"listeners=SSL://h:1\ninter.broker.listener.name=SSL"+protocolMap+"SSL:PLAINTEXT,CONTROLLER:PLAINTEXT")
 	assert.Contains(t, refusal(t, combined+protocolMap+"PLAINTEXT:SASL_PLAINTEXT,CONTROLLER:PLAINTEXT"),
-		"listener PLAINTEXT uses SASL_PLAINTEXT")
+		`listener PLAINTEXT would use the mechanism "GSSAPI"`)
 }
 
 func TestFormNoProtocolMapOnAController(t *testing.T) {
 	assert.Equal(t, plaintext, load(t, controllerOnly).Listeners[0].SecurityProtocol)
-	assert.Contains(t, refusal(t, combined+"listeners=SSL://:1,CONTROLLER://:2\nsecurity.inter.broker.protocol=SSL"), "uses SSL")
+	assert.Contains(t, refusal(t, combined+"listeners=SSL://:1,CONTROLLER://:2\nsecurity.inter.broker.protocol=SSL"), "listener SSL uses TLS")
 }
 
 func TestFormMapEntriesForListenersThatDoNotExist(t *testing.T) {
@@ -162,9 +162,9 @@ func TestListenersThatCannotBeRight(t *testing.T) {
 
 func TestOnlyPlaintextIsServed(t *testing.T) {
 	refusals(t, map[string]string{
-		brokerOnly + "listeners=PLAINTEXT://:1,SSL://:2":                `^listeners .*listener SSL uses SSL`,
+		brokerOnly + "listeners=PLAINTEXT://:1,SSL://:2":                `listener SSL uses TLS, and has no key store`,
 		brokerOnly + "listeners=INTERNAL://:1":                          `gives listener INTERNAL no protocol`,
-		brokerOnly + protocolMap + "PLAINTEXT:PLAINTEXT,CONTROLLER:SSL": `listener CONTROLLER uses SSL`,
+		brokerOnly + protocolMap + "PLAINTEXT:PLAINTEXT,CONTROLLER:SSL": `listener CONTROLLER uses TLS, and has no key store`,
 		combined + protocolMap + "PLAINTEXT:PLAINTEXT":                  `gives listener CONTROLLER no protocol`,
 		combined + protocolMap + "PLAINTEXT:TLS":                        `NAME:PROTOCOL`,
 		combined + protocolMap + "PLAINTEXT:SSL,PLAINTEXT:PLAINTEXT":    `both SSL and PLAINTEXT`,

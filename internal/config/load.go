@@ -2,10 +2,8 @@ package config
 
 import (
 	"fmt"
-	"maps"
 	"math"
 	"os"
-	"slices"
 	"strings"
 )
 
@@ -23,7 +21,7 @@ type Sources struct {
 }
 
 // Load merges the sources and checks the result. It binds and dials nothing, and reads only the
-// properties file and what config providers are asked for. Its error has a line for each fault.
+// properties file, what config providers are asked for, and the files of certificates and users. Its error has a line for each fault.
 func Load(sources Sources) (*Node, error) {
 	_, n, err := read(sources)
 	return n, err
@@ -62,11 +60,7 @@ func read(sources Sources) (*settings, *Node, error) {
 // FromSettings is [Load] for settings that a program has made. Only a config provider sees the
 // process's environment.
 func FromSettings(given map[string]string) (*Node, error) {
-	s := newSettings()
-	for _, key := range slices.Sorted(maps.Keys(given)) {
-		s.set(key, given[key], "")
-	}
-	return s.node(os.Environ())
+	return settingsOf(given).node(os.Environ())
 }
 
 // standaloneSettings stand in for a configuration that says nothing.
@@ -117,6 +111,7 @@ func (s *settings) node(environ []string) (*Node, error) {
 	n.RackAwareReads = s.text(keyReplicaSelector) == rackAwareSelector
 	s.checkValues()
 	s.checkOrders()
+	s.readSecurity(n)
 	if len(s.faults) > 0 {
 		s.blameMisspellings()
 		return nil, s.refusal()

@@ -63,6 +63,8 @@ type Node struct {
 	ReplicationFactor int32 // default.replication.factor
 	MinISR            int32 // min.insync.replicas
 
+	Security Security
+
 	Groups       Groups
 	Transactions Transactions
 

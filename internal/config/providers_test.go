@@ -126,7 +126,7 @@ func TestFormProviderOfAnotherClass(t *testing.T) {
 func TestReferencesToNoProvider(t *testing.T) {
 	wantUnresolved(t, "config.providers=env,file,dir,other", map[string]string{"${other:FOO}": "other.class is not set"})
 	assert.Regexp(t, `^log.dirs .*provider "file".*not in config.providers$`, refusal(t, combined+"log.dirs=${file:/etc/dirs:data}"))
-	keptWithoutEffect(t, noSecurity, "ssl.key.password", "a${b:c}d")
+	keptWithoutEffect(t, noUse, "ssl.key.password", "a${b:c}d")
 	assert.Regexp(t, `^num.io.threads .*want a whole number.*"UNSET" is not set`, refusal(t, providers+"num.io.threads=${env:UNSET}"))
 }
 

@@ -45,7 +45,7 @@ func Explain(sources Sources, all bool) (*Node, []Effective, error) {
 		list = append(list, e)
 	}
 	for name := range s.launcher {
-		list = append(list, Effective{Key: name, Hidden: true, Source: "variable " + name, Note: s.launcherReason(name).brief})
+		list = append(list, Effective{Key: name, Hidden: true, Source: "variable " + name, Honoured: s.consulted[name], Note: s.launcherReason(name).brief})
 	}
 	for _, def := range Honoured() {
 		if value := derived[def.Key]; value != "" {
@@ -69,8 +69,8 @@ func (s *settings) explainGiven(key string) Effective {
 	e := s.explain(key, &given.value, given.origin)
 	def, known := kafkaDef(key)
 	switch {
-	case e.Honoured || honoured(key):
-	case !known || def.Secret:
+	case honoured(key) || e.Honoured && !securityKeys.MatchString(key):
+	case def.Secret || !known && key != keySuperUsers && key != keyAllowEveryone:
 		e.Value, e.Hidden = nil, true
 	case s.confidential(key):
 		e.Value = &given.written

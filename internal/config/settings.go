@@ -16,6 +16,10 @@ type settings struct {
 	providers map[string]provider
 	// overruled says, for a key that balsa honours, why it has no effect on this node.
 	overruled map[string]string
+	// protocols has that of each listener in use, by name.
+	protocols map[string]string
+	// consulted has the security keys that have been put to use.
+	consulted map[string]bool
 	warnings  []string
 	faults    []fault
 }
@@ -33,8 +37,16 @@ type setting struct {
 func newSettings() *settings {
 	return &settings{
 		given: map[string]setting{}, launcher: map[string]string{}, providers: map[string]provider{},
-		overruled: map[string]string{},
+		overruled: map[string]string{}, protocols: map[string]string{}, consulted: map[string]bool{},
 	}
+}
+
+func settingsOf(given map[string]string) *settings {
+	s := newSettings()
+	for key, value := range given {
+		s.set(key, value, "")
+	}
+	return s
 }
 
 // set replaces whatever the key had. As in Kafka, blanks around a value never count.
@@ -50,10 +62,12 @@ func (s *settings) has(key string) bool {
 // text returns a key's value, or "" if it has none.
 func (s *settings) text(key string) string { return s.given[key].value }
 
-// list splits a key's value at commas. It drops what is empty and, like Kafka, what is repeated.
-func (s *settings) list(key string) (members []string) {
+func (s *settings) list(key string) []string { return members(s.text(key)) }
+
+// members splits a value at commas. It drops what is empty and, like Kafka, what is repeated.
+func members(value string) (members []string) {
 	seen := map[string]bool{"": true}
-	for member := range strings.SplitSeq(s.text(key), ",") {
+	for member := range strings.SplitSeq(value, ",") {
 		if member = strings.TrimSpace(member); !seen[member] {
 			seen[member] = true
 			members = append(members, member)
@@ -64,8 +78,8 @@ func (s *settings) list(key string) (members []string) {
 
 func (s *settings) sortedKeys() []string { return slices.Sorted(maps.Keys(s.given)) }
 
-// confidential reports whether a key's value came from a provider and may be a secret. No key that
-// balsa honours holds one.
+// confidential reports whether a key's value came from a provider and may be a secret. No key in the table of
+// keys holds one.
 func (s *settings) confidential(key string) bool { return s.given[key].written != "" && !honoured(key) }
 
 // name is how a message names a key: with the place where it was set.
@@ -77,7 +91,9 @@ func (s *settings) name(key string) string {
 }
 
 func (s *settings) warnf(format string, args ...any) {
-	s.warnings = append(s.warnings, printable(fmt.Sprintf(format, args...)))
+	if warning := printable(fmt.Sprintf(format, args...)); !slices.Contains(s.warnings, warning) {
+		s.warnings = append(s.warnings, warning)
+	}
 }
 
 // overrule notes that a key has no effect on this node, and warns if it was given.

@@ -39,6 +39,11 @@ func TestFormNoSettingsAtAll(t *testing.T) {
 		RetentionInterval: 5 * time.Minute, MaxFetchBytes: 55 << 20, FetchSessions: 1000, BalanceLeaders: true, BalanceSeconds: 300,
 		ReplicaLagTime: 30 * time.Second, AutoCreateTopics: true, MaxPagePartitions: 2000, DeleteTopics: true, MaxRequestBytes: 100 << 20, MaxConnections: 65536,
 		IdleTimeout: 10 * time.Minute,
+		Security: Security{
+			Guards: map[string]*Guard{}, ControllerListener: "CONTROLLER", HandshakeTimeout: 10 * time.Second,
+			TokenLifetime: 7 * 24 * time.Hour, TokenPeriod: 24 * time.Hour, TokenCheckInterval: time.Hour,
+			QuotaWindow: time.Second, QuotaSpan: 10 * time.Second, MutationSpan: 11 * time.Second,
+		},
 		Groups: Groups{
 			InitialDelay: 3 * time.Second, ClassicSession: Allowed{0, 6 * time.Second, 30 * time.Minute}, ClassicMaxSize: 1<<31 - 1,
 			ConsumerSession: Allowed{45 * time.Second, 45 * time.Second, time.Minute}, ConsumerMaxSize: 1<<31 - 1,
@@ -99,7 +104,7 @@ func TestFormLauncherVariables(t *testing.T) {
 		"KAFKA_OPTS, KAFKA_VERSION"}, node.Warnings)
 
 	node = load(t, combined, "KAFKA_OPTS=-Djava.security.auth.login.config=/etc/jaas.conf")
-	assert.Equal(t, []string{noSecurity.warning + ": KAFKA_OPTS"}, node.Warnings)
+	assert.Equal(t, []string{noUse.warning + ": KAFKA_OPTS"}, node.Warnings)
 }
 
 func TestFormLog4jRootLogLevel(t *testing.T) {

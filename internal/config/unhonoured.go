@@ -26,12 +26,13 @@ var (
 	otherLogs   = reason{"logs work otherwise", "ignoring keys that tune parts of Kafka's logs and replication which balsa does not have"}
 	noStreams   = reason{"no streams groups", "balsa has no streams groups, so these keys have no effect; Kafka Streams uses classic groups by default"}
 	otherState  = reason{"coordinators work otherwise", "ignoring keys that tune or switch off parts of Kafka's coordinators which work otherwise in balsa"}
-	noSecurity  = reason{"no TLS, SASL or ACLs yet", "these settings have no effect yet, because balsa has no TLS, SASL or ACLs yet"}
+	noUse       = reason{"this node has no use for it", "ignoring security settings that this node's roles, listeners and authorizer have no use for"}
+	otherLogin  = reason{"security works otherwise", "ignoring keys for Kerberos, OAuth, Java's providers of TLS, or clients"}
 	notYet      = reason{"not in balsa yet", "these keys of Kafka's have no effect in balsa yet"}
 
 	// reasons is in the order of the warnings.
 	reasons = []reason{
-		unknownKey, removedKey, jvmOnly, runtimeOnly, noListener, noProvider, noShare, otherLogs, noStreams, otherState, noSecurity, notYet,
+		unknownKey, removedKey, jvmOnly, runtimeOnly, noListener, noProvider, noShare, otherLogs, noStreams, otherState, noUse, otherLogin, notYet,
 	}
 )
 
@@ -43,7 +44,7 @@ var families = []struct {
 	{regexp.MustCompile(`^(group\.)?share\.|^errors\.deadletterqueue\.`), noShare},
 	{regexp.MustCompile(`\.threads\b|\.thread\.pool\.|\.purgatory\.|^queued\.max\.requests$|^(kafka\.)?metrics?\.|` +
 		`\.(policy|handler|callback|plugin|factory)\.class\b|^security\.providers$`), jvmOnly},
-	{regexp.MustCompile(`(^|\.)(ssl|sasl|authentication|reauth)\.|^(authorizer|principal|delegation|super|allow)\.`), noSecurity},
+	{regexp.MustCompile(`(^|\.)(ssl|sasl|authentication|reauth)\.|^(authorizer|principal|delegation|super|allow)\.`), otherLogin},
 	{regexp.MustCompile(`^group\.streams\.`), noStreams},
 	{regexp.MustCompile(`^(group|offsets?)\.|^transaction|\.txn\.`), otherState},
 	{regexp.MustCompile(`^(log|replica|fetch|producer)\.|^num\.replica\.`), otherLogs},
@@ -74,13 +75,17 @@ func (s *settings) whyIgnored(key string) (why reason, ignored bool) {
 		return noProvider, true
 	case !known && removedKeys.MatchString(key):
 		return removedKey, true
-	case !known && !pluginKeys.MatchString(key):
+	case key == "security.protocol" || key == "sasl.mechanism":
+		return otherLogin, true
+	case !known && !pluginKeys.MatchString(key) && !imageKeys.MatchString(key):
 		return unknownKey, true
 	case def.RuntimeOnly():
 		return runtimeOnly, true
 	case s.forAnotherListener(key):
 		return noListener, true
-	case listenerLimit.MatchString(key) || def.GuidesLogs():
+	case securityKeys.MatchString(key) && s.has(key) && !s.consulted[key]:
+		return noUse, true
+	case securityKeys.MatchString(key) || admissionKeys.MatchString(key) || listenerLimit.MatchString(key) || def.GuidesLogs():
 		return reason{}, false
 	case key == keyProtocols && slices.Contains(s.list(key), "share"):
 		return noShare, true
@@ -98,9 +103,13 @@ func (s *settings) whyIgnored(key string) (why reason, ignored bool) {
 }
 
 // launcherReason says why a variable for Kafka's start script has no effect.
+// It is the zero value for one that has.
 func (s *settings) launcherReason(name string) reason {
-	if strings.Contains(s.launcher[name], "-Djava.security.auth.login.config") {
-		return noSecurity // that file holds the users
+	if s.consulted[name] {
+		return reason{}
+	}
+	if jaasOption.MatchString(s.launcher[name]) {
+		return noUse
 	}
 	return jvmOnly
 }
@@ -153,16 +162,12 @@ func (s *settings) warnOfUnhonoured() (unknown []string) {
 // refuseUnsupported finds the settings that it would be wrong to start without.
 func (s *settings) refuseUnsupported() {
 	for _, key := range s.sortedKeys() {
-		switch {
-		case strings.HasPrefix(key, ownPrefix) && !honoured(key):
+		if strings.HasPrefix(key, ownPrefix) && !honoured(key) {
 			hint := "its own are " + strings.Join(ownKeys(), ", ")
 			if meant := s.suggestion(key); meant != "" {
 				hint = "did you mean " + meant + "?"
 			}
 			s.note(s.errorf(key, "balsa has no such key: %s", hint))
-		case key == "authorizer.class.name" && s.text(key) != "":
-			s.note(s.errorf(key, "balsa has no ACLs yet, so every client could do everything: "+
-				"remove the key if that is acceptable"))
 		}
 	}
 }
@@ -184,6 +189,7 @@ func (n *Node) WhyIgnored(key string) string {
 			s.set(needed, value, "")
 		}
 	}
+	s.consulted[key] = true // whether it is put to use depends on much else
 	why, _ := s.whyIgnored(key)
 	if def, _ := kafkaDef(key); def.GuidesLogs() {
 		return "" // though perhaps only at run time

@@ -63,7 +63,7 @@ func (s *settings) forAnotherListener(key string) bool {
 // listenerNames is in lower case, and tolerates faults.
 func (s *settings) listenerNames() (names []string) {
 	bound := cmp.Or(s.text(keyListeners), s.text(keyAdvertised), defaultListeners)
-	for member := range strings.SplitSeq(bound+","+s.text(keyControllerListeners), ",") {
+	for member := range strings.SplitSeq(bound+","+s.text(keyControllerListeners)+","+HTTPListenerName, ",") {
 		name, _, _ := strings.Cut(member, "://")
 		names = append(names, strings.ToLower(strings.TrimSpace(name)))
 	}
@@ -136,10 +136,7 @@ func (s *settings) whole(key string) (n int64, sound bool) {
 // it was started under. A fault that it has already does not count.
 func CheckChange(current, proposed map[string]string) error {
 	check := func(given map[string]string) *settings {
-		s := newSettings()
-		for key, value := range given {
-			s.set(key, value, "")
-		}
+		s := settingsOf(given)
 		s.checkValues()
 		s.checkOrders()
 		return s

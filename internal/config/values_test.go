@@ -103,7 +103,6 @@ func TestValuesThatKafkaRefuses(t *testing.T) {
 func TestValuesThatKafkaTakes(t *testing.T) {
 	for _, lines := range []string{
 		"log.cleaner.threads=127",
-		"max.connections.per.ip=0\nmax.connections.per.ip.overrides=127.0.0.1:5,[::1]:5",
 		"early.start.listeners=CONTROLLER",
 		"cordoned.log.dirs=*",
 		"cordoned.log.dirs=/a\nlog.dirs=/a,/b",
@@ -114,16 +113,18 @@ func TestValuesThatKafkaTakes(t *testing.T) {
 	} {
 		assert.Len(t, load(t, combined+lines).Warnings, 1, "%.100s", lines)
 	}
-	for _, lines := range []string{"log.retention.ms=1\nlog.retention.hours=0", "log.flush.interval.ms=5\nlog.flush.scheduler.interval.ms=-1"} {
+	for _, lines := range []string{
+		"log.retention.ms=1\nlog.retention.hours=0", "log.flush.interval.ms=5\nlog.flush.scheduler.interval.ms=-1",
+		"max.connections.per.ip=0\nmax.connections.per.ip.overrides=127.0.0.1:5,[::1]:5", "listener.name.plaintext.max.connection.creation.rate=5",
+	} {
 		assert.Empty(t, load(t, combined+lines).Warnings, lines)
 	}
 	keptWithoutEffect(t, runtimeOnly, "leader.replication.throttled.rate", "x")
 	keptWithoutEffect(t, noListener, "listener.name.other.max.connections", "x")
 	keptWithoutEffect(t, noListener, "listener.name.PLAINTEXT.max.connections", "x")
-	keptWithoutEffect(t, notYet, "listener.name.plaintext.max.connection.creation.rate", "5")
+	keptWithoutEffect(t, notYet, "listener.name.plaintext.socket.send.buffer.bytes", "5")
 	assert.Empty(t, load(t, combined+"listener.name.plaintext.max.connections=5").Warnings)
-	keptWithoutEffect(t, noSecurity, "super.users", "User:a;User:b")
-	keptWithoutEffect(t, noSecurity, "authorizer.class.name", "")
+	keptWithoutEffect(t, noUse, "super.users", "User:a;User:b")
 	assert.Equal(t, 1, load(t, combined+"transaction.state.log.min.isr=1").Transactions.Topic.MinISR)
 	keptWithoutEffect(t, otherState, "transaction.partition.verification.enable", "false")
 }
@@ -146,8 +147,7 @@ func TestAnHonouredKeyIsNotHeldToTheDefaultOfAnIgnoredOne(t *testing.T) {
 }
 
 func TestAnAuthorizerStopsTheStart(t *testing.T) {
-	assert.Regexp(t, `authorizer.class.name .*no ACLs`,
-		refusal(t, combined+"authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer"))
+	assert.Regexp(t, `authorizer.class.name .*cannot load Java classes`, refusal(t, combined+"authorizer.class.name=com.example.Own"))
 }
 
 func TestAllFaultsAreReportedAtOnceAndNoneThatFollowsFromAnother(t *testing.T) {

@@ -59,7 +59,7 @@ type Transactions interface {
 }
 
 // Client is who sent a request.
-type Client struct{ ID, Host string }
+type Client struct{ ID, Host, Principal string }
 
 // Member is how a member of a group names itself. Generation is its epoch in the consumer protocol.
 type Member struct {

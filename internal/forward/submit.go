@@ -73,7 +73,7 @@ func (c *Client) Submit(ctx context.Context, request *nodepb.SubmitRequest) (res
 }
 
 // Forward sends a client's request, which takes effect at most once, and returns when this node has
-// published the outcome. Only the request's Kind need be set.
+// published the outcome. Only the request's Kind and MayThrottle count.
 //
 // Each try names one controller epoch, and no other may decide it. So if its reply is lost, the log
 // settles the matter: once a later epoch has begun without it, it never happened and is sent again.
@@ -88,7 +88,8 @@ func (c *Client) Forward(ctx context.Context, caller *metadatapb.Caller, request
 		id, epoch := metadatapb.NewUUID(), max(during.Epoch, 1)
 		defer c.watchFor(id)()
 		response, err = c.send(ctx, to, during, &nodepb.SubmitRequest{
-			NodeId: c.config.Transport.NodeID(), ControllerEpoch: epoch, RequestId: id.Bytes(), Caller: caller, Kind: request.Kind,
+			NodeId: c.config.Transport.NodeID(), ControllerEpoch: epoch, RequestId: id.Bytes(), Caller: caller,
+			MayThrottle: request.MayThrottle, Kind: request.Kind,
 		})
 		if _, unknown := errors.AsType[unknownError](err); unknown {
 			return c.settle(ctx, id, epoch, err)

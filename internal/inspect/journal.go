@@ -64,7 +64,7 @@ func JournalOnNode(ctx context.Context, address string, patience time.Duration) 
 }
 
 func readRemote(ctx context.Context, address string, patience time.Duration, since Point, feed raftlog.Feed) error {
-	conn, err := dial(address)
+	conn, err := dial(ctx, address)
 	if err != nil {
 		return err
 	}

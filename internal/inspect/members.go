@@ -47,7 +47,7 @@ func (m Member) AnswersAt(ctx context.Context, address string) error {
 
 // nodeAt asks the node at an address for its id.
 func nodeAt(ctx context.Context, address string) (int32, error) {
-	conn, err := dial(address)
+	conn, err := dial(ctx, address)
 	if err != nil {
 		return 0, err
 	}

@@ -69,8 +69,8 @@ func FromDir(dir string) (View, error) {
 	return view, nil
 }
 
-func dial(address string) (*grpc.ClientConn, error) {
-	return transport.DialPublic(address, grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(transport.MaxRPCBytes)))
+func dial(ctx context.Context, address string) (*grpc.ClientConn, error) {
+	return transport.DialPublic(ctx, address, grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(transport.MaxRPCBytes)))
 }
 
 // openImage asks for a node's image, and returns the message that says whose it is and the stream of
@@ -89,7 +89,7 @@ func openImage(ctx context.Context, conn *grpc.ClientConn) (*apipb.GetImageRespo
 
 // FromNode fetches the image that the node at an address has published.
 func FromNode(ctx context.Context, address string) (View, error) {
-	conn, err := dial(address)
+	conn, err := dial(ctx, address)
 	if err != nil {
 		return View{}, err
 	}
@@ -125,12 +125,17 @@ func FromNode(ctx context.Context, address string) (View, error) {
 // ErrNotCaughtUp is wrapped by the error of a node that answers, and has no image to show yet.
 var ErrNotCaughtUp = errors.New(`its log says why, and "balsa image --dir" shows what it has on disk`)
 
+// ErrRefused is wrapped by the error of a node that answers, and does not let the caller in.
+var ErrRefused = errors.New("the node refused")
+
 func explain(err error) error {
 	switch failure := status.Convert(err); {
 	case failure.Code() == codes.FailedPrecondition:
 		return fmt.Errorf("%s; %w", failure.Message(), ErrNotCaughtUp)
+	case failure.Code() == codes.Unauthenticated || failure.Code() == codes.PermissionDenied:
+		return fmt.Errorf("%w: %s; --command-config says whom to connect as", ErrRefused, failure.Message())
 	case strings.Contains(failure.Message(), "server preface"): // gRPC keeps no other sign of it
-		return errors.New("what answers there is not a balsa listener")
+		return errors.New("what answers there is not a balsa listener, or wants TLS or a certificate (see --command-config)")
 	default:
 		return errors.New(failure.Message())
 	}

@@ -36,19 +36,24 @@ func (r *controllerRole) start(ctx context.Context) error {
 		return err
 	}
 	r.controller = controller.New(controller.Config{
-		NodeID:            n.config.ID,
-		ClusterID:         n.transport.Cluster().ID,
-		Log:               r.member,
-		Image:             n.loader.Image,
-		Watcher:           brokerWatcher{n.transport},
-		SessionTimeout:    n.config.SessionTimeout,
-		Partitions:        n.config.NumPartitions,
-		ReplicationFactor: n.config.ReplicationFactor,
-		UncleanElection:   n.config.UncleanElection,
-		KeepTopics:        !n.config.DeleteTopics,
-		BalanceInterval:   n.config.BalanceInterval(),
-		Logger:            n.logger,
-		Metrics:           n.metrics,
+		NodeID:             n.config.ID,
+		ClusterID:          n.transport.Cluster().ID,
+		Log:                r.member,
+		Image:              n.loader.Image,
+		Watcher:            brokerWatcher{n.transport},
+		SessionTimeout:     n.config.SessionTimeout,
+		Partitions:         n.config.NumPartitions,
+		ReplicationFactor:  n.config.ReplicationFactor,
+		UncleanElection:    n.config.UncleanElection,
+		KeepTopics:         !n.config.DeleteTopics,
+		BalanceInterval:    n.config.BalanceInterval(),
+		InitialUsers:       n.config.Security.InitialUsers,
+		TokenPeriod:        n.config.Security.TokenPeriod,
+		TokenLifetime:      n.config.Security.TokenLifetime,
+		TokenCheckInterval: n.config.Security.TokenCheckInterval,
+		MutationSpan:       n.config.Security.MutationSpan,
+		Logger:             n.logger,
+		Metrics:            n.metrics,
 	})
 	if err := n.loader.Install(r.controller); err != nil {
 		return err

@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -12,6 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"golang.org/x/net/netutil"
 
+	"github.com/balsa/balsa/internal/config"
 	"github.com/balsa/balsa/raftlog"
 )
 
@@ -43,7 +45,11 @@ func (n *Node) serveHTTP(ctx context.Context) error {
 	}
 	defer server.Close()
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-	if err := server.Serve(netutil.LimitListener(n.http.Socket(), maxHTTPConnections)); !errors.Is(err, http.ErrServerClosed) {
+	socket := netutil.LimitListener(n.http.Socket(), maxHTTPConnections)
+	if guard := n.config.Security.Guards[config.HTTPListenerName]; guard.HasTLS() {
+		socket = tls.NewListener(socket, guard.TLS.ServerForClients())
+	}
+	if err := server.Serve(socket); !errors.Is(err, http.ErrServerClosed) {
 		return fmt.Errorf("serving metrics and health: %w", err)
 	}
 	return nil

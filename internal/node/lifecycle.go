@@ -7,10 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/balsa/balsa/internal/inspect"
 	"github.com/balsa/balsa/internal/transport"
-	"github.com/balsa/balsa/proto/apipb"
-	"github.com/balsa/balsa/proto/metadatapb"
 	"github.com/balsa/balsa/raftlog"
 )
 
@@ -66,20 +63,16 @@ func (n *Node) Run(ctx context.Context) error {
 
 // serve begins to answer on every port. Clients are kept waiting until the node is ready.
 func (n *Node) serve() {
-	public := transport.NewPublicRPCServer()
-	inspect.Register(public, inspect.Node{
-		ID: n.config.ID, Dir: n.config.MetadataDir, Published: n.cache.Image, Phase: n.phase.Get, Tail: n.tail,
-		History: func() metadatapb.UUID { return n.transport.Cluster().History },
-	})
-	apipb.RegisterQuorumServiceServer(public, quorumService{node: n})
-	apipb.RegisterReplicaServiceServer(public, replicaService{node: n})
+	public := n.newPublicServer()
 	n.spawn(infallible(public.Run))
 	for i, configured := range n.config.Listeners {
 		routes := transport.Routes{
-			Nodes:       configured.Controller || configured.Name == n.config.InterBrokerListener,
-			GRPC:        public.ServeConn,
+			Nodes:       n.config.ForNodes(configured),
+			GRPC:        n.servePublic(public, configured.Name),
 			Other:       n.frontend.Route(configured.Name),
 			Limits:      n.settings.ConnectionLimits(configured.Name),
+			Guard:       n.guard(configured),
+			Gate:        n.settings.Gate(configured.Name, n.cache.Image),
 			IdleTimeout: n.config.IdleTimeout,
 		}
 		n.spawn(infallible(func(ctx context.Context) { n.listeners[i].Serve(ctx, routes, n.logger) }))

@@ -54,8 +54,9 @@ type Node struct {
 	stop  func()
 	asked <-chan struct{} // closed by stop
 	// phase says what the node is waiting for. It is "" while the node serves.
-	phase notify.Value[string]
-	ready chan struct{}
+	phase         notify.Value[string]
+	ready         chan struct{}
+	loginWarnings notify.Warnings
 
 	// Set by Open.
 	dirs      *datadir.Set

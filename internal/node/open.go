@@ -2,6 +2,7 @@ package node
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/balsa/balsa/broker"
 	"github.com/balsa/balsa/broker/protocol"
@@ -18,7 +19,7 @@ import (
 // Open builds the parts, and takes the directories and the ports. What can be found wrong without
 // reading the metadata or asking another node is found here, before any file changes.
 func (n *Node) Open() error {
-	for _, warning := range n.config.Warnings {
+	for _, warning := range slices.Concat(n.config.Warnings, n.config.Exposures()) {
 		n.logger.Warn(warning)
 	}
 	if err := n.open(); err != nil {
@@ -32,6 +33,7 @@ func (n *Node) open() (err error) {
 		return err
 	}
 	n.transport = transport.New(n.options.Network, n.config.ID, n.dirs.Cluster())
+	n.secure()
 	if err := n.bind(); err != nil {
 		return err
 	}
@@ -60,11 +62,11 @@ func (n *Node) open() (err error) {
 		publishers = append(publishers, n.broker.Publishers()...)
 		handlers = append(handlers, n.options.Handlers...)
 	}
-	// The forwarder is last, because it lets the reply to a write go.
-	if err := n.loader.Install(append(append(publishers, n.options.Publishers...), n.forwarder)...); err != nil {
+	if n.frontend, err = broker.NewFrontend(parts, handlers...); err != nil {
 		return err
 	}
-	if n.frontend, err = broker.NewFrontend(parts, handlers...); err != nil {
+	// The forwarder is last, because it lets the reply to a write go.
+	if err := n.loader.Install(append(slices.Concat(publishers, n.frontend.Publishers(), n.options.Publishers), n.forwarder)...); err != nil {
 		return err
 	}
 	return n.dirs.Claim()

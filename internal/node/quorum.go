@@ -10,10 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
-	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
-	"github.com/balsa/balsa/broker/protocol"
 	"github.com/balsa/balsa/internal/transport"
 	"github.com/balsa/balsa/proto/apipb"
 	"github.com/balsa/balsa/proto/metadatapb"
@@ -103,11 +101,11 @@ func changeError(err error) error {
 // callerOf describes a gRPC client, for a cause. It goes by the first word of its user agent.
 func callerOf(ctx context.Context) *metadatapb.Caller {
 	name, _, _ := strings.Cut(strings.Join(metadata.ValueFromIncomingContext(ctx, "user-agent"), " "), " ")
-	caller := &metadatapb.Caller{Principal: protocol.Anonymous, ClientId: strings.ToValidUTF8(name[:min(len(name), maxClientNameBytes)], "?")}
-	if client, ok := peer.FromContext(ctx); ok {
-		caller.Address = client.Addr.String()
+	client := clientOf(ctx)
+	principal, _ := client.principal(false)
+	return &metadatapb.Caller{
+		Principal: strings.ToValidUTF8(principal, "?"), Address: client.String(), ClientId: strings.ToValidUTF8(name[:min(len(name), maxClientNameBytes)], "?"),
 	}
-	return caller
 }
 
 var grpcCodes = map[int16]codes.Code{

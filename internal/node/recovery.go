@@ -74,9 +74,15 @@ func (r *controllerRole) checkGiveUp(ctx context.Context, id int32) *nodepb.Erro
 		return nil
 	}
 	peer := forward.BrokerPeer(broker)
-	reply, _ := n.transport.Probe(ctx, peer.Address) // one that does not answer is what the request is for
-	switch ours, theirs := n.transport.Cluster(), transport.ClusterOf(reply.GetReceiver()); {
-	case reply.GetReceiver().GetNodeId() != id || theirs.History != ours.History || theirs == ours:
+	var answered *nodepb.Identity // one that does not answer is what the request is for
+	conn, err := n.transport.Dial(ctx, peer, nodepb.Channel_CHANNEL_WATCH)
+	if refusal, refused := errors.AsType[*transport.RefusedError](err); refused {
+		answered = refusal.By
+	} else if err == nil {
+		_ = conn.Close()
+	}
+	switch ours, theirs := n.transport.Cluster(), transport.ClusterOf(answered); {
+	case answered.GetNodeId() != id || theirs.History != ours.History || theirs == ours:
 		return nil
 	case ours.Supersedes(theirs):
 		return nodepb.Errorf(kerr.InvalidRequest.Code, "broker %d is running at %s, still in generation %d; "+

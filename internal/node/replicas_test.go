@@ -18,7 +18,7 @@ func TestTheReplicaServiceAnswersInOrderAndWithinBounds(t *testing.T) {
 	t.Parallel()
 	c := balsatest.New(t, balsatest.Config{Brokers: 1, Topics: []balsatest.Topic{{Name: "orders"}}})
 	get := func(node int32, keys ...*apipb.ReplicaKey) (*apipb.GetReplicasResponse, error) {
-		conn, err := transport.DialPublic(c.Node(node).Address())
+		conn, err := transport.DialPublic(t.Context(), c.Node(node).Address())
 		require.NoError(t, err)
 		defer conn.Close()
 		return apipb.NewReplicaServiceClient(conn).GetReplicas(t.Context(), &apipb.GetReplicasRequest{Replicas: keys})

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"maps"
 	"math"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/config"
 	"github.com/balsa/balsa/internal/configdef"
+	"github.com/balsa/balsa/internal/quota"
 	"github.com/balsa/balsa/internal/transport"
 )
 
@@ -23,9 +25,10 @@ const (
 
 // Settings is one node's. It is safe for concurrent use.
 type Settings struct {
-	static *config.Node
-	level  slog.LevelVar
-	logger *slog.Logger
+	static    *config.Node
+	level     slog.LevelVar
+	logger    *slog.Logger
+	admission admission
 
 	mu      sync.Mutex
 	dynamic map[string]string
@@ -44,7 +47,19 @@ func New(static *config.Node, logger *slog.Logger) *Settings {
 	s := &Settings{static: static, limits: map[string]limit{}}
 	s.level.Set(static.LogLevel)
 	s.logger = slog.New(levelled{logger.Handler(), &s.level})
+	s.admission.meter, s.admission.open = quota.NewMeter(static.Security.QuotaWindow, static.Security.QuotaSpan), map[netip.Addr]int{}
+	s.configureAdmission(static.Settings)
 	return s
+}
+
+func (s *Settings) configureAdmission(settings map[string]string) {
+	if names := s.admission.configure(settings); len(names) > 0 {
+		s.logger.Warn(overridesKey+" has no effect for host names; give their addresses", "hosts", names[:min(len(names), keysLogged)])
+	}
+}
+
+func (s *Settings) isControllerListener(name string) bool {
+	return slices.ContainsFunc(s.static.Listeners, func(l config.Listener) bool { return l.Controller && l.Name == name })
 }
 
 // Logger returns the logger that New was given, at the level of LogLevel.
@@ -58,8 +73,8 @@ func (s *Settings) LogLevel() *slog.LevelVar { return &s.level }
 // A broker's listeners share one limit. A controller listener has its own, which never changes, so that
 // there is always a way in to undo a limit that is too low.
 func (s *Settings) ConnectionLimits(listener string) []*transport.Limit {
-	ownKey := limitKey(listener)
-	if slices.ContainsFunc(s.static.Listeners, func(l config.Listener) bool { return l.Controller && l.Name == listener }) {
+	ownKey := listenerKey(listener, maxConnectionsKey)
+	if s.isControllerListener(listener) {
 		return []*transport.Limit{transport.NewLimit(number(s.static.Settings, ownKey, s.static.MaxConnections))}
 	}
 	s.mu.Lock()
@@ -102,6 +117,20 @@ func (s *Settings) Reconfigure(dynamic map[string]string) {
 	for key, l := range s.limits {
 		l.Set(number(dynamic, key, l.fallback))
 	}
+	merged := map[string]string{}
+	maps.Copy(merged, s.static.Settings)
+	maps.Copy(merged, dynamic)
+	s.configureAdmission(merged)
+	for name, guard := range s.static.Security.Guards {
+		if !guard.HasTLS() {
+			continue
+		}
+		if stores, err := config.StoresOf(name, merged); err != nil {
+			s.logger.Error("the listener keeps its TLS stores", "listener", name, "error", err)
+		} else {
+			guard.TLS.Use(stores)
+		}
+	}
 
 	if len(applied) > 0 {
 		s.logger.Info("settings were changed at run time", "keys", applied)
@@ -115,11 +144,13 @@ func (s *Settings) Reconfigure(dynamic map[string]string) {
 // HasEffect reports whether setting a broker key at run time changes what a node, or the cluster, does.
 func HasEffect(node *config.Node, key string) bool {
 	def, _ := configdef.Lookup(image.ResourceBroker, key)
-	return def.GuidesController() || node.Broker && def.GuidesLogs() || slices.ContainsFunc(node.Listeners, func(l config.Listener) bool {
-		return !l.Controller && (key == maxConnectionsKey || key == limitKey(l.Name))
+	return def.GuidesController() || node.Broker && def.GuidesLogs() || node.ChangesStores(key) || slices.ContainsFunc(node.Listeners, func(l config.Listener) bool {
+		return !l.Controller && slices.Contains([]string{
+			maxConnectionsKey, perAddressKey, overridesKey, rateKey, listenerKey(l.Name, maxConnectionsKey), listenerKey(l.Name, rateKey),
+		}, key)
 	})
 }
 
-func limitKey(listener string) string {
-	return "listener.name." + strings.ToLower(listener) + "." + maxConnectionsKey
+func listenerKey(listener, key string) string {
+	return "listener.name." + strings.ToLower(listener) + "." + key
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/balsa/balsa/internal/transport"
 	"github.com/balsa/balsa/loader"
 	"github.com/balsa/balsa/proto/metadatapb"
+	"github.com/balsa/balsa/proto/nodepb"
 	"github.com/balsa/balsa/raftlog"
 )
 
@@ -66,7 +67,8 @@ func (c Candidate) String() string {
 
 // survey gathers what is left of one cluster.
 type survey struct {
-	timeout time.Duration
+	timeout     time.Duration
+	credentials transport.Credentials
 
 	mu         sync.Mutex
 	candidates []Candidate
@@ -77,6 +79,8 @@ type survey struct {
 	// answering has the nodes that have answered a probe, and leader describes a working quorum, if one was found.
 	answering map[int32]bool
 	leader    string
+	// shutOut is set if a node runs and will not say how it stands.
+	shutOut error
 }
 
 // admit refuses a source of another cluster than the first.
@@ -214,9 +218,25 @@ func (s *survey) explore(ctx context.Context, further []transport.Peer) {
 	}
 }
 
+// probe shows the credentials only where they are wanted, since controllers and brokers may differ in that.
+func (s *survey) probe(ctx context.Context, address string) (*nodepb.HelloReply, error) {
+	t := transport.New(transport.Network{}, transport.AnyID, transport.Cluster{})
+	reply, err := t.Probe(ctx, address)
+	if refusal, refused := errors.AsType[*transport.RefusedError](err); !refused || !refusal.Unidentified {
+		return reply, err
+	}
+	t.Secure(s.credentials, s.credentials)
+	if reply, err = t.Probe(ctx, address); err != nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.shutOut = fmt.Errorf("a node runs, and may be part of a working quorum: %w; stop it, or give --command-config with a node's own login or certificate", err)
+	}
+	return reply, err
+}
+
 // visit leaves alone whatever is not a node of this cluster.
 func (s *survey) visit(ctx context.Context, address string, fetches chan struct{}) {
-	reply, err := transport.New(transport.Network{}, transport.AnyID, transport.Cluster{}).Probe(ctx, address)
+	reply, err := s.probe(ctx, address)
 	_, forClients := errors.AsType[*transport.RefusedError](err)
 	node, quorum := reply.GetReceiver(), reply.GetQuorum()
 	if err == nil && transport.ClusterOf(node).History == s.history {

@@ -37,6 +37,8 @@ type Request struct {
 	DryRun      bool
 	// Timeout bounds the fetching of one image.
 	Timeout time.Duration
+	// Credentials must be a node's, if the nodes' listeners are secured.
+	Credentials transport.Credentials
 }
 
 // Report is what was found, and what was done or would be. A refusal leaves only Candidates set.
@@ -142,7 +144,7 @@ func install(dirs *datadir.Set, dir string, refounding raftlog.Refounding) (kept
 }
 
 func gather(ctx context.Context, request Request) (*survey, error) {
-	s := &survey{timeout: request.Timeout, answering: map[int32]bool{}}
+	s := &survey{timeout: request.Timeout, credentials: request.Credentials, answering: map[int32]bool{}}
 	sources := request.Sources
 	if _, err := datadir.ReadIdentity(request.Dir); err == nil {
 		sources = append([]string{request.Dir}, sources...)
@@ -160,7 +162,7 @@ func gather(ctx context.Context, request Request) (*survey, error) {
 	}
 	s.explore(ctx, request.Quorum)
 	s.dropUncommitted()
-	return s, context.Cause(ctx)
+	return s, cmp.Or(context.Cause(ctx), s.shutOut)
 }
 
 func sameSource(a, b string) bool { return filepath.Clean(a) == filepath.Clean(b) }

@@ -4,21 +4,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/balsa/balsa/internal/notify"
 )
 
-// grpcMagic is how HTTP/2 begins. As the length of a Kafka request it would be 1.3 GB.
-const grpcMagic = "PRI "
-
 // nodeReserve is how many connections other nodes may hold on a listener that clients have filled.
 const nodeReserve = 1024
+
+// warnEverySeconds keeps clients from flooding the log.
+const warnEverySeconds = 10
 
 // Listener is a bound port.
 type Listener struct {
@@ -42,6 +42,17 @@ type Routes struct {
 	Limits []*Limit
 	// IdleTimeout bounds the wait for a connection's first bytes. Zero is no bound.
 	IdleTimeout time.Duration
+	Guard       Guard
+	// Gate may be nil. What it turns away is closed, unless it is from a node.
+	Gate Gate
+}
+
+// Gate limits connections by where they come from, and by how fast.
+type Gate interface {
+	// Enter counts a connection until leave is called, unless its address has too many. It does not wait.
+	Enter(client net.Addr) (leave func(), admitted bool)
+	// Pace holds a new connection back for a short while if they come too fast, and reports whether it may go on.
+	Pace(ctx context.Context, client net.Addr) bool
 }
 
 // Listen binds an address. Connections queue up until Serve.
@@ -84,9 +95,17 @@ func (l *Listener) Serve(ctx context.Context, routes Routes, logger *slog.Logger
 	defer context.AfterFunc(ctx, l.Close)()
 
 	turnAway := func(context.Context, net.Conn) {}
-	nodesOnly := Routes{Nodes: true, GRPC: turnAway, Other: turnAway, Limits: []*Limit{NewLimit(nodeReserve)}, IdleTimeout: helloTimeout}
+	nodesOnly := Routes{Nodes: true, GRPC: turnAway, Other: turnAway, Limits: []*Limit{NewLimit(nodeReserve)}, IdleTimeout: helloTimeout, Guard: routes.Guard}
+	nodesOnly.Guard.Timeout = helloTimeout
 	pause := notify.Backoff{Min: 5 * time.Millisecond, Max: time.Second}
-	var warned time.Time
+	var warned atomic.Int64 // when, in Unix seconds
+	warn := func(message string, args ...any) {
+		level, now := slog.LevelDebug, time.Now().Unix()
+		if last := warned.Load(); now-last >= warnEverySeconds && warned.CompareAndSwap(last, now) {
+			level = slog.LevelWarn
+		}
+		logger.Log(ctx, level, message, append(args, "listener", l.name)...)
+	}
 	for {
 		conn, err := l.socket.Accept()
 		if err != nil {
@@ -97,68 +116,42 @@ func (l *Listener) Serve(ctx context.Context, routes Routes, logger *slog.Logger
 			continue
 		}
 		pause.Reset()
-		admit := func(routes Routes) bool {
-			if !acquire(routes.Limits) {
-				return false
+		admit := func(routes Routes) (reached string) {
+			leave, reached := routes.enter(conn.RemoteAddr())
+			if reached == "" {
+				served.Go(func() {
+					defer leave()
+					if err := l.route(connCtx, conn, routes); err != nil && ctx.Err() == nil {
+						warn("refused a connection", "client", conn.RemoteAddr(), "error", err)
+					}
+				})
 			}
-			served.Go(func() {
-				defer release(routes.Limits)
-				l.route(connCtx, conn, routes)
-			})
-			return true
+			return reached
 		}
-		if admit(routes) {
-			continue
-		}
-		if !routes.Nodes || !admit(nodesOnly) {
-			_ = conn.Close()
-		}
-		if time.Since(warned) > 10*time.Second {
-			warned = time.Now()
-			logger.Warn("turning new clients away: max.connections is reached", "listener", l.name)
+		if reached := admit(routes); reached != "" {
+			if !routes.Nodes || admit(nodesOnly) != "" {
+				_ = conn.Close()
+			}
+			warn("turning new clients away: " + reached + " is reached")
 		}
 	}
 }
 
-func (l *Listener) route(ctx context.Context, conn net.Conn, routes Routes) {
-	hangUp := func() { _ = conn.Close() }
-	defer hangUp()
-	defer context.AfterFunc(ctx, hangUp)()
-	if routes.GRPC == nil {
-		routes.Other(ctx, conn)
-		return
+// enter counts a connection, or else names the limit that it is over.
+func (r Routes) enter(client net.Addr) (leave func(), reached string) {
+	if !acquire(r.Limits) {
+		return nil, "max.connections"
 	}
-
-	if routes.IdleTimeout > 0 {
-		_ = conn.SetReadDeadline(time.Now().Add(routes.IdleTimeout))
+	leaveGate, admitted := func() {}, true
+	if r.Gate != nil {
+		leaveGate, admitted = r.Gate.Enter(client)
 	}
-	first := make([]byte, 4)
-	if _, err := io.ReadFull(conn, first); err != nil {
-		return
+	if !admitted {
+		release(r.Limits)
+		return nil, "max.connections.per.ip"
 	}
-	_ = conn.SetReadDeadline(time.Time{})
-	whole := &rewoundConn{Conn: conn, first: first}
-	switch string(first) {
-	case helloMagic:
-		l.transport.accept(ctx, whole, routes.Nodes)
-	case grpcMagic:
-		routes.GRPC(ctx, whole)
-	default:
-		routes.Other(ctx, whole)
-	}
-}
-
-// rewoundConn gives back the bytes that were read to sort a connection.
-type rewoundConn struct {
-	net.Conn
-	first []byte
-}
-
-func (c *rewoundConn) Read(p []byte) (int, error) {
-	if len(c.first) == 0 {
-		return c.Conn.Read(p)
-	}
-	n := copy(p, c.first)
-	c.first = c.first[n:]
-	return n, nil
+	return func() {
+		leaveGate()
+		release(r.Limits)
+	}, ""
 }

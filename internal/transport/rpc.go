@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -42,8 +43,9 @@ func newRPCServer(options ...grpc.ServerOption) *RPCServer {
 }
 
 // NewPublicRPCServer returns a server for programs. Route a listener's gRPC clients to ServeConn.
-func NewPublicRPCServer() *RPCServer {
-	return newRPCServer(grpc.MaxRecvMsgSize(maxPublicRPCBytes), grpc.MaxConcurrentStreams(maxPublicStreams))
+func NewPublicRPCServer(options ...grpc.ServerOption) *RPCServer {
+	return newRPCServer(append(options,
+		grpc.MaxRecvMsgSize(maxPublicRPCBytes), grpc.MaxHeaderListSize(maxPublicRPCBytes), grpc.MaxConcurrentStreams(maxPublicStreams))...)
 }
 
 // NewNodeRPCServer returns a server for other nodes. Handle the RPC channel with ServeNode.
@@ -92,10 +94,18 @@ func CallingNode(ctx context.Context) *nodepb.Identity {
 }
 
 // DialPublic returns a program's connection to a node's public services, in plain text and through no
-// proxy unless the options say otherwise.
-func DialPublic(address string, options ...grpc.DialOption) (*grpc.ClientConn, error) {
+// proxy unless the options, or those that the context carries, say otherwise.
+func DialPublic(ctx context.Context, address string, options ...grpc.DialOption) (*grpc.ClientConn, error) {
+	carried, _ := ctx.Value(dialOptionsKey{}).([]grpc.DialOption)
 	return grpc.NewClient("passthrough:///"+address,
-		append([]grpc.DialOption{grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy()}, options...)...)
+		slices.Concat([]grpc.DialOption{grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy()}, carried, options)...)
+}
+
+type dialOptionsKey struct{}
+
+// WithDialOptions returns a context that carries a program's credentials to [DialPublic].
+func WithDialOptions(ctx context.Context, options ...grpc.DialOption) context.Context {
+	return context.WithValue(ctx, dialOptionsKey{}, options)
 }
 
 // RPCClient is gRPC over one connection to a node. It never dials again: its owner does, and so

@@ -18,4 +18,4 @@ func socketOf(conn net.Conn) (syscall.RawConn, error) {
 // SyscallConn implements [syscall.Conn], for writing only.
 func (c Conn) SyscallConn() (syscall.RawConn, error) { return socketOf(c.Conn) }
 
-func (c *rewoundConn) SyscallConn() (syscall.RawConn, error) { return socketOf(c.Conn) }
+func (c *acceptedConn) SyscallConn() (syscall.RawConn, error) { return socketOf(c.Conn) }

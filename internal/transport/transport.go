@@ -99,6 +99,8 @@ func FindPeer(peers []Peer, id int32) (Peer, bool) {
 type RefusedError struct {
 	By     *nodepb.Identity
 	Reason string
+	// Unidentified says that this node has not been accepted as one.
+	Unidentified bool
 }
 
 func (e *RefusedError) Error() string {
@@ -121,6 +123,8 @@ type Transport struct {
 	nodeID      int32
 	incarnation metadatapb.UUID
 	successor   notify.Value[Successor]
+	// These are set before the first dial.
+	toControllers, toBrokers Credentials
 
 	mu        sync.Mutex
 	cluster   Cluster
@@ -242,31 +246,34 @@ func (t *Transport) connect(ctx context.Context, address string) (net.Conn, erro
 func (t *Transport) greet(ctx context.Context, peer Peer, channel nodepb.Channel) (net.Conn, *nodepb.HelloReply, error) {
 	ctx, cancel := context.WithTimeout(ctx, helloTimeout)
 	defer cancel()
-	conn, err := t.connect(ctx, peer.Address)
+	raw, err := t.connect(ctx, peer.Address)
 	if err != nil {
 		return nil, nil, err
 	}
-	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	stop := context.AfterFunc(ctx, func() { _ = raw.Close() })
 
 	hello := &nodepb.Hello{Channel: channel, Sender: t.identity(), ReceiverDirectoryId: peer.Directory.Bytes()}
 	if peer.ID != AnyID {
 		hello.ReceiverId = &peer.ID
 	}
-	reply := new(nodepb.HelloReply)
-	if err = writeHello(conn, hello); err == nil {
-		err = readHello(conn, reply)
-	}
+	var reply *nodepb.HelloReply
+	credentials := t.credentialsFor(channel)
+	conn, err := credentials.encrypt(raw, peer.Address)
 	if err == nil {
+		reply, err = credentials.exchangeHellos(ctx, conn, hello)
+	}
+	// On a watch the receiver has proved nothing, which will not do where other channels ask for proof.
+	if err == nil && (channel != nodepb.Channel_CHANNEL_WATCH || t.toControllers == Credentials{} && t.toBrokers == Credentials{}) {
 		t.noteGeneration(peer.Address, reply.Receiver)
 	}
 	switch {
 	case !stop():
 		err = fmt.Errorf("no answer to the hello: %w", ctx.Err())
 	case err == nil && reply.Refusal != "":
-		err = &RefusedError{By: reply.Receiver, Reason: reply.Refusal}
+		err = &RefusedError{By: reply.Receiver, Reason: reply.Refusal, Unidentified: reply.Unidentified}
 	}
 	if err != nil {
-		_ = conn.Close()
+		_ = raw.Close()
 		return nil, nil, fmt.Errorf("%s: %w", peer.Address, err)
 	}
 	t.noteReached(peer.Address, metadatapb.UUIDFrom(reply.Receiver.GetIncarnation()))
@@ -274,27 +281,36 @@ func (t *Transport) greet(ctx context.Context, peer Peer, channel nodepb.Channel
 }
 
 // accept answers a hello, and serves its channel. On a listener that is for clients alone, it
-// refuses.
-func (t *Transport) accept(ctx context.Context, conn net.Conn, forNodes bool) {
+// refuses. It returns an error if the caller has not shown that it is a node.
+func (t *Transport) accept(ctx context.Context, conn *acceptedConn, routes Routes) (unidentified error) {
 	_ = conn.SetDeadline(time.Now().Add(helloTimeout))
 	hello := new(nodepb.Hello)
 	err := readHello(conn, hello)
 	if err != nil && !errors.Is(err, errHelloVersion) {
-		return
+		return nil
+	}
+	var proof []byte
+	isWatch := hello.Channel == nodepb.Channel_CHANNEL_WATCH
+	if routes.Nodes && err == nil && !isWatch {
+		proof, unidentified = routes.Guard.identify(conn, hello)
 	}
 	t.mu.Lock()
 	handler, view := t.handlers[hello.Channel], t.view
 	t.mu.Unlock()
 
-	reply := &nodepb.HelloReply{Receiver: t.identity()}
+	reply, stranger := &nodepb.HelloReply{Receiver: t.identity(), Login: proof}, &nodepb.Identity{NodeId: t.nodeID}
 	switch {
-	case !forNodes:
-		reply = &nodepb.HelloReply{
-			Receiver: &nodepb.Identity{NodeId: t.nodeID},
-			Refusal:  "this listener is for clients; dial the controller or the inter-broker listener",
-		}
+	case !routes.Nodes:
+		reply = &nodepb.HelloReply{Receiver: stranger, Refusal: "this listener is for clients; dial the controller or the inter-broker listener"}
+	case unidentified != nil:
+		reply = &nodepb.HelloReply{Receiver: stranger, Refusal: unidentified.Error(), Unidentified: true}
 	case err != nil:
-		reply.Refusal = err.Error()
+		if reply.Refusal = err.Error(); routes.Guard.secured() {
+			reply.Receiver = stranger
+		}
+	case isWatch && routes.Guard.secured() && ClusterOf(hello.Sender).History != ClusterOf(reply.Receiver).History:
+		stranger.Incarnation = t.incarnation.Bytes()
+		reply = &nodepb.HelloReply{Receiver: stranger, Refusal: "it does not belong to the caller's cluster"}
 	case hello.Channel == nodepb.Channel_CHANNEL_PROBE:
 		if view != nil {
 			reply.Quorum = view()
@@ -303,10 +319,11 @@ func (t *Transport) accept(ctx context.Context, conn net.Conn, forNodes bool) {
 		reply.Refusal = refusal(hello, reply.Receiver, handler != nil)
 	}
 	if writeHello(conn, reply) != nil || reply.Refusal != "" || handler == nil {
-		return
+		return unidentified
 	}
 	_ = conn.SetDeadline(time.Time{})
 	handler(ctx, Conn{conn, hello.Sender})
+	return nil
 }
 
 // refusal says why a hello is turned down, or returns "".

@@ -109,10 +109,12 @@ type Member struct {
 	Epoch         int32    `protobuf:"varint,10,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	PreviousEpoch int32    `protobuf:"varint,11,opt,name=previous_epoch,json=previousEpoch,proto3" json:"previous_epoch,omitempty"`
 	// Whether its target has partitions that another member still holds.
-	Waiting       bool          `protobuf:"varint,12,opt,name=waiting,proto3" json:"waiting,omitempty"`
-	Assigned      []*Partitions `protobuf:"bytes,13,rep,name=assigned,proto3" json:"assigned,omitempty"`
-	Revoking      []*Partitions `protobuf:"bytes,14,rep,name=revoking,proto3" json:"revoking,omitempty"`
-	Target        []*Partitions `protobuf:"bytes,15,rep,name=target,proto3" json:"target,omitempty"`
+	Waiting  bool          `protobuf:"varint,12,opt,name=waiting,proto3" json:"waiting,omitempty"`
+	Assigned []*Partitions `protobuf:"bytes,13,rep,name=assigned,proto3" json:"assigned,omitempty"`
+	Revoking []*Partitions `protobuf:"bytes,14,rep,name=revoking,proto3" json:"revoking,omitempty"`
+	Target   []*Partitions `protobuf:"bytes,15,rep,name=target,proto3" json:"target,omitempty"`
+	// Its regular expression finds only the topics that this principal may describe.
+	Principal     string `protobuf:"bytes,16,opt,name=principal,proto3" json:"principal,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -250,6 +252,13 @@ func (x *Member) GetTarget() []*Partitions {
 		return x.Target
 	}
 	return nil
+}
+
+func (x *Member) GetPrincipal() string {
+	if x != nil {
+		return x.Principal
+	}
+	return ""
 }
 
 // Classic is what a member said in JoinGroup.
@@ -430,7 +439,7 @@ const file_balsa_group_v1_records_proto_rawDesc = "" +
 	"\vtopics_hash\x18\x03 \x01(\x06R\n" +
 	"topicsHash\x12\x1f\n" +
 	"\vempty_since\x18\x04 \x01(\x03R\n" +
-	"emptySince\"\xc8\x04\n" +
+	"emptySince\"\xe6\x04\n" +
 	"\x06Member\x12$\n" +
 	"\vinstance_id\x18\x01 \x01(\tH\x00R\n" +
 	"instanceId\x88\x01\x01\x12\x17\n" +
@@ -449,7 +458,8 @@ const file_balsa_group_v1_records_proto_rawDesc = "" +
 	"\awaiting\x18\f \x01(\bR\awaiting\x126\n" +
 	"\bassigned\x18\r \x03(\v2\x1a.balsa.group.v1.PartitionsR\bassigned\x126\n" +
 	"\brevoking\x18\x0e \x03(\v2\x1a.balsa.group.v1.PartitionsR\brevoking\x122\n" +
-	"\x06target\x18\x0f \x03(\v2\x1a.balsa.group.v1.PartitionsR\x06targetB\x0e\n" +
+	"\x06target\x18\x0f \x03(\v2\x1a.balsa.group.v1.PartitionsR\x06target\x12\x1c\n" +
+	"\tprincipal\x18\x10 \x01(\tR\tprincipalB\x0e\n" +
 	"\f_instance_idB\a\n" +
 	"\x05_rack\"o\n" +
 	"\aClassic\x12,\n" +

@@ -358,7 +358,7 @@ type TopicResult struct {
 	Error *Error                 `protobuf:"bytes,1,opt,name=error,proto3" json:"error,omitempty"`
 	Name  string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	Id    []byte                 `protobuf:"bytes,3,opt,name=id,proto3" json:"id,omitempty"`
-	// Set for a topic that was created, or would be.
+	// Set for a topic that was created or grown, or would be.
 	Partitions        int32 `protobuf:"varint,4,opt,name=partitions,proto3" json:"partitions,omitempty"`
 	ReplicationFactor int32 `protobuf:"varint,5,opt,name=replication_factor,json=replicationFactor,proto3" json:"replication_factor,omitempty"`
 	unknownFields     protoimpl.UnknownFields

@@ -32,6 +32,8 @@ type SubmitRequest struct {
 	// For a client's request; both end up in its cause.
 	RequestId []byte             `protobuf:"bytes,3,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	Caller    *metadatapb.Caller `protobuf:"bytes,4,opt,name=caller,proto3" json:"caller,omitempty"`
+	// The client understands THROTTLING_QUOTA_EXCEEDED for an item. Otherwise it is only told to wait afterwards.
+	MayThrottle bool `protobuf:"varint,5,opt,name=may_throttle,json=mayThrottle,proto3" json:"may_throttle,omitempty"`
 	// Types that are valid to be assigned to Kind:
 	//
 	//	*SubmitRequest_RegisterBroker
@@ -52,6 +54,12 @@ type SubmitRequest struct {
 	//	*SubmitRequest_UnregisterController
 	//	*SubmitRequest_ChangeQuorum
 	//	*SubmitRequest_Reassign
+	//	*SubmitRequest_CreateAcls
+	//	*SubmitRequest_DeleteAcls
+	//	*SubmitRequest_AlterCredentials
+	//	*SubmitRequest_AlterQuotas
+	//	*SubmitRequest_CreateToken
+	//	*SubmitRequest_SetTokenExpiry
 	Kind          isSubmitRequest_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -113,6 +121,13 @@ func (x *SubmitRequest) GetCaller() *metadatapb.Caller {
 		return x.Caller
 	}
 	return nil
+}
+
+func (x *SubmitRequest) GetMayThrottle() bool {
+	if x != nil {
+		return x.MayThrottle
+	}
+	return false
 }
 
 func (x *SubmitRequest) GetKind() isSubmitRequest_Kind {
@@ -284,6 +299,60 @@ func (x *SubmitRequest) GetReassign() *ReassignRequest {
 	return nil
 }
 
+func (x *SubmitRequest) GetCreateAcls() *CreateAclsRequest {
+	if x != nil {
+		if x, ok := x.Kind.(*SubmitRequest_CreateAcls); ok {
+			return x.CreateAcls
+		}
+	}
+	return nil
+}
+
+func (x *SubmitRequest) GetDeleteAcls() *DeleteAclsRequest {
+	if x != nil {
+		if x, ok := x.Kind.(*SubmitRequest_DeleteAcls); ok {
+			return x.DeleteAcls
+		}
+	}
+	return nil
+}
+
+func (x *SubmitRequest) GetAlterCredentials() *AlterCredentialsRequest {
+	if x != nil {
+		if x, ok := x.Kind.(*SubmitRequest_AlterCredentials); ok {
+			return x.AlterCredentials
+		}
+	}
+	return nil
+}
+
+func (x *SubmitRequest) GetAlterQuotas() *AlterQuotasRequest {
+	if x != nil {
+		if x, ok := x.Kind.(*SubmitRequest_AlterQuotas); ok {
+			return x.AlterQuotas
+		}
+	}
+	return nil
+}
+
+func (x *SubmitRequest) GetCreateToken() *CreateTokenRequest {
+	if x != nil {
+		if x, ok := x.Kind.(*SubmitRequest_CreateToken); ok {
+			return x.CreateToken
+		}
+	}
+	return nil
+}
+
+func (x *SubmitRequest) GetSetTokenExpiry() *SetTokenExpiryRequest {
+	if x != nil {
+		if x, ok := x.Kind.(*SubmitRequest_SetTokenExpiry); ok {
+			return x.SetTokenExpiry
+		}
+	}
+	return nil
+}
+
 type isSubmitRequest_Kind interface {
 	isSubmitRequest_Kind()
 }
@@ -362,6 +431,30 @@ type SubmitRequest_Reassign struct {
 	Reassign *ReassignRequest `protobuf:"bytes,39,opt,name=reassign,proto3,oneof"`
 }
 
+type SubmitRequest_CreateAcls struct {
+	CreateAcls *CreateAclsRequest `protobuf:"bytes,40,opt,name=create_acls,json=createAcls,proto3,oneof"`
+}
+
+type SubmitRequest_DeleteAcls struct {
+	DeleteAcls *DeleteAclsRequest `protobuf:"bytes,41,opt,name=delete_acls,json=deleteAcls,proto3,oneof"`
+}
+
+type SubmitRequest_AlterCredentials struct {
+	AlterCredentials *AlterCredentialsRequest `protobuf:"bytes,42,opt,name=alter_credentials,json=alterCredentials,proto3,oneof"`
+}
+
+type SubmitRequest_AlterQuotas struct {
+	AlterQuotas *AlterQuotasRequest `protobuf:"bytes,43,opt,name=alter_quotas,json=alterQuotas,proto3,oneof"`
+}
+
+type SubmitRequest_CreateToken struct {
+	CreateToken *CreateTokenRequest `protobuf:"bytes,44,opt,name=create_token,json=createToken,proto3,oneof"`
+}
+
+type SubmitRequest_SetTokenExpiry struct {
+	SetTokenExpiry *SetTokenExpiryRequest `protobuf:"bytes,45,opt,name=set_token_expiry,json=setTokenExpiry,proto3,oneof"`
+}
+
 func (*SubmitRequest_RegisterBroker) isSubmitRequest_Kind() {}
 
 func (*SubmitRequest_RegisterController) isSubmitRequest_Kind() {}
@@ -398,6 +491,18 @@ func (*SubmitRequest_ChangeQuorum) isSubmitRequest_Kind() {}
 
 func (*SubmitRequest_Reassign) isSubmitRequest_Kind() {}
 
+func (*SubmitRequest_CreateAcls) isSubmitRequest_Kind() {}
+
+func (*SubmitRequest_DeleteAcls) isSubmitRequest_Kind() {}
+
+func (*SubmitRequest_AlterCredentials) isSubmitRequest_Kind() {}
+
+func (*SubmitRequest_AlterQuotas) isSubmitRequest_Kind() {}
+
+func (*SubmitRequest_CreateToken) isSubmitRequest_Kind() {}
+
+func (*SubmitRequest_SetTokenExpiry) isSubmitRequest_Kind() {}
+
 type SubmitResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Set if the request failed as a whole. NOT_CONTROLLER promises that nothing was appended;
@@ -408,6 +513,8 @@ type SubmitResponse struct {
 	// The leader as the answering controller knows it, or -1.
 	LeaderId    int32 `protobuf:"varint,3,opt,name=leader_id,json=leaderId,proto3" json:"leader_id,omitempty"`
 	LeaderEpoch int64 `protobuf:"varint,4,opt,name=leader_epoch,json=leaderEpoch,proto3" json:"leader_epoch,omitempty"`
+	// How long the client must wait, for its quota of partition mutations.
+	ThrottleMs int64 `protobuf:"varint,5,opt,name=throttle_ms,json=throttleMs,proto3" json:"throttle_ms,omitempty"`
 	// Absent for requests that have nothing more to say.
 	//
 	// Types that are valid to be assigned to Kind:
@@ -425,6 +532,9 @@ type SubmitResponse struct {
 	//	*SubmitResponse_ElectLeaders
 	//	*SubmitResponse_ChangeQuorum
 	//	*SubmitResponse_Reassign
+	//	*SubmitResponse_Items
+	//	*SubmitResponse_DeleteAcls
+	//	*SubmitResponse_Token
 	Kind          isSubmitResponse_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -484,6 +594,13 @@ func (x *SubmitResponse) GetLeaderId() int32 {
 func (x *SubmitResponse) GetLeaderEpoch() int64 {
 	if x != nil {
 		return x.LeaderEpoch
+	}
+	return 0
+}
+
+func (x *SubmitResponse) GetThrottleMs() int64 {
+	if x != nil {
+		return x.ThrottleMs
 	}
 	return 0
 }
@@ -612,6 +729,33 @@ func (x *SubmitResponse) GetReassign() *ReassignResponse {
 	return nil
 }
 
+func (x *SubmitResponse) GetItems() *ItemResults {
+	if x != nil {
+		if x, ok := x.Kind.(*SubmitResponse_Items); ok {
+			return x.Items
+		}
+	}
+	return nil
+}
+
+func (x *SubmitResponse) GetDeleteAcls() *DeleteAclsResponse {
+	if x != nil {
+		if x, ok := x.Kind.(*SubmitResponse_DeleteAcls); ok {
+			return x.DeleteAcls
+		}
+	}
+	return nil
+}
+
+func (x *SubmitResponse) GetToken() *metadatapb.DelegationToken {
+	if x != nil {
+		if x, ok := x.Kind.(*SubmitResponse_Token); ok {
+			return x.Token
+		}
+	}
+	return nil
+}
+
 type isSubmitResponse_Kind interface {
 	isSubmitResponse_Kind()
 }
@@ -668,6 +812,19 @@ type SubmitResponse_Reassign struct {
 	Reassign *ReassignResponse `protobuf:"bytes,39,opt,name=reassign,proto3,oneof"`
 }
 
+type SubmitResponse_Items struct {
+	// For create_acls, alter_credentials and alter_quotas.
+	Items *ItemResults `protobuf:"bytes,40,opt,name=items,proto3,oneof"`
+}
+
+type SubmitResponse_DeleteAcls struct {
+	DeleteAcls *DeleteAclsResponse `protobuf:"bytes,41,opt,name=delete_acls,json=deleteAcls,proto3,oneof"`
+}
+
+type SubmitResponse_Token struct {
+	Token *metadatapb.DelegationToken `protobuf:"bytes,44,opt,name=token,proto3,oneof"`
+}
+
 func (*SubmitResponse_RegisterBroker) isSubmitResponse_Kind() {}
 
 func (*SubmitResponse_Heartbeat) isSubmitResponse_Kind() {}
@@ -693,6 +850,12 @@ func (*SubmitResponse_ElectLeaders) isSubmitResponse_Kind() {}
 func (*SubmitResponse_ChangeQuorum) isSubmitResponse_Kind() {}
 
 func (*SubmitResponse_Reassign) isSubmitResponse_Kind() {}
+
+func (*SubmitResponse_Items) isSubmitResponse_Kind() {}
+
+func (*SubmitResponse_DeleteAcls) isSubmitResponse_Kind() {}
+
+func (*SubmitResponse_Token) isSubmitResponse_Kind() {}
 
 type RegisterBrokerRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -1475,13 +1638,14 @@ var File_balsa_node_v1_controller_proto protoreflect.FileDescriptor
 
 const file_balsa_node_v1_controller_proto_rawDesc = "" +
 	"\n" +
-	"\x1ebalsa/node/v1/controller.proto\x12\rbalsa.node.v1\x1a\x1bbalsa/metadata/v1/log.proto\x1a\x1fbalsa/metadata/v1/records.proto\x1a\x19balsa/node/v1/admin.proto\x1a\x1cbalsa/node/v1/recovery.proto\"\x9e\f\n" +
+	"\x1ebalsa/node/v1/controller.proto\x12\rbalsa.node.v1\x1a\x1bbalsa/metadata/v1/log.proto\x1a\x1fbalsa/metadata/v1/records.proto\x1a\x19balsa/node/v1/admin.proto\x1a\x1cbalsa/node/v1/recovery.proto\x1a\x1cbalsa/node/v1/security.proto\"\x84\x10\n" +
 	"\rSubmitRequest\x12\x17\n" +
 	"\anode_id\x18\x01 \x01(\x05R\x06nodeId\x12)\n" +
 	"\x10controller_epoch\x18\x02 \x01(\x03R\x0fcontrollerEpoch\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x03 \x01(\fR\trequestId\x121\n" +
-	"\x06caller\x18\x04 \x01(\v2\x19.balsa.metadata.v1.CallerR\x06caller\x12O\n" +
+	"\x06caller\x18\x04 \x01(\v2\x19.balsa.metadata.v1.CallerR\x06caller\x12!\n" +
+	"\fmay_throttle\x18\x05 \x01(\bR\vmayThrottle\x12O\n" +
 	"\x0fregister_broker\x18\n" +
 	" \x01(\v2$.balsa.node.v1.RegisterBrokerRequestH\x00R\x0eregisterBroker\x12[\n" +
 	"\x13register_controller\x18\v \x01(\v2(.balsa.node.v1.RegisterControllerRequestH\x00R\x12registerController\x12?\n" +
@@ -1501,13 +1665,24 @@ const file_balsa_node_v1_controller_proto_rawDesc = "" +
 	"\x11unregister_broker\x18$ \x01(\v2&.balsa.node.v1.UnregisterBrokerRequestH\x00R\x10unregisterBroker\x12a\n" +
 	"\x15unregister_controller\x18% \x01(\v2*.balsa.node.v1.UnregisterControllerRequestH\x00R\x14unregisterController\x12I\n" +
 	"\rchange_quorum\x18& \x01(\v2\".balsa.node.v1.ChangeQuorumRequestH\x00R\fchangeQuorum\x12<\n" +
-	"\breassign\x18' \x01(\v2\x1e.balsa.node.v1.ReassignRequestH\x00R\breassignB\x06\n" +
-	"\x04kind\"\x82\t\n" +
+	"\breassign\x18' \x01(\v2\x1e.balsa.node.v1.ReassignRequestH\x00R\breassign\x12C\n" +
+	"\vcreate_acls\x18( \x01(\v2 .balsa.node.v1.CreateAclsRequestH\x00R\n" +
+	"createAcls\x12C\n" +
+	"\vdelete_acls\x18) \x01(\v2 .balsa.node.v1.DeleteAclsRequestH\x00R\n" +
+	"deleteAcls\x12U\n" +
+	"\x11alter_credentials\x18* \x01(\v2&.balsa.node.v1.AlterCredentialsRequestH\x00R\x10alterCredentials\x12F\n" +
+	"\falter_quotas\x18+ \x01(\v2!.balsa.node.v1.AlterQuotasRequestH\x00R\valterQuotas\x12F\n" +
+	"\fcreate_token\x18, \x01(\v2!.balsa.node.v1.CreateTokenRequestH\x00R\vcreateToken\x12P\n" +
+	"\x10set_token_expiry\x18- \x01(\v2$.balsa.node.v1.SetTokenExpiryRequestH\x00R\x0esetTokenExpiryB\x06\n" +
+	"\x04kind\"\xd9\n" +
+	"\n" +
 	"\x0eSubmitResponse\x12*\n" +
 	"\x05error\x18\x01 \x01(\v2\x14.balsa.node.v1.ErrorR\x05error\x127\n" +
 	"\bposition\x18\x02 \x01(\v2\x1b.balsa.metadata.v1.PositionR\bposition\x12\x1b\n" +
 	"\tleader_id\x18\x03 \x01(\x05R\bleaderId\x12!\n" +
-	"\fleader_epoch\x18\x04 \x01(\x03R\vleaderEpoch\x12P\n" +
+	"\fleader_epoch\x18\x04 \x01(\x03R\vleaderEpoch\x12\x1f\n" +
+	"\vthrottle_ms\x18\x05 \x01(\x03R\n" +
+	"throttleMs\x12P\n" +
 	"\x0fregister_broker\x18\n" +
 	" \x01(\v2%.balsa.node.v1.RegisterBrokerResponseH\x00R\x0eregisterBroker\x12@\n" +
 	"\theartbeat\x18\f \x01(\v2 .balsa.node.v1.HeartbeatResponseH\x00R\theartbeat\x12S\n" +
@@ -1521,7 +1696,11 @@ const file_balsa_node_v1_controller_proto_rawDesc = "" +
 	"\ralter_configs\x18! \x01(\v2#.balsa.node.v1.AlterConfigsResponseH\x00R\falterConfigs\x12J\n" +
 	"\relect_leaders\x18\" \x01(\v2#.balsa.node.v1.ElectLeadersResponseH\x00R\felectLeaders\x12J\n" +
 	"\rchange_quorum\x18& \x01(\v2#.balsa.node.v1.ChangeQuorumResponseH\x00R\fchangeQuorum\x12=\n" +
-	"\breassign\x18' \x01(\v2\x1f.balsa.node.v1.ReassignResponseH\x00R\breassignB\x06\n" +
+	"\breassign\x18' \x01(\v2\x1f.balsa.node.v1.ReassignResponseH\x00R\breassign\x122\n" +
+	"\x05items\x18( \x01(\v2\x1a.balsa.node.v1.ItemResultsH\x00R\x05items\x12D\n" +
+	"\vdelete_acls\x18) \x01(\v2!.balsa.node.v1.DeleteAclsResponseH\x00R\n" +
+	"deleteAcls\x12:\n" +
+	"\x05token\x18, \x01(\v2\".balsa.metadata.v1.DelegationTokenH\x00R\x05tokenB\x06\n" +
 	"\x04kind\"\xc8\x01\n" +
 	"\x15RegisterBrokerRequest\x12\x1d\n" +
 	"\n" +
@@ -1627,19 +1806,28 @@ var file_balsa_node_v1_controller_proto_goTypes = []any{
 	(*UnregisterControllerRequest)(nil),   // 24: balsa.node.v1.UnregisterControllerRequest
 	(*ChangeQuorumRequest)(nil),           // 25: balsa.node.v1.ChangeQuorumRequest
 	(*ReassignRequest)(nil),               // 26: balsa.node.v1.ReassignRequest
-	(*Error)(nil),                         // 27: balsa.node.v1.Error
-	(*metadatapb.Position)(nil),           // 28: balsa.metadata.v1.Position
-	(*RejoinResponse)(nil),                // 29: balsa.node.v1.RejoinResponse
-	(*GiveUpResponse)(nil),                // 30: balsa.node.v1.GiveUpResponse
-	(*CreateTopicsResponse)(nil),          // 31: balsa.node.v1.CreateTopicsResponse
-	(*DeleteTopicsResponse)(nil),          // 32: balsa.node.v1.DeleteTopicsResponse
-	(*CreatePartitionsResponse)(nil),      // 33: balsa.node.v1.CreatePartitionsResponse
-	(*AlterConfigsResponse)(nil),          // 34: balsa.node.v1.AlterConfigsResponse
-	(*ElectLeadersResponse)(nil),          // 35: balsa.node.v1.ElectLeadersResponse
-	(*ChangeQuorumResponse)(nil),          // 36: balsa.node.v1.ChangeQuorumResponse
-	(*ReassignResponse)(nil),              // 37: balsa.node.v1.ReassignResponse
-	(*metadatapb.RegisterBroker)(nil),     // 38: balsa.metadata.v1.RegisterBroker
-	(*metadatapb.RegisterController)(nil), // 39: balsa.metadata.v1.RegisterController
+	(*CreateAclsRequest)(nil),             // 27: balsa.node.v1.CreateAclsRequest
+	(*DeleteAclsRequest)(nil),             // 28: balsa.node.v1.DeleteAclsRequest
+	(*AlterCredentialsRequest)(nil),       // 29: balsa.node.v1.AlterCredentialsRequest
+	(*AlterQuotasRequest)(nil),            // 30: balsa.node.v1.AlterQuotasRequest
+	(*CreateTokenRequest)(nil),            // 31: balsa.node.v1.CreateTokenRequest
+	(*SetTokenExpiryRequest)(nil),         // 32: balsa.node.v1.SetTokenExpiryRequest
+	(*Error)(nil),                         // 33: balsa.node.v1.Error
+	(*metadatapb.Position)(nil),           // 34: balsa.metadata.v1.Position
+	(*RejoinResponse)(nil),                // 35: balsa.node.v1.RejoinResponse
+	(*GiveUpResponse)(nil),                // 36: balsa.node.v1.GiveUpResponse
+	(*CreateTopicsResponse)(nil),          // 37: balsa.node.v1.CreateTopicsResponse
+	(*DeleteTopicsResponse)(nil),          // 38: balsa.node.v1.DeleteTopicsResponse
+	(*CreatePartitionsResponse)(nil),      // 39: balsa.node.v1.CreatePartitionsResponse
+	(*AlterConfigsResponse)(nil),          // 40: balsa.node.v1.AlterConfigsResponse
+	(*ElectLeadersResponse)(nil),          // 41: balsa.node.v1.ElectLeadersResponse
+	(*ChangeQuorumResponse)(nil),          // 42: balsa.node.v1.ChangeQuorumResponse
+	(*ReassignResponse)(nil),              // 43: balsa.node.v1.ReassignResponse
+	(*ItemResults)(nil),                   // 44: balsa.node.v1.ItemResults
+	(*DeleteAclsResponse)(nil),            // 45: balsa.node.v1.DeleteAclsResponse
+	(*metadatapb.DelegationToken)(nil),    // 46: balsa.metadata.v1.DelegationToken
+	(*metadatapb.RegisterBroker)(nil),     // 47: balsa.metadata.v1.RegisterBroker
+	(*metadatapb.RegisterController)(nil), // 48: balsa.metadata.v1.RegisterController
 }
 var file_balsa_node_v1_controller_proto_depIdxs = []int32{
 	14, // 0: balsa.node.v1.SubmitRequest.caller:type_name -> balsa.metadata.v1.Caller
@@ -1661,34 +1849,43 @@ var file_balsa_node_v1_controller_proto_depIdxs = []int32{
 	24, // 16: balsa.node.v1.SubmitRequest.unregister_controller:type_name -> balsa.node.v1.UnregisterControllerRequest
 	25, // 17: balsa.node.v1.SubmitRequest.change_quorum:type_name -> balsa.node.v1.ChangeQuorumRequest
 	26, // 18: balsa.node.v1.SubmitRequest.reassign:type_name -> balsa.node.v1.ReassignRequest
-	27, // 19: balsa.node.v1.SubmitResponse.error:type_name -> balsa.node.v1.Error
-	28, // 20: balsa.node.v1.SubmitResponse.position:type_name -> balsa.metadata.v1.Position
-	3,  // 21: balsa.node.v1.SubmitResponse.register_broker:type_name -> balsa.node.v1.RegisterBrokerResponse
-	8,  // 22: balsa.node.v1.SubmitResponse.heartbeat:type_name -> balsa.node.v1.HeartbeatResponse
-	11, // 23: balsa.node.v1.SubmitResponse.alter_partitions:type_name -> balsa.node.v1.AlterPartitionsResponse
-	5,  // 24: balsa.node.v1.SubmitResponse.allocate_producer_ids:type_name -> balsa.node.v1.ProducerIdBlock
-	29, // 25: balsa.node.v1.SubmitResponse.rejoin:type_name -> balsa.node.v1.RejoinResponse
-	30, // 26: balsa.node.v1.SubmitResponse.give_up:type_name -> balsa.node.v1.GiveUpResponse
-	31, // 27: balsa.node.v1.SubmitResponse.create_topics:type_name -> balsa.node.v1.CreateTopicsResponse
-	32, // 28: balsa.node.v1.SubmitResponse.delete_topics:type_name -> balsa.node.v1.DeleteTopicsResponse
-	33, // 29: balsa.node.v1.SubmitResponse.create_partitions:type_name -> balsa.node.v1.CreatePartitionsResponse
-	34, // 30: balsa.node.v1.SubmitResponse.alter_configs:type_name -> balsa.node.v1.AlterConfigsResponse
-	35, // 31: balsa.node.v1.SubmitResponse.elect_leaders:type_name -> balsa.node.v1.ElectLeadersResponse
-	36, // 32: balsa.node.v1.SubmitResponse.change_quorum:type_name -> balsa.node.v1.ChangeQuorumResponse
-	37, // 33: balsa.node.v1.SubmitResponse.reassign:type_name -> balsa.node.v1.ReassignResponse
-	38, // 34: balsa.node.v1.RegisterBrokerRequest.broker:type_name -> balsa.metadata.v1.RegisterBroker
-	5,  // 35: balsa.node.v1.RegisterBrokerResponse.producer_ids:type_name -> balsa.node.v1.ProducerIdBlock
-	39, // 36: balsa.node.v1.RegisterControllerRequest.controller:type_name -> balsa.metadata.v1.RegisterController
-	28, // 37: balsa.node.v1.HeartbeatRequest.published:type_name -> balsa.metadata.v1.Position
-	10, // 38: balsa.node.v1.AlterPartitionsRequest.proposals:type_name -> balsa.node.v1.IsrProposal
-	13, // 39: balsa.node.v1.ReportLogsRequest.reports:type_name -> balsa.node.v1.LogReport
-	0,  // 40: balsa.node.v1.ControllerService.Submit:input_type -> balsa.node.v1.SubmitRequest
-	1,  // 41: balsa.node.v1.ControllerService.Submit:output_type -> balsa.node.v1.SubmitResponse
-	41, // [41:42] is the sub-list for method output_type
-	40, // [40:41] is the sub-list for method input_type
-	40, // [40:40] is the sub-list for extension type_name
-	40, // [40:40] is the sub-list for extension extendee
-	0,  // [0:40] is the sub-list for field type_name
+	27, // 19: balsa.node.v1.SubmitRequest.create_acls:type_name -> balsa.node.v1.CreateAclsRequest
+	28, // 20: balsa.node.v1.SubmitRequest.delete_acls:type_name -> balsa.node.v1.DeleteAclsRequest
+	29, // 21: balsa.node.v1.SubmitRequest.alter_credentials:type_name -> balsa.node.v1.AlterCredentialsRequest
+	30, // 22: balsa.node.v1.SubmitRequest.alter_quotas:type_name -> balsa.node.v1.AlterQuotasRequest
+	31, // 23: balsa.node.v1.SubmitRequest.create_token:type_name -> balsa.node.v1.CreateTokenRequest
+	32, // 24: balsa.node.v1.SubmitRequest.set_token_expiry:type_name -> balsa.node.v1.SetTokenExpiryRequest
+	33, // 25: balsa.node.v1.SubmitResponse.error:type_name -> balsa.node.v1.Error
+	34, // 26: balsa.node.v1.SubmitResponse.position:type_name -> balsa.metadata.v1.Position
+	3,  // 27: balsa.node.v1.SubmitResponse.register_broker:type_name -> balsa.node.v1.RegisterBrokerResponse
+	8,  // 28: balsa.node.v1.SubmitResponse.heartbeat:type_name -> balsa.node.v1.HeartbeatResponse
+	11, // 29: balsa.node.v1.SubmitResponse.alter_partitions:type_name -> balsa.node.v1.AlterPartitionsResponse
+	5,  // 30: balsa.node.v1.SubmitResponse.allocate_producer_ids:type_name -> balsa.node.v1.ProducerIdBlock
+	35, // 31: balsa.node.v1.SubmitResponse.rejoin:type_name -> balsa.node.v1.RejoinResponse
+	36, // 32: balsa.node.v1.SubmitResponse.give_up:type_name -> balsa.node.v1.GiveUpResponse
+	37, // 33: balsa.node.v1.SubmitResponse.create_topics:type_name -> balsa.node.v1.CreateTopicsResponse
+	38, // 34: balsa.node.v1.SubmitResponse.delete_topics:type_name -> balsa.node.v1.DeleteTopicsResponse
+	39, // 35: balsa.node.v1.SubmitResponse.create_partitions:type_name -> balsa.node.v1.CreatePartitionsResponse
+	40, // 36: balsa.node.v1.SubmitResponse.alter_configs:type_name -> balsa.node.v1.AlterConfigsResponse
+	41, // 37: balsa.node.v1.SubmitResponse.elect_leaders:type_name -> balsa.node.v1.ElectLeadersResponse
+	42, // 38: balsa.node.v1.SubmitResponse.change_quorum:type_name -> balsa.node.v1.ChangeQuorumResponse
+	43, // 39: balsa.node.v1.SubmitResponse.reassign:type_name -> balsa.node.v1.ReassignResponse
+	44, // 40: balsa.node.v1.SubmitResponse.items:type_name -> balsa.node.v1.ItemResults
+	45, // 41: balsa.node.v1.SubmitResponse.delete_acls:type_name -> balsa.node.v1.DeleteAclsResponse
+	46, // 42: balsa.node.v1.SubmitResponse.token:type_name -> balsa.metadata.v1.DelegationToken
+	47, // 43: balsa.node.v1.RegisterBrokerRequest.broker:type_name -> balsa.metadata.v1.RegisterBroker
+	5,  // 44: balsa.node.v1.RegisterBrokerResponse.producer_ids:type_name -> balsa.node.v1.ProducerIdBlock
+	48, // 45: balsa.node.v1.RegisterControllerRequest.controller:type_name -> balsa.metadata.v1.RegisterController
+	34, // 46: balsa.node.v1.HeartbeatRequest.published:type_name -> balsa.metadata.v1.Position
+	10, // 47: balsa.node.v1.AlterPartitionsRequest.proposals:type_name -> balsa.node.v1.IsrProposal
+	13, // 48: balsa.node.v1.ReportLogsRequest.reports:type_name -> balsa.node.v1.LogReport
+	0,  // 49: balsa.node.v1.ControllerService.Submit:input_type -> balsa.node.v1.SubmitRequest
+	1,  // 50: balsa.node.v1.ControllerService.Submit:output_type -> balsa.node.v1.SubmitResponse
+	50, // [50:51] is the sub-list for method output_type
+	49, // [49:50] is the sub-list for method input_type
+	49, // [49:49] is the sub-list for extension type_name
+	49, // [49:49] is the sub-list for extension extendee
+	0,  // [0:49] is the sub-list for field type_name
 }
 
 func init() { file_balsa_node_v1_controller_proto_init() }
@@ -1698,6 +1895,7 @@ func file_balsa_node_v1_controller_proto_init() {
 	}
 	file_balsa_node_v1_admin_proto_init()
 	file_balsa_node_v1_recovery_proto_init()
+	file_balsa_node_v1_security_proto_init()
 	file_balsa_node_v1_controller_proto_msgTypes[0].OneofWrappers = []any{
 		(*SubmitRequest_RegisterBroker)(nil),
 		(*SubmitRequest_RegisterController)(nil),
@@ -1717,6 +1915,12 @@ func file_balsa_node_v1_controller_proto_init() {
 		(*SubmitRequest_UnregisterController)(nil),
 		(*SubmitRequest_ChangeQuorum)(nil),
 		(*SubmitRequest_Reassign)(nil),
+		(*SubmitRequest_CreateAcls)(nil),
+		(*SubmitRequest_DeleteAcls)(nil),
+		(*SubmitRequest_AlterCredentials)(nil),
+		(*SubmitRequest_AlterQuotas)(nil),
+		(*SubmitRequest_CreateToken)(nil),
+		(*SubmitRequest_SetTokenExpiry)(nil),
 	}
 	file_balsa_node_v1_controller_proto_msgTypes[1].OneofWrappers = []any{
 		(*SubmitResponse_RegisterBroker)(nil),
@@ -1732,6 +1936,9 @@ func file_balsa_node_v1_controller_proto_init() {
 		(*SubmitResponse_ElectLeaders)(nil),
 		(*SubmitResponse_ChangeQuorum)(nil),
 		(*SubmitResponse_Reassign)(nil),
+		(*SubmitResponse_Items)(nil),
+		(*SubmitResponse_DeleteAcls)(nil),
+		(*SubmitResponse_Token)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -28,7 +28,7 @@ const (
 	Channel_CHANNEL_UNSPECIFIED Channel = 0
 	// Nothing: the dialler only wants the reply. It is answered whatever the dialler's history.
 	Channel_CHANNEL_PROBE Channel = 1
-	// Nothing, for as long as both processes live.
+	// Nothing, for as long as both processes live. It alone needs neither TLS nor a login.
 	Channel_CHANNEL_WATCH Channel = 2
 	Channel_CHANNEL_RAFT  Channel = 3
 	// gRPC, with the controllers' services.
@@ -193,8 +193,10 @@ type Hello struct {
 	// The node that the dialler wants. Any other refuses the connection.
 	ReceiverId          *int32 `protobuf:"varint,3,opt,name=receiver_id,json=receiverId,proto3,oneof" json:"receiver_id,omitempty"`
 	ReceiverDirectoryId []byte `protobuf:"bytes,4,opt,name=receiver_directory_id,json=receiverDirectoryId,proto3" json:"receiver_directory_id,omitempty"`
-	unknownFields       protoimpl.UnknownFields
-	sizeCache           protoimpl.SizeCache
+	// On a listener with SASL, the client's messages of SCRAM-SHA-256. The second comes in a Hello of its own.
+	Login         []byte `protobuf:"bytes,5,opt,name=login,proto3" json:"login,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Hello) Reset() {
@@ -255,6 +257,13 @@ func (x *Hello) GetReceiverDirectoryId() []byte {
 	return nil
 }
 
+func (x *Hello) GetLogin() []byte {
+	if x != nil {
+		return x.Login
+	}
+	return nil
+}
+
 // HelloReply answers a Hello.
 type HelloReply struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -262,7 +271,11 @@ type HelloReply struct {
 	// Why the connection is refused. Empty if it is accepted.
 	Refusal string `protobuf:"bytes,2,opt,name=refusal,proto3" json:"refusal,omitempty"`
 	// A controller's answer to a probe.
-	Quorum        *QuorumView `protobuf:"bytes,3,opt,name=quorum,proto3" json:"quorum,omitempty"`
+	Quorum *QuorumView `protobuf:"bytes,3,opt,name=quorum,proto3" json:"quorum,omitempty"`
+	// The server's messages of that login. The first comes in a HelloReply of its own.
+	Login []byte `protobuf:"bytes,4,opt,name=login,proto3" json:"login,omitempty"`
+	// The refusal is because the dialler has not shown that it is a node.
+	Unidentified  bool `protobuf:"varint,5,opt,name=unidentified,proto3" json:"unidentified,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -316,6 +329,20 @@ func (x *HelloReply) GetQuorum() *QuorumView {
 		return x.Quorum
 	}
 	return nil
+}
+
+func (x *HelloReply) GetLogin() []byte {
+	if x != nil {
+		return x.Login
+	}
+	return nil
+}
+
+func (x *HelloReply) GetUnidentified() bool {
+	if x != nil {
+		return x.Unidentified
+	}
+	return false
 }
 
 // Member is a controller as the Raft configuration, or a configuration file, lists it.
@@ -502,19 +529,22 @@ const file_balsa_node_v1_hello_proto_rawDesc = "" +
 	"cluster_id\x18\x05 \x01(\tR\tclusterId\x12!\n" +
 	"\fdirectory_id\x18\x06 \x01(\fR\vdirectoryId\x12\x1f\n" +
 	"\vrecovery_id\x18\a \x01(\fR\n" +
-	"recoveryId\"\xd4\x01\n" +
+	"recoveryId\"\xea\x01\n" +
 	"\x05Hello\x120\n" +
 	"\achannel\x18\x01 \x01(\x0e2\x16.balsa.node.v1.ChannelR\achannel\x12/\n" +
 	"\x06sender\x18\x02 \x01(\v2\x17.balsa.node.v1.IdentityR\x06sender\x12$\n" +
 	"\vreceiver_id\x18\x03 \x01(\x05H\x00R\n" +
 	"receiverId\x88\x01\x01\x122\n" +
-	"\x15receiver_directory_id\x18\x04 \x01(\fR\x13receiverDirectoryIdB\x0e\n" +
-	"\f_receiver_id\"\x8e\x01\n" +
+	"\x15receiver_directory_id\x18\x04 \x01(\fR\x13receiverDirectoryId\x12\x14\n" +
+	"\x05login\x18\x05 \x01(\fR\x05loginB\x0e\n" +
+	"\f_receiver_id\"\xc8\x01\n" +
 	"\n" +
 	"HelloReply\x123\n" +
 	"\breceiver\x18\x01 \x01(\v2\x17.balsa.node.v1.IdentityR\breceiver\x12\x18\n" +
 	"\arefusal\x18\x02 \x01(\tR\arefusal\x121\n" +
-	"\x06quorum\x18\x03 \x01(\v2\x19.balsa.node.v1.QuorumViewR\x06quorum\"t\n" +
+	"\x06quorum\x18\x03 \x01(\v2\x19.balsa.node.v1.QuorumViewR\x06quorum\x12\x14\n" +
+	"\x05login\x18\x04 \x01(\fR\x05login\x12\"\n" +
+	"\funidentified\x18\x05 \x01(\bR\funidentified\"t\n" +
 	"\x06Member\x12\x17\n" +
 	"\anode_id\x18\x01 \x01(\x05R\x06nodeId\x12!\n" +
 	"\fdirectory_id\x18\x02 \x01(\fR\vdirectoryId\x12\x18\n" +

@@ -2,9 +2,12 @@ package interop
 
 import (
 	"bytes"
+	"cmp"
+	"crypto/sha256"
 	"encoding/gob"
 	"errors"
 	"flag"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -16,12 +19,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/balsa/balsa/test/internal/kafka"
 	"github.com/balsa/balsa/test/internal/procs"
 	"github.com/balsa/balsa/test/interop/oracle"
 )
 
 var (
 	recordFile = flag.String("record", "", "keep Kafka's answers in this `file`, and ask it only for cases with new names")
+	fresh      = flag.Bool("fresh", false, "ask Kafka even if its answers to the very same cases are in the cache")
 	update     = flag.Bool("update", false, "rewrite the parts of the manual that are generated")
 )
 
@@ -31,7 +36,16 @@ const faultsShown = 200
 func TestOracle(t *testing.T) {
 	cases := oracle.Cases()
 	var kafka, balsa oracle.Record
-	require.True(t, t.Run("Kafka answers", func(t *testing.T) { kafka = askKafka(t, cases) }))
+	cached := cachedRecord(t)
+	if *fresh {
+		require.NoError(t, os.RemoveAll(cached))
+	}
+	require.True(t, t.Run("Kafka answers", func(t *testing.T) { kafka = askKafka(t, cases, cmp.Or(*recordFile, cached)) }))
+	defer func() {
+		if t.Failed() { // Kafka may have had a bad moment
+			assert.NoError(t, os.RemoveAll(cached))
+		}
+	}()
 	require.True(t, t.Run("balsa answers", func(t *testing.T) {
 		balsa = oracle.Replay(t, startBalsa(t, procs.Build(t)), cases, kafka)
 	}))
@@ -78,10 +92,28 @@ func requireGenerated(t *testing.T, page, pattern, want string) {
 	require.Equal(t, want, string(part.Find(text)), "%s is out of date; run this test with -update", page)
 }
 
-// askKafka returns Kafka's answers. Without -record they are all new.
-func askKafka(t *testing.T, cases []oracle.Case) oracle.Record {
+// cachedRecord returns where Kafka's answers are kept. Any change to Kafka's version, its settings, the cases or the way
+// that they are asked gives a new place.
+func cachedRecord(t *testing.T) string {
+	sum := sha256.New()
+	sum.Write([]byte(kafka.Version()))
+	for _, pattern := range []string{"oracle/*.go", "testdata/cluster/*", "cluster_test.go", "../internal/kafka/*", "../go.mod"} {
+		paths, err := filepath.Glob(pattern)
+		require.NoError(t, err)
+		require.NotEmpty(t, paths)
+		for _, path := range paths {
+			content, err := os.ReadFile(path)
+			require.NoError(t, err)
+			sum.Write(content)
+		}
+	}
+	return filepath.Join(kafka.CacheDir(), fmt.Sprintf("answers-%x", sum.Sum(nil)[:8]))
+}
+
+// askKafka returns Kafka's answers, and asks it only for those that a file lacks.
+func askKafka(t *testing.T, cases []oracle.Case, path string) oracle.Record {
 	record := oracle.Record{}
-	if file, err := os.Open(*recordFile); !errors.Is(err, fs.ErrNotExist) {
+	if file, err := os.Open(path); !errors.Is(err, fs.ErrNotExist) {
 		require.NoError(t, err)
 		defer file.Close()
 		require.NoError(t, gob.NewDecoder(file).Decode(&record))
@@ -94,10 +126,9 @@ func askKafka(t *testing.T, cases []oracle.Case) oracle.Record {
 	for name, answers := range oracle.Replay(t, startKafka(t), cases, nil) {
 		record[name] = answers
 	}
-	if *recordFile != "" {
-		file, err := os.Create(*recordFile)
-		require.NoError(t, err)
-		require.NoError(t, errors.Join(gob.NewEncoder(file).Encode(record), file.Close()))
-	}
+	file, err := os.CreateTemp(filepath.Dir(path), "answers-")
+	require.NoError(t, err)
+	require.NoError(t, errors.Join(gob.NewEncoder(file).Encode(record), file.Close()))
+	require.NoError(t, os.Rename(file.Name(), path))
 	return record
 }

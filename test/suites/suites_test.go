@@ -69,9 +69,9 @@ func run(t *testing.T, suite string, environment []string, excuses map[string]st
 }
 
 const (
-	onKafkaToo  = "it does not pass against Kafka 4.4 either"
-	needsShare  = "balsa has no share groups"
-	needsGuards = "balsa has no authentication, ACLs or quotas yet"
+	onKafkaToo = "it does not pass against Kafka 4.4 either"
+	needsShare = "balsa has no share groups"
+	needsSASL  = "TestClientsWithSecurity runs it"
 )
 
 func TestFranzGo(t *testing.T) {
@@ -89,7 +89,7 @@ func TestFranzGo(t *testing.T) {
 	// Those that are left out use no broker.
 	ran := run(t, franzGo, append(environment, "KGO_TEST_RECORDS=20000"), map[string]string{
 		"TestIssueProduceBrokerTooOldFailsRecords": onKafkaToo, "TestOAuthAuth": onKafkaToo,
-		"TestSCRAMAuth": needsGuards, "TestSCRAMAuthBadCredentials": needsGuards,
+		"TestSCRAMAuth": needsSASL, "TestSCRAMAuthBadCredentials": needsSASL,
 		"TestShareGroup": needsShare, "TestShareGroupETL": needsShare, "TestShareGroupAckOnClose": needsShare,
 		"TestShareGroupOffsetsAdmin": needsShare, "TestConsumeRegexShareSkipsInternal": needsShare,
 	}, "-skip=^Test(OptValues|RackAwarePartitioning|Audit(F|Purge|Share|Txn)|Merge|Renumber|UndoStaged|CreateReqSkips)")
@@ -101,19 +101,28 @@ const kafkaGoNode = `process.roles=broker,controller
 node.id=1
 controller.quorum.voters=1@127.0.0.1:19092
 controller.listener.names=CONTROLLER
-listeners=PLAINTEXT://127.0.0.1:9092,CONTROLLER://127.0.0.1:19092
-advertised.listeners=PLAINTEXT://localhost:9092
+listeners=PLAINTEXT://127.0.0.1:9092,SASL_PLAINTEXT://127.0.0.1:9093,CONTROLLER://127.0.0.1:19092
+advertised.listeners=PLAINTEXT://localhost:9092,SASL_PLAINTEXT://localhost:9093
+authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
+allow.everyone.if.no.acl.found=true
+sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512
+listener.name.sasl_plaintext.plain.sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required user_adminplain="admin-secret";
+balsa.initial.users.file=users
 message.max.bytes=200000000
 log.dirs=data
 `
 
-func TestKafkaGo(t *testing.T) {
-	if !*long {
-		t.Skip("it runs with -long")
-	}
+const kafkaGoUsers = `SCRAM-SHA-256=[name=adminscram,password=admin-secret-256]
+SCRAM-SHA-512=[name=adminscram,password=admin-secret-512]
+`
+
+var kafkaGoEnvironment = []string{"KAFKA_VERSION=4.4.0", "KAFKA_SKIP_NETTEST=1"}
+
+func startKafkaGoNode(t *testing.T) {
 	command := exec.Command(procs.Build(t), "server", "server.properties")
 	command.Dir = t.TempDir()
 	require.NoError(t, os.WriteFile(filepath.Join(command.Dir, "server.properties"), []byte(kafkaGoNode), 0o600))
+	require.NoError(t, os.WriteFile(filepath.Join(command.Dir, "users"), []byte(kafkaGoUsers), 0o600))
 	node := procs.Spawn(t, command)
 	procs.Eventually(t, func() error {
 		if !strings.Contains(node.Output(), "the broker is ready") {
@@ -121,20 +130,29 @@ func TestKafkaGo(t *testing.T) {
 		}
 		return nil
 	})
+}
+
+func TestClientsWithSecurity(t *testing.T) {
+	startKafkaGoNode(t)
+	assert.Len(t, run(t, franzGo, []string{"KGO_SEEDS=127.0.0.1:9092", "KGO_LOG_LEVEL=none", "KGO_TEST_SCRAM_SEEDS=127.0.0.1:9093",
+		"KGO_TEST_SCRAM=adminscram:admin-secret-256"}, nil, "-run=^TestSCRAMAuth"), 2)
+	assert.Len(t, run(t, kafkaGo, kafkaGoEnvironment, nil, "-run=^Test(Client(Create|Delete|Describe)ACLs|ClientAlterClientQuotas|"+
+		"(Alter|Describe)UserScramCredentials|UnsupportedSASLMechanism)$|^TestWriter$/SASL"), 9)
+}
+
+func TestKafkaGo(t *testing.T) {
+	if !*long {
+		t.Skip("it runs with -long")
+	}
+	startKafkaGoNode(t)
 	excuses := map[string]string{}
-	for excuse, names := range map[string]string{
-		onKafkaToo: `TestClientElectLeaders TestReaderConsumerGroup TestReaderConsumerGroup/consumer_group_rebalance TestReaderReadCompactedMessage
+	for name := range strings.FieldsSeq(`TestClientElectLeaders TestReaderConsumerGroup TestReaderConsumerGroup/consumer_group_rebalance TestReaderReadCompactedMessage
 			TestClientAddOffsetsToTxn TestClientAddPartitionsToTxn TestClientInitProducerId TestClientTxnOffsetCommit TestReadTruncatedMessages
-			TestConsumerGroupWithMissingTopic TestConn/nettest`,
-		needsGuards: `TestClientCreateACLs TestClientDeleteACLs TestClientDescribeACLs TestClientAlterClientQuotas TestAlterUserScramCredentials
-			TestDescribeUserScramCredentials TestUnsupportedSASLMechanism TestWriter TestWriter/writing_a_message_with_SASL_Plain_authentication`,
-	} {
-		for name := range strings.FieldsSeq(names) {
-			excuses[name] = excuse
-		}
+			TestConsumerGroupWithMissingTopic TestConn/nettest`) {
+		excuses[name] = onKafkaToo
 	}
 	// Of those that are left out, the first dials another port, and the others panic before they dial.
-	ran := run(t, kafkaGo, []string{"KAFKA_VERSION=4.4.0", "KAFKA_SKIP_NETTEST=1"}, excuses,
+	ran := run(t, kafkaGo, kafkaGoEnvironment, excuses,
 		"-skip=TestWriter/running_out|TestReaderConsumerGroup/(verify_offset|.*commits_on_close)")
 	assert.Contains(t, ran, "TestClientJoinGroup")
 }

@@ -31,7 +31,9 @@ var (
 func newGroupCoordinator(all *Coordinators) *GroupCoordinator {
 	settings := all.config.Node.Groups
 	return &GroupCoordinator{all: all, shards: newShards(all.config, "group", topicname.Offsets, settings.CommitTimeout, func() *group.Machine {
-		return group.New(group.Config{Groups: settings, NewID: func() string { return metadatapb.NewUUID().String() }, Logger: all.config.Logger})
+		return group.New(group.Config{
+			Groups: settings, Policy: all.config.Node.Security.Policy, NewID: func() string { return metadatapb.NewUUID().String() }, Logger: all.config.Logger,
+		})
 	})}
 }
 

@@ -10,6 +10,7 @@ package decide
 
 import (
 	"math/rand/v2"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"google.golang.org/protobuf/proto"
@@ -29,6 +30,8 @@ type Decider struct {
 	// These are the settings of the same names in the controller's Config.
 	Partitions, ReplicationFactor int32
 	UncleanElection, KeepTopics   bool
+	TokenLifetime, TokenPeriod    time.Duration
+	InitialUsers                  []image.SCRAMCredential
 
 	// MaxBytes bounds the records of one decision.
 	MaxBytes int

@@ -85,5 +85,9 @@ func (d *Decider) TakeOver(img *image.MetadataImage, clusterID string, epoch int
 		out.Records = append(out.Records, image.Feature{Name: feature.Name, Level: feature.Max}.Record())
 	}
 	out.Records = append(out.Records, image.ClusterIdentity{ID: clusterID}.Record())
+	for _, user := range d.InitialUsers {
+		user.SecretID = d.NewID()
+		out.Records = append(out.Records, user.Record())
+	}
 	return out
 }

@@ -1,12 +1,14 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/balsa/balsa/internal/coordination"
+	"github.com/balsa/balsa/internal/security/acl"
 	"github.com/balsa/balsa/internal/topicname"
 )
 
@@ -19,6 +21,9 @@ var addOffsetsToTxnAPI = api{
 // for a group's coordinator.
 func addOffsetsToTxn(ctx context.Context, c *call, request *kmsg.AddOffsetsToTxnRequest, response *kmsg.AddOffsetsToTxnResponse) error {
 	response.ErrorCode = fencedCode(c.withTransactionalID(request.TransactionalID, func(transactions coordination.Transactions) error {
+		if err := cmp.Or(c.access.Check(acl.Write, acl.TransactionalID(request.TransactionalID)), c.access.Check(acl.Read, acl.Group(request.Group))); err != nil {
+			return err
+		}
 		if c.service.Image().Topics().ByName(topicname.Offsets) == nil {
 			_ = c.createInternal(ctx, topicname.Offsets) // which logs why not
 		}

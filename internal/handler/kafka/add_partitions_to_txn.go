@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/balsa/balsa/internal/coordination"
+	"github.com/balsa/balsa/internal/security/acl"
 )
 
 var addPartitionsToTxnAPI = api{
@@ -24,6 +25,12 @@ type enlistedTopic = kmsg.AddPartitionsToTxnResponseTransactionTopic
 
 // addPartitionsToTxn answers producers, and in the later versions whoever speaks as Kafka's brokers do.
 func addPartitionsToTxn(ctx context.Context, c *call, request *kmsg.AddPartitionsToTxnRequest, response *kmsg.AddPartitionsToTxnResponse) error {
+	if request.Version >= 4 {
+		if response.ErrorCode = codeOf(c.access.Check(acl.ClusterAction, acl.Cluster)); response.ErrorCode != 0 {
+			return nil
+		}
+		c.access = acl.Access{} // that right covers the rest
+	}
 	for _, asked := range request.Transactions {
 		response.Transactions = append(response.Transactions,
 			kmsg.AddPartitionsToTxnResponseTransaction{TransactionalID: asked.TransactionalID, Topics: c.enlist(ctx, request.Version, asked)})
@@ -48,15 +55,17 @@ func addPartitionsToTxn(ctx context.Context, c *call, request *kmsg.AddPartition
 // enlist adds all the partitions or none.
 func (c *call) enlist(ctx context.Context, version int16, asked kmsg.AddPartitionsToTxnRequestTransaction) (topics []enlistedTopic) {
 	img, failure := c.service.Image(), int16(0)
+	forbidden := c.access.Check(acl.Write, acl.TransactionalID(asked.TransactionalID))
 	var partitions []coordination.Partition
 	var places []*int16
 	for _, topic := range asked.Topics {
 		results := make([]kmsg.AddPartitionsToTxnResponseTransactionTopicPartition, len(topic.Partitions))
 		for i, index := range topic.Partitions {
-			_, err := findPartition(img, named(topic.Topic), index)
-			if results[i].Partition, results[i].ErrorCode = index, codeOf(err); err != nil {
+			_, err := findPartition(img, c.access, acl.Write, named(topic.Topic), index)
+			if err = cmp.Or(forbidden, err); err != nil {
 				failure = kerr.OperationNotAttempted.Code
 			}
+			results[i].Partition, results[i].ErrorCode = index, codeOf(err)
 			partitions, places = append(partitions, coordination.Partition{Topic: topic.Topic, Index: index}), append(places, &results[i].ErrorCode)
 		}
 		topics = append(topics, enlistedTopic{Topic: topic.Topic, Partitions: results})

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/balsa/balsa/internal/security/acl"
 	"github.com/balsa/balsa/proto/metadatapb"
 	"github.com/balsa/balsa/proto/nodepb"
 )
@@ -40,6 +41,9 @@ func addRaftVoter(ctx context.Context, c *call, request *kmsg.AddRaftVoterReques
 
 // namedVoter checks how a request names a voter.
 func (c *call) namedVoter(clusterID *string, id int32, directory metadatapb.UUID) (*nodepb.Member, *nodepb.Error) {
+	if forbidden := c.access.Refusal(acl.Alter, acl.Cluster); forbidden != nil {
+		return nil, forbidden
+	}
 	if ours := c.service.Image().Cluster().Identity().ID; clusterID != nil && *clusterID != ours {
 		return nil, refusal(kerr.InconsistentClusterID, "the request is for cluster %q, and this is cluster %q", *clusterID, ours)
 	}

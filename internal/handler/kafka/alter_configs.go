@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/security/acl"
 	"github.com/balsa/balsa/proto/nodepb"
 )
 
@@ -57,6 +58,8 @@ func (c *call) alter(ctx context.Context, request *nodepb.AlterConfigsRequest) [
 		switch resource := resourceOf(change); {
 		case times[resource] > 1:
 			outcomes[i] = refusal(kerr.InvalidRequest, "the request names this resource more than once")
+		case !c.access.May(acl.AlterConfigs, acl.Configured(resource)): // before this node's own settings are looked at
+			outcomes[i] = c.access.Refusal(acl.AlterConfigs, acl.Configured(resource))
 		case resource.Type == loggerResource && !request.Replace:
 			outcomes[i] = c.alterLogger(change, request.ValidateOnly)
 			continue
@@ -77,8 +80,7 @@ func (c *call) alter(ctx context.Context, request *nodepb.AlterConfigsRequest) [
 	}
 	reply, failure := c.submit(ctx, noTimeout,
 		&nodepb.SubmitRequest{Kind: &nodepb.SubmitRequest_AlterConfigs{AlterConfigs: passed}})
-	failed := func(failure *nodepb.Error) *nodepb.ResourceResult { return &nodepb.ResourceResult{Error: failure} }
-	for i, result := range perItem(len(places), reply.GetAlterConfigs().GetResults(), failure, failed) {
+	for i, result := range perItem(len(places), reply.GetAlterConfigs().GetResults(), failure, failedItem) {
 		outcomes[places[i]] = result.GetError()
 	}
 	return outcomes

@@ -9,6 +9,7 @@ import (
 
 	"github.com/balsa/balsa/broker/protocol"
 	"github.com/balsa/balsa/internal/records"
+	"github.com/balsa/balsa/internal/security/acl"
 )
 
 // apis is everything that is served, and so everything that ApiVersions advertises, by key.
@@ -26,6 +27,7 @@ var apis = []api{
 	syncGroupAPI,
 	describeGroupsAPI,
 	listGroupsAPI,
+	saslHandshakeAPI,
 	apiVersionsAPI,
 	createTopicsAPI,
 	deleteTopicsAPI,
@@ -38,16 +40,27 @@ var apis = []api{
 	writeTxnMarkersAPI,
 	txnOffsetCommitAPI,
 	describeACLsAPI,
+	createACLsAPI,
+	deleteACLsAPI,
 	describeConfigsAPI,
 	alterConfigsAPI,
 	describeLogDirsAPI,
+	saslAuthenticateAPI,
 	createPartitionsAPI,
+	createTokenAPI,
+	renewTokenAPI,
+	expireTokenAPI,
+	describeTokensAPI,
 	deleteGroupsAPI,
 	electLeadersAPI,
 	incrementalAlterConfigsAPI,
 	alterReassignmentsAPI,
 	listReassignmentsAPI,
 	offsetDeleteAPI,
+	describeQuotasAPI,
+	alterQuotasAPI,
+	describeCredentialsAPI,
+	alterCredentialsAPI,
 	describeQuorumAPI,
 	updateFeaturesAPI,
 	describeClusterAPI,
@@ -100,6 +113,9 @@ func (s *server) findAPI(key kmsg.Key) (api, bool) {
 type call struct {
 	*server
 	caller protocol.Caller
+	// access is the caller's as the request began.
+	access acl.Access
+	login  *login
 	// onController is set if the request came in on a controller listener.
 	onController bool
 	// claim must be grown before anything is built whose size the request's own does not bound.
@@ -116,4 +132,9 @@ type call struct {
 	// silent, to have none sent.
 	finish func(context.Context)
 	silent bool
+	// last, if set, ends the connection after the response.
+	last error
+
+	// waited is the part of its time that was no work, and throttle how long its client must wait afterwards.
+	waited, throttle time.Duration
 }

@@ -85,10 +85,10 @@ func (c *call) createWithDefaults(ctx context.Context, topics []string) {
 		}
 		create.Topics = append(create.Topics, topic)
 	}
-	reply, failure := c.submit(ctx, noTimeout, &nodepb.SubmitRequest{Kind: &nodepb.SubmitRequest_CreateTopics{CreateTopics: create}})
+	reply, failure := c.submit(ctx, noTimeout, &nodepb.SubmitRequest{MayThrottle: true, Kind: &nodepb.SubmitRequest_CreateTopics{CreateTopics: create}})
 	for i, result := range perItem(len(topics), reply.GetCreateTopics().GetResults(), failure, failedTopic) {
 		if refused := result.GetError(); refused != nil && refused.Code != int32(kerr.TopicAlreadyExists.Code) && ctx.Err() == nil {
-			c.logger.Log(ctx, c.warnOnceASecond(), "cannot create a topic that a client asked for",
+			c.logger.Log(ctx, c.warnings.Level(), "cannot create a topic that a client asked for",
 				"topic", topics[i], "client", c.caller.Address, "error", refused)
 		}
 	}

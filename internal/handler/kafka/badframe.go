@@ -10,6 +10,8 @@ const (
 	tooLarge    reason = "too_large"
 	unsupported reason = "unsupported"
 	noMemory    reason = "no_memory"
+	notLoggedIn reason = "not_logged_in"
+	loginFailed reason = "login_failed"
 	panicked    reason = "panic"
 )
 

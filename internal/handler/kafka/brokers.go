@@ -3,9 +3,8 @@ package kafka
 import (
 	"slices"
 
-	"github.com/twmb/franz-go/pkg/kmsg"
-
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/security/acl"
 )
 
 // brokerView is a broker as a client on one listener sees it.
@@ -53,10 +52,10 @@ func (c *call) adminBroker(brokers []brokerView) int32 {
 	return -1
 }
 
-// What a client may do, as bit sets. There are no ACLs yet, so it is everything that applies.
-const (
-	commonOperations int32 = 1<<kmsg.ACLOperationCreate | 1<<kmsg.ACLOperationAlter | 1<<kmsg.ACLOperationDescribe |
-		1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs
-	topicOperations   = commonOperations | 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationWrite | 1<<kmsg.ACLOperationDelete
-	clusterOperations = commonOperations | 1<<kmsg.ACLOperationClusterAction | 1<<kmsg.ACLOperationIdempotentWrite
-)
+// clusterOperations is what the caller may do to the cluster, as a set of bits.
+func (c *call) clusterOperations() int32 {
+	if !c.access.May(acl.Describe, acl.Cluster) {
+		return 0
+	}
+	return c.access.Operations(acl.Cluster)
+}

@@ -10,6 +10,8 @@ import (
 const (
 	// minBudgetBytes is what all requests in hand may take together, unless the largest frame needs more.
 	minBudgetBytes = 512 << 20
+	// loginBudgetBytes is the same for clients that have not logged in, who so cannot crowd out those that have.
+	loginBudgetBytes = 32 << 20
 	// allowanceBytes is what a request may take without asking, so that small ones never wait behind
 	// large ones. The limit on connections bounds the sum.
 	allowanceBytes = 32 << 10

@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -35,6 +36,9 @@ type connection struct {
 	address      string
 	onController bool
 	pipeline     pipeline
+	login        login
+	// throttle is how long to wait before the next request is read.
+	throttle time.Duration
 }
 
 func newConnection(s *server, conn protocol.Conn) *connection {
@@ -43,6 +47,7 @@ func newConnection(s *server, conn protocol.Conn) *connection {
 		onController: slices.ContainsFunc(s.node.Listeners, func(l config.Listener) bool {
 			return l.Controller && l.Name == conn.Listener
 		}),
+		login: login{guard: s.node.Security.Guards[conn.Listener], due: time.Now().Add(s.node.Security.HandshakeTimeout)},
 	}
 }
 
@@ -70,10 +75,10 @@ func contain(work func() error) (err error) {
 }
 
 func (c *connection) serveOne(ctx context.Context) error {
-	call, postponed := &call{
-		server: c.server, onController: c.onController, claim: claim{budget: c.memory},
-		caller: protocol.Caller{Principal: protocol.Anonymous, Address: c.address, Listener: c.conn.Listener},
-	}, false
+	if err := c.sitOut(ctx); err != nil {
+		return err
+	}
+	call, postponed := c.newCall(), false
 	defer func() {
 		if !postponed {
 			call.claim.shrinkTo(0)
@@ -84,18 +89,40 @@ func (c *connection) serveOne(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if c.login.bare {
+		return c.stepBare(ctx, frame)
+	}
+	if err := c.login.permit(keyOf(frame)); err != nil {
+		return err
+	}
 	if keyOf(frame) != kmsg.Produce { // it must see what the requests before it have done
 		c.pipeline.waiting.Wait()
 	}
 	if err := call.respond(ctx, frame); err != nil {
 		return err
 	}
+	if !c.login.pending() {
+		call.settleQuotas(len(frame))
+		c.throttle = call.throttle
+	}
 	if postponed = call.finish != nil; postponed {
 		call.claim.shrinkTo(call.itemsClaim)
 		c.postpone(ctx, call)
 		return nil
 	}
-	return c.reply(ctx, call)
+	err = c.reply(ctx, call)
+	return cmp.Or(call.last, err)
+}
+
+func (c *connection) newCall() *call {
+	caller := protocol.Caller{Principal: cmp.Or(c.conn.Principal, protocol.Anonymous), Address: c.address, Listener: c.conn.Listener}
+	memory := c.memory
+	if session := &c.login.session; session.Begun() {
+		caller.Principal, caller.Delegated = session.Principal, session.Delegated
+	} else if c.login.pending() {
+		memory = c.loginMemory
+	}
+	return &call{server: c.server, onController: c.onController, claim: claim{budget: memory}, caller: caller, login: &c.login}
 }
 
 func (c *connection) reply(ctx context.Context, call *call) error {
@@ -138,8 +165,11 @@ func (c *connection) readFrame(ctx context.Context, claim *claim) ([]byte, error
 	}
 	size := int(int32(binary.BigEndian.Uint32(prefix[:])))
 	switch {
-	case size < fixedHeaderBytes:
+	case size < 0 || size < fixedHeaderBytes && !c.login.bare:
 		return nil, badFrame(malformed, "a frame of %d bytes is too short to be a request", size)
+	case c.login.pending() && size > int(c.node.Security.MaxLoginBytes):
+		return nil, badFrame(tooLarge, "before a login, a frame of %d bytes is over sasl.server.max.receive.size, which is %d; "+
+			"the client may be speaking TLS or another protocol", size, c.node.Security.MaxLoginBytes)
 	case size > int(c.node.MaxRequestBytes):
 		return nil, badFrame(tooLarge, "a frame of %d bytes is over socket.request.max.bytes, which is %d; "+
 			"the client may be speaking TLS or another protocol", size, c.node.MaxRequestBytes)
@@ -166,6 +196,9 @@ func (c *connection) readFrame(ctx context.Context, claim *claim) ([]byte, error
 // readUntil sets the deadline for reading. It looks for a drain afterwards, since it may just have
 // replaced the drain's deadline.
 func (c *connection) readUntil(deadline time.Time) error {
+	if c.login.pending() {
+		deadline = c.login.due
+	}
 	if err := c.conn.SetReadDeadline(deadline); err != nil {
 		return err
 	}
@@ -181,7 +214,7 @@ func (c *connection) report(ctx context.Context, err error) {
 	level := slog.LevelDebug
 	if bad, ok := errors.AsType[*badFrameError](err); ok {
 		c.metrics.badFrames.WithLabelValues(string(bad.reason)).Inc()
-		level = c.warnOnceASecond()
+		level = c.warnings.Level()
 		if bad.reason == panicked {
 			level = slog.LevelError
 		}

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/balsa/balsa/internal/coordination"
+	"github.com/balsa/balsa/internal/security/acl"
 )
 
 var consumerGroupDescribeAPI = api{
@@ -26,7 +27,7 @@ func consumerGroupDescribe(ctx context.Context, c *call, request *kmsg.ConsumerG
 			group.ErrorCode, group.ErrorMessage = failureFields(err)
 		}
 		if group.Group = id; request.IncludeAuthorizedOperations && err == nil {
-			group.AuthorizedOperations = groupOperations
+			group.AuthorizedOperations = c.access.Operations(acl.Group(id))
 		}
 		var bytes int
 		for _, member := range group.Members {

@@ -5,7 +5,6 @@ import (
 	"net"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/balsa/balsa/internal/coordination"
 )
@@ -16,13 +15,10 @@ var (
 	errNoTransactionalID = refusal(kerr.InvalidRequest, "the transactional id is empty")
 )
 
-// groupOperations is what a client may do to a group, as a bit set.
-const groupOperations int32 = 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationDelete | 1<<kmsg.ACLOperationDescribe |
-	1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs
-
 // withGroups runs a part of a request that needs the group coordinator.
 func (c *call) withGroups(work func(coordination.Groups) error) error {
 	if groups, isBroker := c.service.Groups(c.caller); isBroker {
+		defer c.waiting()()
 		return work(groups)
 	}
 	return errNoCoordinator
@@ -39,6 +35,7 @@ func (c *call) withNamedGroup(id string, work func(coordination.Groups) error) e
 // withTransactions runs a part of a request that needs the transaction coordinator.
 func (c *call) withTransactions(work func(coordination.Transactions) error) error {
 	if transactions, isBroker := c.service.Transactions(c.caller); isBroker {
+		defer c.waiting()()
 		return work(transactions)
 	}
 	return errNoCoordinator
@@ -55,7 +52,7 @@ func (c *call) withTransactionalID(id string, work func(coordination.Transaction
 // client spells the host as Java does, which is what tools expect.
 func (c *call) client() coordination.Client {
 	host, _, _ := net.SplitHostPort(c.caller.Address)
-	return coordination.Client{ID: c.caller.ClientID, Host: "/" + host}
+	return coordination.Client{ID: c.caller.ClientID, Host: "/" + host, Principal: c.caller.Principal}
 }
 
 // untilDrain is for a request that may wait for minutes. That gives up its memory meanwhile, since the coordinator

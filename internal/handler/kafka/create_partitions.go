@@ -30,7 +30,7 @@ func createPartitions(
 		create.Topics = append(create.Topics, partitions)
 	}
 	reply, failure := c.submit(ctx, request.TimeoutMillis,
-		&nodepb.SubmitRequest{Kind: &nodepb.SubmitRequest_CreatePartitions{CreatePartitions: create}})
+		&nodepb.SubmitRequest{MayThrottle: request.Version >= 3, Kind: &nodepb.SubmitRequest_CreatePartitions{CreatePartitions: create}})
 
 	for i, result := range perItem(len(request.Topics), reply.GetCreatePartitions().GetResults(), failure, failedTopic) {
 		topic := kmsg.CreatePartitionsResponseTopic{Topic: request.Topics[i].Topic}

@@ -5,10 +5,12 @@ import (
 	"context"
 	"maps"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/balsa/balsa/internal/config"
 	"github.com/balsa/balsa/internal/configdef"
+	"github.com/balsa/balsa/internal/security/acl"
 	"github.com/balsa/balsa/proto/metadatapb"
 	"github.com/balsa/balsa/proto/nodepb"
 )
@@ -33,7 +35,7 @@ func createTopics(
 		create.Topics = append(create.Topics, newTopic(topic, c.node))
 	}
 	reply, failure := c.submit(ctx, request.TimeoutMillis,
-		&nodepb.SubmitRequest{Kind: &nodepb.SubmitRequest_CreateTopics{CreateTopics: create}})
+		&nodepb.SubmitRequest{MayThrottle: request.Version >= 6, Kind: &nodepb.SubmitRequest_CreateTopics{CreateTopics: create}})
 
 	resolver := c.resolver(c.service.Image())
 	resolver.NodeID = -1 // a topic is on many brokers, so what is set for this one alone does not count
@@ -42,8 +44,9 @@ func createTopics(
 		topic := kmsg.NewCreateTopicsResponseTopic()
 		topic.Topic, topic.Configs = request.Topics[i].Topic, []kmsg.CreateTopicsResponseTopicConfig{}
 		topic.ErrorCode, topic.ErrorMessage = errorFields(result.GetError())
-		if result.GetError() == nil && request.Version >= 5 {
-			topic.TopicID = metadatapb.UUIDFrom(result.GetId())
+		if topic.TopicID = metadatapb.UUIDFrom(result.GetId()); result.GetError() == nil && !c.access.May(acl.DescribeConfigs, acl.Topic(topic.Topic)) {
+			topic.ConfigErrorCode = kerr.TopicAuthorizationFailed.Code
+		} else if result.GetError() == nil && request.Version >= 5 {
 			topic.NumPartitions, topic.ReplicationFactor = result.GetPartitions(), int16(result.GetReplicationFactor())
 			settings.resolve(resolver, create.Topics[i], int(result.GetReplicationFactor()))
 			if err := c.claim.grow(ctx, entriesBytes(settings.entries)); err != nil {

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/security/acl"
 )
 
 var deleteRecordsAPI = api{
@@ -31,6 +32,7 @@ func deleteRecords(ctx context.Context, c *call, request *kmsg.DeleteRecordsRequ
 			response.Topics = append(response.Topics, kmsg.DeleteRecordsResponseTopic{Topic: topic.Topic, Partitions: results})
 		}
 	}
+	defer c.waiting()()
 	for result, wait := range waits {
 		start, err := wait(ctx)
 		result.LowWatermark, result.ErrorCode = start, codeOf(err)
@@ -41,7 +43,7 @@ func deleteRecords(ctx context.Context, c *call, request *kmsg.DeleteRecordsRequ
 func (c *call) beginDeletion(
 	img *image.MetadataImage, topic string, p kmsg.DeleteRecordsRequestTopicPartition,
 ) (func(context.Context) (int64, error), error) {
-	in, err := c.locate(img, named(topic), p.Partition)
+	in, err := c.locate(img, c.access, acl.Delete, named(topic), p.Partition)
 	if err != nil {
 		return nil, err
 	}

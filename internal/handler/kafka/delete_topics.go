@@ -31,7 +31,7 @@ func deleteTopics(
 			&nodepb.TopicRef{Name: topic.Topic, Id: metadatapb.UUID(topic.TopicID).Bytes()})
 	}
 	reply, failure := c.submit(ctx, request.TimeoutMillis,
-		&nodepb.SubmitRequest{Kind: &nodepb.SubmitRequest_DeleteTopics{DeleteTopics: remove}})
+		&nodepb.SubmitRequest{MayThrottle: request.Version >= 5, Kind: &nodepb.SubmitRequest_DeleteTopics{DeleteTopics: remove}})
 
 	for i, result := range perItem(len(topics), reply.GetDeleteTopics().GetResults(), failure, failedTopic) {
 		// The client gets back what it named the topic by, and the other half if the controller knew it.

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/security/acl"
 	"github.com/balsa/balsa/proto/nodepb"
 )
 
@@ -27,6 +28,8 @@ func describeCluster(
 	img := c.service.Image()
 	var refused *nodepb.Error
 	switch {
+	case c.onController && request.EndpointType == controllerEndpoints && !c.access.May(acl.Describe, acl.Cluster):
+		refused = c.access.Refusal(acl.Describe, acl.Cluster)
 	case request.EndpointType == brokerEndpoints:
 		c.listBrokers(img, request.IncludeFencedBrokers, response)
 	case request.EndpointType == controllerEndpoints && c.onController:
@@ -45,7 +48,7 @@ func describeCluster(
 	response.EndpointType = request.EndpointType
 	response.ClusterID = img.Cluster().Identity().ID
 	if request.IncludeClusterAuthorizedOperations {
-		response.ClusterAuthorizedOperations = clusterOperations
+		response.ClusterAuthorizedOperations = c.clusterOperations()
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/configdef"
+	"github.com/balsa/balsa/internal/security/acl"
 	"github.com/balsa/balsa/proto/nodepb"
 )
 
@@ -51,7 +52,9 @@ func describeConfigs(
 }
 
 func (c *call) configsOf(img *image.MetadataImage, resource image.ConfigResource) ([]configdef.Entry, *nodepb.Error) {
-	switch {
+	switch forbidden := c.access.Refusal(acl.DescribeConfigs, acl.Configured(resource)); {
+	case forbidden != nil:
+		return nil, forbidden
 	case resource.Type == image.ResourceTopic:
 		topic := img.Topics().ByName(resource.Name)
 		if topic == nil {

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/balsa/balsa/internal/coordination"
+	"github.com/balsa/balsa/internal/security/acl"
 )
 
 var describeGroupsAPI = api{
@@ -31,7 +32,7 @@ func describeGroups(ctx context.Context, c *call, request *kmsg.DescribeGroupsRe
 			}
 		}
 		if request.IncludeAuthorizedOperations && group.ErrorCode == 0 {
-			group.AuthorizedOperations = groupOperations
+			group.AuthorizedOperations = c.access.Operations(acl.Group(id))
 		}
 		var bytes int
 		for _, member := range group.Members {

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/balsa/balsa/internal/records"
+	"github.com/balsa/balsa/internal/security/acl"
 )
 
 var describeLogDirsAPI = api{
@@ -18,7 +19,7 @@ var describeLogDirsAPI = api{
 // describeLogDirs lists a replica that has never held a record, and so is nowhere, in the first directory that works.
 func describeLogDirs(ctx context.Context, c *call, request *kmsg.DescribeLogDirsRequest, response *kmsg.DescribeLogDirsResponse) error {
 	replicas, isBroker := c.service.Replicas(c.caller)
-	if !isBroker {
+	if response.ErrorCode = codeOf(c.access.Check(acl.Describe, acl.Cluster)); response.ErrorCode != 0 || !isBroker {
 		return nil
 	}
 	img, dirs, wanted := c.service.Image(), replicas.Directories(), map[fetchKey]bool{}

@@ -2,10 +2,12 @@ package kafka
 
 import (
 	"context"
+	"errors"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/balsa/balsa/internal/records"
+	"github.com/balsa/balsa/internal/security/acl"
 )
 
 var describeProducersAPI = api{
@@ -23,10 +25,10 @@ func describeProducers(ctx context.Context, c *call, request *kmsg.DescribeProdu
 		for _, index := range topic.Partitions {
 			var producers []records.Producer
 			result := kmsg.DescribeProducersResponseTopicPartition{Partition: index}
-			in, err := c.locate(img, named(topic.Topic), index)
+			in, err := c.locate(img, c.access, acl.Read, named(topic.Topic), index)
 			if err == nil {
 				producers, err = in.Producers(in.id)
-			} else if in.topic == nil && img.Topics().ByName(topic.Topic) == nil {
+			} else if errors.Is(err, errNoTopic) {
 				err = noSuchTopic(topic.Topic)
 			}
 			if err != nil {

@@ -31,6 +31,7 @@ func describeQuorum(
 	}
 	ctx, cancel := context.WithTimeout(ctx, defaultTimeout)
 	defer cancel()
+	defer c.waiting()()
 	quorum, err := c.service.DescribeQuorum(ctx, c.caller)
 	if err != nil {
 		response.ErrorCode, response.ErrorMessage = errorFields(refusalFrom(err))

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/security/acl"
 )
 
 var describeTopicPartitionsAPI = api{
@@ -32,7 +33,7 @@ func describeTopicPartitions(
 		cursor = *request.Cursor
 		if cursor.Partition < 0 || len(names) > 0 && !slices.Contains(names, cursor.Topic) {
 			for _, name := range names {
-				response.Topics = append(response.Topics, pagedTopic(name, kerr.InvalidRequest.Code))
+				response.Topics = append(response.Topics, c.pagedTopic(name, kerr.InvalidRequest.Code))
 			}
 			return nil
 		}
@@ -45,15 +46,21 @@ func describeTopicPartitions(
 	}
 	describer := newPartitionDescriber(img, c.brokers(img), 0)
 	for name, topic := range topicsFrom(img.Topics(), names, cursor.Topic) {
+		if !c.access.May(acl.Describe, acl.Topic(name)) {
+			if len(names) > 0 {
+				response.Topics = append(response.Topics, c.pagedTopic(name, kerr.TopicAuthorizationFailed.Code))
+			}
+			continue
+		}
 		if room == 0 {
 			response.NextCursor = &kmsg.DescribeTopicPartitionsResponseNextCursor{Topic: name}
 			break
 		}
 		if topic == nil {
-			response.Topics = append(response.Topics, pagedTopic(name, int16(noSuchTopic(name).GetCode())))
+			response.Topics = append(response.Topics, c.pagedTopic(name, int16(noSuchTopic(name).GetCode())))
 			continue
 		}
-		described := pagedTopic(name, 0)
+		described := c.pagedTopic(name, 0)
 		described.TopicID = topic.ID()
 		var index int32
 		if name == cursor.Topic {
@@ -91,11 +98,11 @@ func topicsFrom(all *image.TopicsImage, names []string, first string) iter.Seq2[
 	}
 }
 
-func pagedTopic(name string, code int16) kmsg.DescribeTopicPartitionsResponseTopic {
+func (c *call) pagedTopic(name string, code int16) kmsg.DescribeTopicPartitionsResponseTopic {
 	topic := kmsg.NewDescribeTopicPartitionsResponseTopic()
 	topic.Topic, topic.ErrorCode = &name, code
-	if code != kerr.InvalidRequest.Code {
-		topic.IsInternal, topic.AuthorizedOperations = internalTopic(name), topicOperations
+	if code != kerr.InvalidRequest.Code && code != kerr.TopicAuthorizationFailed.Code {
+		topic.IsInternal, topic.AuthorizedOperations = internalTopic(name), c.access.Operations(acl.Topic(name))
 	}
 	return topic
 }

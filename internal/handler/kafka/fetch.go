@@ -10,6 +10,7 @@ import (
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/notify"
 	"github.com/balsa/balsa/internal/records"
+	"github.com/balsa/balsa/internal/security/acl"
 )
 
 var fetchAPI = api{
@@ -42,7 +43,10 @@ func checkIsolation(level int8) error {
 	return nil
 }
 
-var errNoFollower = refusal(kerr.NotLeaderForPartition, "balsa's brokers do not replicate with Fetch")
+var (
+	errNoFollower    = refusal(kerr.NotLeaderForPartition, "balsa's brokers do not replicate with Fetch")
+	errNoBrokerRight = refusal(kerr.TopicAuthorizationFailed, "the caller may not fetch as a broker")
+)
 
 // fetched is what one look at a partition has found.
 type fetched struct {
@@ -70,8 +74,11 @@ func fetch(ctx context.Context, c *call, request *kmsg.FetchRequest, response *k
 	}
 	for i, entry := range session.entries {
 		all[i].fetchEntry = entry
-		if all[i].target, all[i].unknown = c.locate(img, entry.topic, entry.index); all[i].unknown == nil {
+		if all[i].target, all[i].unknown = c.locate(img, c.access, acl.Read, entry.topic, entry.index); all[i].unknown == nil {
 			all[i].unknown = unserved
+		}
+		if fromBroker(request) && !c.access.May(acl.ClusterAction, acl.Cluster) {
+			all[i].target, all[i].unknown = target{}, errNoBrokerRight
 		}
 	}
 	if !c.readAll(request, all) && request.MaxWaitMillis > 0 {
@@ -90,7 +97,7 @@ func fromBroker(request *kmsg.FetchRequest) bool {
 
 // readAll looks at each partition, and reports whether the result is worth an answer at once.
 func (c *call) readAll(request *kmsg.FetchRequest, all []fetched) (enough bool) {
-	most, found := int(min(request.MaxBytes, c.node.MaxFetchBytes)), 0
+	most, found := int(min(request.MaxBytes, c.fetchLimit())), 0
 	for i := range all {
 		f := &all[i]
 		if f.err = f.unknown; f.err == nil {
@@ -115,6 +122,7 @@ func (c *call) awaitRecords(ctx context.Context, request *kmsg.FetchRequest, all
 	request.Topics, request.ForgottenTopics, request.UnknownTags, request.ReplicaState.UnknownTags = nil, nil, kmsg.Tags{}, kmsg.Tags{}
 	c.claim.shrinkTo(allowanceBytes + itemBytes*int64(len(all)))
 
+	defer c.waiting()()
 	ids, news := make([]records.Partition, len(all)), notify.NewBell()
 	for i := range all {
 		ids[i] = all[i].id

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/balsa/balsa/internal/coordination"
+	"github.com/balsa/balsa/internal/security/acl"
 	"github.com/balsa/balsa/internal/topicname"
 	"github.com/balsa/balsa/proto/nodepb"
 )
@@ -29,10 +30,16 @@ func findCoordinator(ctx context.Context, c *call, request *kmsg.FindCoordinator
 		keys = []string{request.CoordinatorKey}
 	}
 	name, known := coordinatorTopics[request.CoordinatorType]
+	forbidden := func(key string) *nodepb.Error {
+		if name == topicname.Transactions {
+			return c.access.Refusal(acl.Describe, acl.TransactionalID(key))
+		}
+		return c.access.Refusal(acl.Describe, acl.Group(key))
+	}
 	unavailable := refusal(kerr.CoordinatorNotAvailable, "the coordinator's partition of %s has no leader that this listener can name", name)
 	if !known {
 		unavailable = refusal(kerr.InvalidRequest, "balsa has no coordinators of type %d", request.CoordinatorType)
-	} else if len(keys) > 0 && c.service.Image().Topics().ByName(name) == nil {
+	} else if c.service.Image().Topics().ByName(name) == nil && slices.ContainsFunc(keys, func(key string) bool { return forbidden(key) == nil }) {
 		if refused := c.createInternal(ctx, name); refused != nil {
 			unavailable = refusal(kerr.CoordinatorNotAvailable, "%s cannot be created: %s", name, refused.GetMessage())
 		}
@@ -41,7 +48,9 @@ func findCoordinator(ctx context.Context, c *call, request *kmsg.FindCoordinator
 	topic, brokers := img.Topics().ByName(name), c.brokers(img)
 	for _, key := range keys {
 		found, leader := kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: -1, Port: -1}, coordination.Leader(key, topic)
-		if i := slices.IndexFunc(brokers, func(b brokerView) bool { return b.id == leader && !b.fenced }); i >= 0 {
+		if refused := forbidden(key); refused != nil {
+			found.ErrorCode, found.ErrorMessage = errorFields(refused)
+		} else if i := slices.IndexFunc(brokers, func(b brokerView) bool { return b.id == leader && !b.fenced }); i >= 0 {
 			found.NodeID, found.Host, found.Port = leader, brokers[i].endpoint.Host, brokers[i].endpoint.Port
 		} else {
 			found.ErrorCode, found.ErrorMessage = errorFields(unavailable)
@@ -56,11 +65,12 @@ func findCoordinator(ctx context.Context, c *call, request *kmsg.FindCoordinator
 // createInternal creates a coordinator's topic. All who ask meanwhile share the attempt.
 func (c *call) createInternal(ctx context.Context, name string) *nodepb.Error {
 	outcome, _, _ := c.creating.Do(name, func() (any, error) {
-		create := &nodepb.CreateTopicsRequest{Topics: []*nodepb.NewTopic{coordination.NewTopic(name, c.node, c.service.Image().Cluster())}}
-		reply, failure := c.submit(ctx, creationWaitMillis, &nodepb.SubmitRequest{Kind: &nodepb.SubmitRequest_CreateTopics{CreateTopics: create}})
+		reply, failure := c.await(ctx, creationWaitMillis, func(ctx context.Context) (*nodepb.SubmitResponse, error) {
+			return c.service.CreateCoordinatorTopic(ctx, c.caller, name)
+		})
 		refused := perItem(1, reply.GetCreateTopics().GetResults(), failure, failedTopic)[0].GetError()
 		if refused != nil && refused.GetCode() != int32(kerr.TopicAlreadyExists.Code) {
-			c.logger.Log(ctx, c.warnOnceASecond(), "cannot create a coordinator's topic", "topic", name, "error", refused)
+			c.logger.Log(ctx, c.warnings.Level(), "cannot create a coordinator's topic", "topic", name, "error", refused)
 		}
 		return refused, nil
 	})

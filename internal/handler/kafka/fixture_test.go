@@ -9,6 +9,7 @@ import (
 	"net"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/testutil"
@@ -22,7 +23,9 @@ import (
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/config"
 	"github.com/balsa/balsa/internal/coordination"
+	"github.com/balsa/balsa/internal/quota"
 	"github.com/balsa/balsa/internal/records"
+	"github.com/balsa/balsa/internal/security/acl"
 	"github.com/balsa/balsa/proto/metadatapb"
 	"github.com/balsa/balsa/proto/nodepb"
 	"github.com/balsa/balsa/raftlog"
@@ -60,6 +63,21 @@ func (f *fakeService) Groups(protocol.Caller) (coordination.Groups, bool) { retu
 
 func (f *fakeService) Transactions(protocol.Caller) (coordination.Transactions, bool) {
 	return nil, false
+}
+
+func (f *fakeService) Access(protocol.Caller) acl.Access { return acl.Access{} }
+
+func (f *fakeService) Quota(protocol.Caller, string) quota.Account { return quota.Account{} }
+
+func (f *fakeService) Spend(quota.Account, float64) time.Duration { return 0 }
+
+func (f *fakeService) Tokens(protocol.Caller) ([]image.DelegationToken, error) { return nil, nil }
+
+func (f *fakeService) TokenID([]byte) string { return "" }
+
+func (f *fakeService) CreateCoordinatorTopic(ctx context.Context, caller protocol.Caller, name string) (*nodepb.SubmitResponse, error) {
+	create := &nodepb.CreateTopicsRequest{Topics: []*nodepb.NewTopic{{Name: name}}}
+	return f.Submit(ctx, caller, &nodepb.SubmitRequest{Kind: &nodepb.SubmitRequest_CreateTopics{CreateTopics: create}})
 }
 
 func (f *fakeService) LogLevel() *slog.LevelVar { return &f.level }

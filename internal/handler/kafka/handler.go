@@ -14,8 +14,6 @@ import (
 	"math"
 	"strings"
 	"sync"
-	"sync/atomic"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/semaphore"
@@ -24,6 +22,7 @@ import (
 	"github.com/balsa/balsa/broker/protocol"
 	"github.com/balsa/balsa/internal/config"
 	"github.com/balsa/balsa/internal/handler"
+	"github.com/balsa/balsa/internal/notify"
 )
 
 const (
@@ -44,24 +43,25 @@ func Definition(node *config.Node, metrics prometheus.Registerer) protocol.Defin
 
 // server implements [protocol.Handler].
 type server struct {
-	node     *config.Node
-	metrics  *metrics
-	apis     []api
-	logger   *slog.Logger
-	service  handler.Service
-	memory   *budget
-	wishes   *wishList
-	sessions *fetchSessions
+	node        *config.Node
+	metrics     *metrics
+	apis        []api
+	logger      *slog.Logger
+	service     handler.Service
+	memory      *budget
+	loginMemory *budget
+	wishes      *wishList
+	sessions    *fetchSessions
 	// creating has the coordinators' topics that are being created.
 	creating singleflight.Group
 	// background has the goroutine that creates wished topics. It ends with draining.
 	background sync.WaitGroup
 
 	// draining ends when no more requests are to be read.
-	draining     context.Context
-	beginDrain   context.CancelFunc
-	connections  *semaphore.Weighted // each Serve holds 1, so that Drain can wait for them all
-	lastWarnedAt atomic.Int64        // in Unix seconds
+	draining    context.Context
+	beginDrain  context.CancelFunc
+	connections *semaphore.Weighted // each Serve holds 1, so that Drain can wait for them all
+	warnings    notify.Warnings
 }
 
 func (s *server) Accept(name string) bool { return strings.EqualFold(name, protocolName) }
@@ -72,6 +72,7 @@ func (s *server) Initialize(cfg protocol.Config) error {
 		s.logger = slog.New(slog.DiscardHandler)
 	}
 	s.memory = newBudget(max(minBudgetBytes, 4*int64(s.node.MaxRequestBytes)))
+	s.loginMemory = newBudget(loginBudgetBytes)
 	s.wishes = newWishList()
 	s.sessions = &fetchSessions{slots: s.node.FetchSessions, sessions: map[int32]*fetchSession{}}
 	s.connections = semaphore.NewWeighted(allConnections)
@@ -122,12 +123,4 @@ func (s *server) Close() error {
 	s.beginDrain()
 	s.background.Wait()
 	return nil
-}
-
-// warnOnceASecond returns the level at which to log what a client caused, so that none can flood the log.
-func (s *server) warnOnceASecond() slog.Level {
-	if now := time.Now().Unix(); s.lastWarnedAt.Swap(now) != now {
-		return slog.LevelWarn
-	}
-	return slog.LevelDebug
 }

@@ -38,6 +38,7 @@ func initProducerID(ctx context.Context, c *call, request *kmsg.InitProducerIDRe
 	default:
 		ctx, cancel := context.WithTimeout(ctx, producerIDWait)
 		defer cancel()
+		defer c.waiting()()
 		fresh, err := c.service.NewProducerID(ctx, c.caller)
 		if response.ErrorCode = codeOf(err); err == nil {
 			response.ProducerID, response.ProducerEpoch = fresh, 0

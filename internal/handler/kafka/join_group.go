@@ -30,7 +30,7 @@ func joinGroup(ctx context.Context, c *call, request *kmsg.JoinGroupRequest, res
 		}
 		return err
 	}); err != nil {
-		if response.ErrorCode = codeOf(err); response.ErrorCode == kerr.GroupMaxSizeReached.Code {
+		if response.ErrorCode = codeOf(err); response.ErrorCode == kerr.GroupMaxSizeReached.Code || response.ErrorCode == kerr.GroupAuthorizationFailed.Code {
 			response.MemberID = ""
 		}
 	}

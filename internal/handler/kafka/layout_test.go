@@ -175,7 +175,7 @@ func TestClaimsCoverWhatRequestsAllocate(t *testing.T) {
 		&kmsg.DescribeConfigsRequest{Version: 4, IncludeSynonyms: true, IncludeDocumentation: true,
 			Resources: slices.Repeat([]kmsg.DescribeConfigsRequestResource{orders}, 100)},
 	} {
-		c := &call{server: f.server, claim: claim{budget: f.memory}}
+		c := &call{server: f.server, claim: claim{budget: f.memory}, login: new(login)}
 		frame := frameOf(request, 1)[4:]
 		allocated := allocatedBy(func() {
 			require.NoError(t, c.respond(t.Context(), frame))
@@ -198,7 +198,7 @@ func FuzzRespond(fuzz *testing.F) {
 		if len(frame) < fixedHeaderBytes {
 			return
 		}
-		c := &call{server: f.server, claim: claim{budget: f.memory}}
+		c := &call{server: f.server, claim: claim{budget: f.memory}, login: new(login)}
 		c.caller.Listener = "EXTERNAL"
 		defer c.claim.shrinkTo(0)
 		if err := c.respond(t.Context(), frame); err != nil || c.silent {

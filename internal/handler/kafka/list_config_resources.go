@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/security/acl"
 )
 
 var listConfigResourcesAPI = api{
@@ -24,6 +25,9 @@ var resourceTypes = []image.ResourceType{
 func listConfigResources(
 	ctx context.Context, c *call, request *kmsg.ListConfigResourcesRequest, response *kmsg.ListConfigResourcesResponse,
 ) error {
+	if response.ErrorCode = codeOf(c.access.Check(acl.DescribeConfigs, acl.Cluster)); response.ErrorCode != 0 {
+		return nil
+	}
 	if request.Version == 0 { // it lists only subscriptions to clients' metrics, of which there are none
 		return nil
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/records"
+	"github.com/balsa/balsa/internal/security/acl"
 )
 
 var listOffsetsAPI = api{
@@ -69,7 +70,7 @@ func (c *call) findOffset(img *image.MetadataImage, request *kmsg.ListOffsetsReq
 	if first, known := placeVersions[p.Timestamp]; p.Timestamp < 0 && (!known || version < first) {
 		return nowhere, refusal(kerr.UnsupportedVersion, "version %d has no timestamp %d", version, p.Timestamp)
 	}
-	in, err := c.locate(img, named(topic), p.Partition)
+	in, err := c.locate(img, c.access, acl.Describe, named(topic), p.Partition)
 	switch {
 	case err != nil:
 		return nowhere, err

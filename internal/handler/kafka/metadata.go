@@ -8,6 +8,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/handler"
+	"github.com/balsa/balsa/internal/security/acl"
 	"github.com/balsa/balsa/internal/topicname"
 	"github.com/balsa/balsa/proto/metadatapb"
 )
@@ -31,10 +33,14 @@ func metadata(ctx context.Context, c *call, request *kmsg.MetadataRequest, respo
 		return nil
 	}
 	img := c.service.Image()
-	topics, missing := requestedTopics(img.Topics(), request)
+	topics, missing := requestedTopics(img.Topics(), c.access, request)
 	if c.node.AutoCreateTopics && !c.onController && (request.AllowAutoTopicCreation || request.Version < 4) {
-		for _, topic := range missing {
-			if topic.ErrorCode == kerr.UnknownTopicOrPartition.Code && (!topic.IsInternal || topicname.Coordinated(*topic.Topic)) {
+		for i, topic := range missing {
+			switch {
+			case topic.ErrorCode != kerr.UnknownTopicOrPartition.Code:
+			case handler.CreationRefusal(c.access, *topic.Topic) != nil:
+				missing[i] = hiddenTopic(topic.Topic, topic.TopicID)
+			case !topic.IsInternal || topicname.Coordinated(*topic.Topic):
 				c.wishes.add(*topic.Topic, c.caller)
 			}
 		}
@@ -58,7 +64,7 @@ func metadata(ctx context.Context, c *call, request *kmsg.MetadataRequest, respo
 	response.ClusterID = new(img.Cluster().Identity().ID)
 	response.ControllerID = c.adminBroker(brokers)
 	if request.IncludeClusterAuthorizedOperations {
-		response.AuthorizedOperations = clusterOperations
+		response.AuthorizedOperations = c.clusterOperations()
 	}
 
 	response.Topics = make([]kmsg.MetadataResponseTopic, 0, len(topics)+len(missing))
@@ -72,8 +78,8 @@ func metadata(ctx context.Context, c *call, request *kmsg.MetadataRequest, respo
 	}
 	response.Topics = append(response.Topics, missing...)
 	for i, topic := range response.Topics {
-		if request.IncludeTopicAuthorizedOperations && topic.Topic != nil {
-			response.Topics[i].AuthorizedOperations = topicOperations
+		if request.IncludeTopicAuthorizedOperations && topic.Topic != nil && topic.ErrorCode != kerr.TopicAuthorizationFailed.Code {
+			response.Topics[i].AuthorizedOperations = c.access.Operations(acl.Topic(*topic.Topic))
 		}
 	}
 	return nil
@@ -97,10 +103,11 @@ func refuseMetadata(request *kmsg.MetadataRequest, response *kmsg.MetadataRespon
 
 // requestedTopics finds each topic that a request asks for, once, and answers for those that it cannot.
 func requestedTopics(
-	all *image.TopicsImage, request *kmsg.MetadataRequest,
+	all *image.TopicsImage, access acl.Access, request *kmsg.MetadataRequest,
 ) (found []*image.TopicImage, missing []kmsg.MetadataResponseTopic) {
+	hidden := func(name string) bool { return !access.May(acl.Describe, acl.Topic(name)) }
 	if request.Topics == nil || (request.Version == 0 && len(request.Topics) == 0) {
-		return slices.Collect(all.All()), nil
+		return slices.DeleteFunc(slices.Collect(all.All()), func(t *image.TopicImage) bool { return hidden(t.Name()) }), nil
 	}
 	// As in Kafka, one id in the request makes its names count for nothing.
 	byID := slices.ContainsFunc(request.Topics, func(t kmsg.MetadataRequestTopic) bool { return t.TopicID != [16]byte{} })
@@ -113,14 +120,18 @@ func requestedTopics(
 		switch id := metadatapb.UUID(asked.TopicID); {
 		case byID && !seenIDs[id]:
 			seenIDs[id] = true
-			if topic := all.ByID(id); topic != nil {
+			if topic := all.ByID(id); topic != nil && hidden(topic.Name()) {
+				missing = append(missing, hiddenTopic(nil, id))
+			} else if topic != nil {
 				found = append(found, topic)
 			} else {
 				missing = append(missing, topicMetadata(nil, id, kerr.UnknownTopicID.Code))
 			}
 		case !byID && !seenNames[name]:
 			seenNames[name] = true
-			if topic := all.ByName(name); topic != nil {
+			if hidden(name) {
+				missing = append(missing, hiddenTopic(new(name), id))
+			} else if topic := all.ByName(name); topic != nil {
 				found = append(found, topic)
 			} else {
 				missing = append(missing, topicMetadata(new(name), id, int16(noSuchTopic(name).GetCode())))
@@ -128,6 +139,12 @@ func requestedTopics(
 		}
 	}
 	return found, missing
+}
+
+func hiddenTopic(name *string, id metadatapb.UUID) kmsg.MetadataResponseTopic {
+	topic := topicMetadata(name, id, kerr.TopicAuthorizationFailed.Code)
+	topic.IsInternal = false
+	return topic
 }
 
 func topicMetadata(name *string, id metadatapb.UUID, code int16) kmsg.MetadataResponseTopic {

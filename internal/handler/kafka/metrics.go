@@ -8,10 +8,11 @@ import (
 )
 
 type metrics struct {
-	requests       *prometheus.CounterVec
-	requestSeconds *prometheus.HistogramVec
-	badFrames      *prometheus.CounterVec
-	fetchedBytes   prometheus.Counter
+	requests         *prometheus.CounterVec
+	requestSeconds   *prometheus.HistogramVec
+	badFrames        *prometheus.CounterVec
+	fetchedBytes     prometheus.Counter
+	throttledSeconds *prometheus.CounterVec
 }
 
 func newMetrics(registerer prometheus.Registerer) *metrics {
@@ -27,11 +28,14 @@ func newMetrics(registerer prometheus.Registerer) *metrics {
 		fetchedBytes: with.NewCounter(prometheus.CounterOpts{
 			Name: "balsa_kafka_fetched_bytes_total", Help: "Bytes of batches sent to Kafka consumers.",
 		}),
+		throttledSeconds: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "balsa_kafka_throttled_seconds_total", Help: "Time that Kafka clients were told to wait for their quotas.",
+		}, []string{"quota"}),
 		badFrames: with.NewCounterVec(prometheus.CounterOpts{
-			Name: "balsa_kafka_bad_frames_total", Help: "Kafka requests that got no answer, and cost their connection.",
+			Name: "balsa_kafka_bad_frames_total", Help: "Kafka requests that cost their connection.",
 		}, []string{"reason"}),
 	}
-	for _, why := range [...]reason{malformed, tooLarge, unsupported, noMemory, panicked} {
+	for _, why := range [...]reason{malformed, tooLarge, unsupported, noMemory, notLoggedIn, loginFailed, panicked} {
 		m.badFrames.WithLabelValues(string(why)) // an alert needs the series to exist at 0
 	}
 	return m

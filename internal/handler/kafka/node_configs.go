@@ -90,7 +90,7 @@ func (c *call) checkAgainstOwn(change *nodepb.ResourceChange, replace bool) *nod
 			proposed[setting.Key] = *setting.Value
 		}
 	}
-	if err := config.CheckChange(current, proposed); err != nil {
+	if err := cmp.Or(config.CheckChange(current, proposed), c.node.CheckStores(current, proposed)); err != nil {
 		return refusal(kerr.InvalidRequest, "%v", err)
 	}
 	return nil

@@ -10,6 +10,7 @@ import (
 
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/coordination"
+	"github.com/balsa/balsa/internal/security/acl"
 )
 
 var offsetCommitAPI = api{
@@ -27,14 +28,25 @@ const maxRetentionMs = 100 * 365 * 24 * 3600 * 1000
 // commitment is a commit in the making, with the place of each offset's code in the response.
 type commitment struct {
 	coordination.Commit
-	img   *image.MetadataImage
-	codes []*int16
+	img    *image.MetadataImage
+	access acl.Access
+	// forbidden is set if the caller may not commit for the group at all.
+	forbidden error
+	codes     []*int16
 }
 
-// add answers at once for a partition that does not exist.
+func (c *call) newCommitment(commit coordination.Commit) *commitment {
+	k := &commitment{Commit: commit, img: c.service.Image(), access: c.access, forbidden: c.access.Check(acl.Read, acl.Group(commit.Group))}
+	if commit.Producer != nil {
+		k.forbidden = cmp.Or(c.access.Check(acl.Write, acl.TransactionalID(commit.Producer.TransactionalID)), k.forbidden)
+	}
+	return k
+}
+
+// add answers at once for a partition that does not exist, or that the caller has no right to.
 func (k *commitment) add(ref topicRef, index int32, offset int64, leaderEpoch int32, metadata *string, code *int16) {
-	topic, err := findPartition(k.img, ref, index)
-	if *code = codeOf(err); err != nil {
+	topic, err := findPartition(k.img, k.access, acl.Read, ref, index)
+	if *code = codeOf(cmp.Or(k.forbidden, err)); *code != 0 {
 		return
 	}
 	k.codes, k.Offsets = append(k.codes, code), append(k.Offsets, coordination.Offset{
@@ -63,10 +75,10 @@ func (c *call) commit(ctx context.Context, k *commitment, codeFor func(error) in
 }
 
 func offsetCommit(ctx context.Context, c *call, request *kmsg.OffsetCommitRequest, response *kmsg.OffsetCommitResponse) error {
-	k := &commitment{img: c.service.Image(), Commit: coordination.Commit{
+	k := c.newCommitment(coordination.Commit{
 		Group: request.Group, KnowsEpochs: request.Version >= 9,
 		Member: coordination.Member{ID: request.MemberID, InstanceID: request.InstanceID, Generation: request.Generation},
-	}}
+	})
 	if ms := request.RetentionTimeMillis; request.Version <= 4 && ms != -1 {
 		k.Retention = new(time.Duration(max(0, min(ms, maxRetentionMs))) * time.Millisecond)
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/balsa/balsa/internal/coordination"
+	"github.com/balsa/balsa/internal/security/acl"
 )
 
 var offsetDeleteAPI = api{
@@ -20,7 +21,7 @@ func offsetDelete(ctx context.Context, c *call, request *kmsg.OffsetDeleteReques
 	for _, topic := range request.Topics {
 		results := make([]kmsg.OffsetDeleteResponseTopicPartition, len(topic.Partitions))
 		for i, p := range topic.Partitions {
-			_, err := findPartition(img, named(topic.Topic), p.Partition)
+			_, err := findPartition(img, c.access, acl.Read, named(topic.Topic), p.Partition)
 			if results[i].Partition, results[i].ErrorCode = p.Partition, codeOf(err); err == nil {
 				partitions, places = append(partitions, coordination.Partition{Topic: topic.Topic, Index: p.Partition}), append(places, &results[i].ErrorCode)
 			}

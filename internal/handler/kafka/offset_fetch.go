@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/balsa/balsa/internal/coordination"
+	"github.com/balsa/balsa/internal/security/acl"
 )
 
 var offsetFetchAPI = api{
@@ -88,6 +89,10 @@ func (c *call) fetchOffsets(ctx context.Context, request *kmsg.OffsetFetchReques
 			continue
 		} else if request.Version >= 10 {
 			topic.Topic = named.Name()
+		}
+		if !c.access.May(acl.Describe, acl.Topic(topic.Topic)) {
+			unknown = append(unknown, noOffsets(topic, kerr.TopicAuthorizationFailed.Code))
+			continue
 		}
 		known = append(known, noOffsets(topic, 0))
 		for _, index := range topic.Partitions {

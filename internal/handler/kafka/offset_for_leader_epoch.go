@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/balsa/balsa/internal/records"
+	"github.com/balsa/balsa/internal/security/acl"
 )
 
 var offsetForLeaderEpochAPI = api{
@@ -17,12 +18,15 @@ var offsetForLeaderEpochAPI = api{
 }
 
 func offsetForLeaderEpoch(_ context.Context, c *call, request *kmsg.OffsetForLeaderEpochRequest, response *kmsg.OffsetForLeaderEpochResponse) error {
-	img := c.service.Image()
+	img, access := c.service.Image(), c.access
+	if access.May(acl.ClusterAction, acl.Cluster) {
+		access = acl.Access{}
+	}
 	for _, topic := range request.Topics {
 		results := kmsg.OffsetForLeaderEpochResponseTopic{Topic: topic.Topic}
 		for _, p := range topic.Partitions {
 			end := records.EpochEnd{Epoch: records.NoEpoch, Offset: -1}
-			in, err := c.locate(img, named(topic.Topic), p.Partition)
+			in, err := c.locate(img, access, acl.Describe, named(topic.Topic), p.Partition)
 			if err == nil {
 				end, err = in.EpochEnd(in.id, p.CurrentLeaderEpoch, p.LeaderEpoch)
 			}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/records"
+	"github.com/balsa/balsa/internal/security/acl"
 	"github.com/balsa/balsa/proto/metadatapb"
 	"github.com/balsa/balsa/proto/nodepb"
 )
@@ -41,12 +42,17 @@ type target struct {
 	topic *image.TopicImage
 }
 
-// findPartition returns the topic of a partition that exists.
-func findPartition(img *image.MetadataImage, ref topicRef, index int32) (*image.TopicImage, error) {
+// findPartition returns the topic of a partition that exists. A caller without the right does not learn whether it does.
+func findPartition(img *image.MetadataImage, access acl.Access, op acl.Operation, ref topicRef, index int32) (*image.TopicImage, error) {
 	topic := ref.find(img)
+	if topic != nil {
+		ref.name = topic.Name()
+	}
 	switch {
 	case topic == nil && ref.byID:
 		return nil, errNoTopicID
+	case !access.May(op, acl.Topic(ref.name)):
+		return nil, refusal(kerr.TopicAuthorizationFailed, "the caller lacks the right to %s on the topic", op)
 	case topic == nil:
 		return nil, errNoTopic
 	case index < 0 || index >= topic.PartitionCount():
@@ -56,8 +62,8 @@ func findPartition(img *image.MetadataImage, ref topicRef, index int32) (*image.
 }
 
 // locate finds a partition in the image, though it may not be on this broker.
-func (c *call) locate(img *image.MetadataImage, ref topicRef, index int32) (target, error) {
-	topic, err := findPartition(img, ref, index)
+func (c *call) locate(img *image.MetadataImage, access acl.Access, op acl.Operation, ref topicRef, index int32) (target, error) {
+	topic, err := findPartition(img, access, op, ref, index)
 	if err != nil {
 		return target{}, err
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/balsa/balsa/internal/batch"
 	"github.com/balsa/balsa/internal/coordination"
 	"github.com/balsa/balsa/internal/records"
+	"github.com/balsa/balsa/internal/security/acl"
 )
 
 var produceAPI = api{
@@ -56,13 +57,18 @@ func produce(ctx context.Context, c *call, request *kmsg.ProduceRequest, respons
 			results[j] = kmsg.NewProduceResponseTopicPartition()
 			results[j].Partition, results[j].BaseOffset = sent.Partition, -1
 			p := produced{batch: sent.Records, result: &results[j]}
-			if p.target, p.err = c.locate(img, topicRef{topic.Topic, topic.TopicID, request.Version >= 13}, sent.Partition); p.err == nil {
+			if p.target, p.err = c.locate(img, c.access, acl.Write, topicRef{topic.Topic, topic.TopicID, request.Version >= 13}, sent.Partition); p.err == nil {
 				p.err = p.check(request)
 			}
 			all = append(all, p)
 		}
 	}
 	if request.TransactionID != nil {
+		if err := c.access.Check(acl.Write, acl.TransactionalID(*request.TransactionID)); err != nil {
+			for i := range all {
+				all[i].opens, all[i].err = false, err
+			}
+		}
 		c.verify(ctx, request, all)
 	}
 	var refused error
@@ -136,6 +142,7 @@ func (c *call) verify(ctx context.Context, request *kmsg.ProduceRequest, all []p
 		partitions = append(partitions, coordination.Partition{Topic: p.topic.Name(), Index: p.id.Index})
 	}
 	if transactions, _ := c.service.Transactions(c.caller); len(opening) > 0 {
+		defer c.waiting()()
 		for i, err := range transactions.Verify(ctx, producer, partitions, guards) {
 			if opening[i].err = err; request.Version < 11 && codeOf(err) == kerr.TransactionAbortable.Code {
 				opening[i].err = refusal(kerr.InvalidTxnState, "%v", err)

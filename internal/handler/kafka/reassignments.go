@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/security/acl"
 	"github.com/balsa/balsa/proto/nodepb"
 )
 
@@ -53,6 +54,9 @@ func alterReassignments(
 func listReassignments(
 	ctx context.Context, c *call, request *kmsg.ListPartitionReassignmentsRequest, response *kmsg.ListPartitionReassignmentsResponse,
 ) error {
+	if response.ErrorCode, response.ErrorMessage = errorFields(c.access.Refusal(acl.Describe, acl.Cluster)); response.ErrorCode != 0 {
+		return nil
+	}
 	var found []kmsg.ListPartitionReassignmentsResponseTopicPartition
 	note := func(index int32, p image.Partition) {
 		if p.Adding.Len()+p.Removing.Len() > 0 {

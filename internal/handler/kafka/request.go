@@ -67,5 +67,6 @@ func (c *call) answer(ctx context.Context, api api, version int16, rest []byte) 
 	}
 
 	response := request.ResponseKind()
+	c.access = c.service.Access(c.caller)
 	return response, api.answer(ctx, c, request, response)
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/balsa/balsa/internal/quota"
 	"github.com/balsa/balsa/proto/nodepb"
 )
 
@@ -29,12 +30,22 @@ func deadlineFor(timeoutMillis int32) time.Time {
 func (c *call) submit(
 	ctx context.Context, timeoutMillis int32, request *nodepb.SubmitRequest,
 ) (*nodepb.SubmitResponse, *nodepb.Error) {
+	return c.await(ctx, timeoutMillis, func(ctx context.Context) (*nodepb.SubmitResponse, error) {
+		return c.service.Submit(ctx, c.caller, request)
+	})
+}
+
+func (c *call) await(
+	ctx context.Context, timeoutMillis int32, submit func(context.Context) (*nodepb.SubmitResponse, error),
+) (*nodepb.SubmitResponse, *nodepb.Error) {
 	ctx, cancel := context.WithDeadline(ctx, deadlineFor(timeoutMillis))
 	defer cancel()
-	response, err := c.service.Submit(ctx, c.caller, request)
+	defer c.waiting()()
+	response, err := submit(ctx)
 	if err != nil {
 		return nil, refusalFrom(err)
 	}
+	c.throttleFor(quota.Mutations, time.Duration(response.GetThrottleMs())*time.Millisecond)
 	return response, response.GetError()
 }
 
@@ -63,6 +74,10 @@ func onceEach[R any, K comparable](results []R, key func(R) K) []R {
 
 func failedTopic(failure *nodepb.Error) *nodepb.TopicResult {
 	return &nodepb.TopicResult{Error: failure}
+}
+
+func failedItem(failure *nodepb.Error) *nodepb.ResourceResult {
+	return &nodepb.ResourceResult{Error: failure}
 }
 
 func refusal(code *kerr.Error, format string, args ...any) *nodepb.Error {

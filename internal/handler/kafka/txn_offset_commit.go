@@ -20,13 +20,13 @@ var txnOffsetCommitAPI = api{
 }
 
 func txnOffsetCommit(ctx context.Context, c *call, request *kmsg.TxnOffsetCommitRequest, response *kmsg.TxnOffsetCommitResponse) error {
-	k := &commitment{img: c.service.Image(), Commit: coordination.Commit{
+	k := c.newCommitment(coordination.Commit{
 		Group:  request.Group,
 		Member: coordination.Member{ID: request.MemberID, InstanceID: request.InstanceID, Generation: request.Generation},
 		Producer: &coordination.Producer{
 			TransactionalID: request.TransactionalID, ID: request.ProducerID, Epoch: request.ProducerEpoch, Bumps: request.Version >= 5,
 		},
-	}}
+	})
 	for _, topic := range request.Topics {
 		results := make([]kmsg.TxnOffsetCommitResponseTopicPartition, len(topic.Partitions))
 		for i, p := range topic.Partitions {

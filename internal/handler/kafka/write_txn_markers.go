@@ -1,13 +1,16 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/balsa/balsa/internal/coordination"
+	"github.com/balsa/balsa/internal/handler"
 	"github.com/balsa/balsa/internal/records"
+	"github.com/balsa/balsa/internal/security/acl"
 )
 
 var writeTxnMarkersAPI = api{
@@ -19,7 +22,8 @@ var writeTxnMarkersAPI = api{
 func writeTxnMarkers(ctx context.Context, c *call, request *kmsg.WriteTxnMarkersRequest, response *kmsg.WriteTxnMarkersResponse) error {
 	ctx, cancel := context.WithTimeout(ctx, defaultTimeout)
 	defer cancel()
-	img := c.service.Image()
+	defer c.waiting()()
+	img, forbidden := c.service.Image(), handler.CheckMarkers(c.access)
 	for _, marker := range request.Markers {
 		result := kmsg.WriteTxnMarkersResponseMarker{ProducerID: marker.ProducerID}
 		var partitions []records.Partition
@@ -27,8 +31,8 @@ func writeTxnMarkers(ctx context.Context, c *call, request *kmsg.WriteTxnMarkers
 		for _, topic := range marker.Topics {
 			results := make([]kmsg.WriteTxnMarkersResponseMarkerTopicPartition, len(topic.Partitions))
 			for i, index := range topic.Partitions {
-				in, err := c.locate(img, named(topic.Topic), index)
-				if err == nil && !c.holds(in) {
+				in, err := c.locate(img, acl.Access{}, acl.Write, named(topic.Topic), index) // no right to the topic counts
+				if err = cmp.Or(forbidden, err); err == nil && !c.holds(in) {
 					err = refusal(kerr.UnknownTopicOrPartition, "this broker has no replica of the partition")
 				}
 				if err == nil && (marker.ProducerID < 0 || marker.ProducerEpoch < 0) {

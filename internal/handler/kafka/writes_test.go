@@ -55,7 +55,7 @@ func TestCreateTopics(t *testing.T) {
 				ReplicaAssignment: []kmsg.CreateTopicsRequestTopicReplicaAssignment{{Partition: 1, Replicas: []int32{2, 1}}}},
 		},
 	})
-	f.submitted(`create_topics { validate_only: true
+	f.submitted(`may_throttle: true create_topics { validate_only: true
 		topics { name: "a" partitions: 6 replication_factor: 3 configs { key: "retention.ms" value: "5" }}
 		topics { name: "b" partitions: 2 replication_factor: 1 configs { key: "null" }}
 		topics { name: "c" partitions: -1 replication_factor: -1 assignments { partition: 1 replicas: [2, 1] }}}`)
@@ -91,7 +91,7 @@ func TestDeleteTopics(t *testing.T) {
 	response := ask[*kmsg.DeleteTopicsResponse](f, &kmsg.DeleteTopicsRequest{
 		Version: 6, Topics: []kmsg.DeleteTopicsRequestTopic{{Topic: new("a")}, {TopicID: someID}, {TopicID: someID}},
 	})
-	f.submitted(`delete_topics { topics { name: "a" } topics { id: "0123456789abcdef" } topics { id: "0123456789abcdef" }}`)
+	f.submitted(`may_throttle: true delete_topics { topics { name: "a" } topics { id: "0123456789abcdef" } topics { id: "0123456789abcdef" }}`)
 	assert.Equal(t, []kmsg.DeleteTopicsResponseTopic{
 		{Topic: new("a"), TopicID: someID},
 		{Topic: new("b"), TopicID: someID},
@@ -112,7 +112,7 @@ func TestCreatePartitions(t *testing.T) {
 			{Topic: "c", Count: 6, Assignment: []kmsg.CreatePartitionsRequestTopicAssignment{{Replicas: []int32{3, 1}}}},
 		},
 	})
-	f.submitted(`create_partitions { validate_only: true topics { name: "a" count: 4 }
+	f.submitted(`may_throttle: true create_partitions { validate_only: true topics { name: "a" count: 4 }
 		topics { name: "b" count: 5 manual: true } topics { name: "c" count: 6 manual: true assignments { replicas: [3, 1] }}}`)
 	assert.Equal(t, []kmsg.CreatePartitionsResponseTopic{
 		{Topic: "a"}, {Topic: "b", ErrorCode: 39, ErrorMessage: new("none")}, {Topic: "c"},

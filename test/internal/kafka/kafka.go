@@ -26,14 +26,19 @@ func Version() string { return cmp.Or(os.Getenv("BALSA_TEST_KAFKA"), pinned) }
 
 func pom() []byte { return bytes.ReplaceAll(pinnedPOM, []byte(pinned), []byte(Version())) }
 
-// jars is where Fetch keeps the jars. A change to their list gives a new place.
-func jars() string {
+// CacheDir is for what outlasts a run. It exists after Fetch.
+func CacheDir() string {
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		cache = os.TempDir()
 	}
+	return filepath.Join(cache, "balsa-test")
+}
+
+// jars is where Fetch keeps the jars. A change to their list gives a new place.
+func jars() string {
 	sum := sha256.Sum256(pom())
-	return filepath.Join(cache, "balsa-test", fmt.Sprintf("kafka-%x", sum[:6]))
+	return filepath.Join(CacheDir(), fmt.Sprintf("kafka-%x", sum[:6]))
 }
 
 // Fetch downloads the jars with Maven, unless an earlier run has.

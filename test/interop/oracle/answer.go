@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -104,6 +105,10 @@ func (f flattener) fields(v reflect.Value) Answer {
 			out["."+name] = fmt.Sprint(slices.Sorted(slices.Values(value.Interface().([]int32))))
 		case listed([]string{"Timestamp", "LogAppendTime", "LastTimestamp", "StartTimestamp"}):
 			out["."+name] = timeText(value.Int())
+		case listed([]string{"IssueTimestamp", "ExpiryTimestamp", "MaxTimestamp"}) && value.Int() > 0:
+			out["."+name] = fmt.Sprint("in ", time.Until(time.UnixMilli(value.Int())).Round(time.Hour))
+		case listed([]string{"TokenID", "HMAC"}):
+			out["."+name] = fmt.Sprint(value.Len(), " bytes")
 		case listed([]string{"InitProducerIDResponse.ProducerID"}) && value.Int() >= 0, listed([]string{"TotalBytes", "UsableBytes"}) && value.Int() > 0:
 			out["."+name] = "some"
 		case name == "Dir" && filepath.IsAbs(value.String()): // each cluster has a folder of its own

@@ -56,10 +56,18 @@ const (
 	outside               // the listener of broker 4 that broker 6 lacks
 	activeController
 	standbyController
+	// These are users of the listener SECURED of broker 4. Only the last has every right.
+	nobody
+	viewer
+	worker
+	admin
 )
 
 func (t target) String() string {
-	return [...]string{"a broker", "the listener OUTSIDE", "the active controller", "a standby controller"}[t]
+	return [...]string{
+		"a broker", "the listener OUTSIDE", "the active controller", "a standby controller",
+		"a broker, as nobody", "a broker, as viewer", "a broker, as worker", "a broker, as admin",
+	}[t]
 }
 
 func (t target) isController() bool { return t == activeController || t == standbyController }

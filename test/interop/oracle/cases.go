@@ -11,7 +11,7 @@ import (
 
 // apis is everything that has cases about the metadata.
 var apis = []api{
-	metadataCases, apiVersionsCases, createTopicsCases, deleteTopicsCases, describeACLsCases, describeConfigsCases,
+	metadataCases, apiVersionsCases, createTopicsCases, deleteTopicsCases, describeConfigsCases,
 	alterConfigsCases, createPartitionsCases, electLeadersCases, incrementalAlterConfigsCases, describeQuorumCases, updateFeaturesCases,
 	describeClusterCases, unregisterBrokerCases, listConfigResourcesCases, describeTopicPartitionsCases,
 	addRaftVoterCases, removeRaftVoterCases, unregisterControllerCases, alterReassignmentsCases, listReassignmentsCases,
@@ -36,6 +36,8 @@ type api struct {
 	listed requests
 	// newest is sent only at the last.
 	newest requests
+	// anonymous seeds are not sent as any user.
+	anonymous bool
 }
 
 type requests map[string]kmsg.Request
@@ -45,7 +47,7 @@ func sorted[T any](byName map[string]T) []string { return slices.Sorted(maps.Key
 // Cases returns every case. The last leaves the cluster without two of its brokers.
 func Cases() []Case {
 	var all caseList
-	for _, a := range apis {
+	for _, a := range slices.Concat(apis, securityAPIs) {
 		all.addAPI(a)
 	}
 	all.addValues()
@@ -56,6 +58,7 @@ func Cases() []Case {
 		}
 		all.cases = append(all.cases, c)
 	}
+	all.cases = append(all.cases, securityStories()...)
 	all.cases = append(all.cases, groupConfigStories()...)
 	all.cases = append(all.cases, internalTopicStories()...)
 	all.hasRecords = true
@@ -98,7 +101,7 @@ func (l *caseList) addAPI(a api) {
 	tried := map[string]bool{}
 	for version := int16(-1); version <= newestServed+1; version++ {
 		served := a.oldest <= version && version <= newestServed
-		for _, name := range sorted(a.seeds) {
+		for i, name := range sorted(a.seeds) {
 			seed := at(version, a.seeds[name])
 			seedName := l.add(name, seed)
 			if !served {
@@ -110,6 +113,11 @@ func (l *caseList) addAPI(a api) {
 				step.seed = seedName
 				for _, step.to = range way {
 					step.seed = l.add(name, step)
+				}
+			}
+			for _, user := range []target{nobody, viewer, worker} {
+				if !a.anonymous && (version == newestServed || user == nobody && i == 0) {
+					l.add(name, seed.sentTo(user))
 				}
 			}
 			for _, v := range variants(seed) {

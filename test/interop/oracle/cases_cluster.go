@@ -21,14 +21,6 @@ var describeClusterCases = api{
 	},
 }
 
-var describeACLsCases = api{
-	oldest: 1,
-	seeds: requests{"any": &kmsg.DescribeACLsRequest{
-		ResourceType: kmsg.ACLResourceTypeAny, ResourcePatternType: kmsg.ACLResourcePatternTypeAny,
-		Operation: kmsg.ACLOperationAny, PermissionType: kmsg.ACLPermissionTypeAny,
-	}},
-}
-
 var describeQuorumCases = api{seeds: requests{"the metadata log": describeQuorum()}}
 
 const (

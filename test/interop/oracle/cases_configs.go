@@ -71,7 +71,7 @@ var incrementalAlterConfigsCases = api{
 		"a replica twice":                         changeConfigs(ordersTopic, set("leader.replication.throttled.replicas", "0:4,0:4")),
 		"a value of 32,767 bytes":                 changeConfigs(ordersTopic, set("leader.replication.throttled.replicas", "0:"+strings.Repeat("4", 32765))),
 		"appending to an unknown key of a broker": changeConfigs(thisBroker, appended("unknown", "a")),
-		"listeners as they are":                   validateConfigs(thisBroker, set("listeners", "PLAINTEXT://"+Address(4)+",OUTSIDE://"+outsideAddress)),
+		"the listeners as they are":               validateConfigs(thisBroker, set("listeners", "PLAINTEXT://"+Address(4)+",OUTSIDE://"+outsideAddress+",SECURED://"+securedAddress)),
 	},
 }
 

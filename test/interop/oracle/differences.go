@@ -122,6 +122,7 @@ var sections = []section{
 	{"Internal topics", internalTopicDifferences},
 	{"Groups", groupDifferences},
 	{"Transactions", transactionDifferences},
+	{"Security", securityDifferences},
 	{"Settings", []difference{
 		{"Client metrics", "Have no settings: `INVALID_REQUEST`", "Have some",
 			both(values(`^Resources\[16 `, `.*`, `.*`), func(m mismatch) bool { return m.balsaAnswer.hasCode("42") })},

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -66,6 +67,7 @@ func (r *replayer) state() Answer {
 			}
 		}
 	}
+	state.add("", r.securityState())
 	for _, feature := range mustAsk[*kmsg.ApiVersionsResponse](r, apiVersions()).FinalizedFeatures {
 		state["[feature "+feature.Name+"]"] = fmt.Sprint(feature.MaxVersionLevel)
 	}
@@ -78,8 +80,13 @@ func (r *replayer) restore(state Answer) {
 	var create []kmsg.CreateTopicsRequestTopic
 	var alter []kmsg.AlterConfigsRequestResource
 	changed := map[resource]bool{}
+	restoreSecurity := sync.OnceFunc(r.restoreSecurity)
 	for _, path := range differingPaths(r.pristine, state) {
-		changed[resourceAt(path)] = true
+		if strings.HasPrefix(path, securityPrefix) {
+			restoreSecurity()
+		} else {
+			changed[resourceAt(path)] = true
+		}
 	}
 	for of := range changed {
 		topic, inFixture := fixture[of.name]
@@ -128,6 +135,7 @@ func (r *replayer) create(topics []kmsg.CreateTopicsRequestTopic) {
 
 func (r *replayer) createFixture() {
 	r.create(slices.Collect(maps.Values(fixture)))
+	r.restoreSecurity()
 	mustAsk[kmsg.Response](r, changeConfigs(thisLogger, set("root", "WARN")))
 	r.settle(broker)
 	r.pristine = r.state()

@@ -155,6 +155,8 @@ func valuesFor(path string, v reflect.Value, texts []string) []labelled {
 		return each(math.MinInt32, -2, -1, 0, 1, 2, 3, math.MaxInt32)
 	case reflect.Int64:
 		return each[int64](math.MinInt64, -2, -1, 0, 1, math.MaxInt64)
+	case reflect.Float64:
+		return each(-1, 0, 0.5, 1e18, 1e19)
 	case reflect.String:
 		return each(texts...)
 	case reflect.Array:

@@ -76,7 +76,9 @@ type replayer struct {
 	logs     logs
 	// session is the last fetch session that was opened.
 	session int32
-	stage   stage
+	// hmac is that of the last token that was created.
+	hmac  []byte
+	stage stage
 }
 
 func mustAsk[R kmsg.Response](r *replayer, request kmsg.Request) R {
@@ -139,6 +141,9 @@ func (r *replayer) fill(step Step) Step {
 	if request, ok := step.Request.(*kmsg.FetchRequest); ok && request.SessionID == theSession {
 		step.body = bytes.Replace(step.body, kbin.AppendInt32(nil, theSession), kbin.AppendInt32(nil, r.session), 1)
 	}
+	if r.hmac != nil {
+		step.body = bytes.ReplaceAll(step.body, theHMAC, r.hmac)
+	}
 	if step.scene != nil {
 		step.body = r.stage.fill(step)
 	}
@@ -158,6 +163,13 @@ func (r *replayer) send(step Step) Answer {
 		return Answer{connectionPath: "silent"}
 	}
 	require.NoError(r.t, err, r.doing)
+	if created, ok := response.(*kmsg.CreateDelegationTokenResponse); ok && created.ErrorCode == 0 {
+		r.hmac = created.HMAC
+		r.awaitToken(true)
+	}
+	if request, ok := step.Request.(*kmsg.ExpireDelegationTokenRequest); ok && request.ExpiryPeriodMillis < 0 && response.(*kmsg.ExpireDelegationTokenResponse).ErrorCode == 0 {
+		r.awaitToken(false)
+	}
 	if produced, ok := response.(*kmsg.ProduceResponse); ok {
 		r.countFromOrigins(produced)
 	}
@@ -184,6 +196,9 @@ func (r *replayer) address(to target) string {
 	switch to {
 	case outside:
 		return outsideAddress
+	case nobody, viewer, worker, admin:
+		_, user, _ := strings.Cut(to.String(), " as ")
+		return user + "@" + securedAddress
 	case activeController:
 		return Address(r.quorum().LeaderID)
 	case standbyController:

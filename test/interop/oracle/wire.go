@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"strings"
 	"syscall"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
@@ -20,7 +22,10 @@ const (
 // Address returns the first listener of a node in the properties files.
 func Address(node int32) string { return fmt.Sprintf("127.0.0.1:%d", 19000+node) }
 
-const outsideAddress = "127.0.0.1:19014"
+const (
+	outsideAddress = "127.0.0.1:19014"
+	securedAddress = "127.0.0.1:19024"
+)
 
 var (
 	errClosed  = errors.New("the server closed the connection")
@@ -41,14 +46,33 @@ func (c connections) drop(address string) {
 	delete(c, address)
 }
 
+// dial logs in if the address begins with USER@. The password is the user's name.
+func (c connections) dial(address string) error {
+	conn, err := net.DialTimeout("tcp", address[strings.Index(address, "@")+1:], replyTimeout)
+	if err != nil {
+		return err
+	}
+	c[address] = conn
+	user, _, logsIn := strings.Cut(address, "@")
+	if !logsIn {
+		return nil
+	}
+	if _, err := ask[kmsg.Response](c, address, &kmsg.SASLHandshakeRequest{Mechanism: "PLAIN"}); err != nil {
+		return err
+	}
+	response, err := ask[*kmsg.SASLAuthenticateResponse](c, address, &kmsg.SASLAuthenticateRequest{SASLAuthBytes: []byte("\x00" + user + "\x00" + user)})
+	if err != nil {
+		return err
+	}
+	return kerr.ErrorForCode(response.ErrorCode)
+}
+
 // send returns the response to a step's request.
 func (c connections) send(address string, step Step, timeout time.Duration) (kmsg.Response, error) {
 	if c[address] == nil {
-		conn, err := net.DialTimeout("tcp", address, replyTimeout)
-		if err != nil {
+		if err := c.dial(address); err != nil {
 			return nil, err
 		}
-		c[address] = conn
 	}
 	frames := frame(step.Request, step.body, correlationID)
 	if request, ok := step.Request.(*kmsg.ProduceRequest); ok && request.Acks == 0 { // the reply to another shows that it has none

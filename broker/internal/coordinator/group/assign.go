@@ -48,7 +48,7 @@ func (m *Machine) computeTarget(c *consumerGroup) {
 	byID := map[metadatapb.UUID]*division{}
 	for rank, member := range members {
 		s := &share{member: member, rank: rank}
-		for _, name := range c.topicsOf(&member.profile) {
+		for _, name := range m.topicsOf(c, &member.profile) {
 			if t, exists := c.topics[name]; exists {
 				if byID[t.id] == nil {
 					byID[t.id] = &division{id: t.id, owners: make([]*share, t.partitions)}

@@ -95,7 +95,7 @@ func newConsumerGroup() *consumerGroup {
 func (p *profile) classic() bool { return len(p.protocols) > 0 }
 
 func (p *profile) bytes() int {
-	bytes := memberBytes + len(p.id) + len(textOf(p.instance)) + len(textOf(p.rack)) + len(p.client.ID) +
+	bytes := memberBytes + len(p.id) + len(textOf(p.instance)) + len(textOf(p.rack)) + len(p.client.ID) + len(p.client.Principal) +
 		len(p.regex) + protocolBytes(p.protocols)
 	for _, name := range p.topics {
 		bytes += 16 + len(name)
@@ -105,7 +105,8 @@ func (p *profile) bytes() int {
 
 // subscribesAs reports whether two profiles are the same to an assignment.
 func (p *profile) subscribesAs(other *profile) bool {
-	return slices.Equal(p.topics, other.topics) && p.regex == other.regex && p.assignor == other.assignor
+	return slices.Equal(p.topics, other.topics) && p.regex == other.regex && p.assignor == other.assignor &&
+		(p.regex == "" || p.client.Principal == other.client.Principal)
 }
 
 func (p *profile) equal(other *profile) bool {

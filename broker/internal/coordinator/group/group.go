@@ -18,6 +18,7 @@ import (
 	"github.com/balsa/balsa/broker/internal/coordinator/machine"
 	"github.com/balsa/balsa/internal/config"
 	"github.com/balsa/balsa/internal/coordination"
+	"github.com/balsa/balsa/internal/security/acl"
 )
 
 const (
@@ -37,6 +38,8 @@ var refuse = machine.Refuse
 // Config sets up a machine.
 type Config struct {
 	config.Groups
+	// Policy says which topics a member's regular expression may find.
+	Policy acl.Policy
 	// NewID returns text that it has never returned.
 	NewID  func() string
 	Logger *slog.Logger
@@ -181,7 +184,7 @@ func clip(text string, bytes int) string {
 }
 
 func clipClient(client coordination.Client) coordination.Client {
-	return coordination.Client{ID: clip(client.ID, maxClientIDBytes), Host: client.Host}
+	return coordination.Client{ID: clip(client.ID, maxClientIDBytes), Host: client.Host, Principal: client.Principal}
 }
 
 func textOf(text *string) string {

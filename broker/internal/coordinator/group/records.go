@@ -91,7 +91,7 @@ func memberRecord(groupID, id string, member *consumerMember) machine.Record {
 		return record
 	}
 	value := &grouppb.Member{
-		InstanceId: member.instance, Rack: member.rack, ClientId: member.client.ID, ClientHost: member.client.Host,
+		InstanceId: member.instance, Rack: member.rack, ClientId: member.client.ID, ClientHost: member.client.Host, Principal: member.client.Principal,
 		RebalanceTimeoutMs: int32(member.rebalanceTimeout.Milliseconds()), Topics: member.topics, Regex: member.regex, Assignor: member.assignor,
 		Epoch: member.epoch, PreviousEpoch: member.previousEpoch, Waiting: member.waiting,
 		Assigned: storePartitions(member.assigned.sorted(), member.assigned), Revoking: storePartitions(member.revoking.sorted(), member.revoking),
@@ -236,7 +236,8 @@ func (g *group) replayMember(id string, gone bool, stored []byte) error {
 	}
 	member := &consumerMember{
 		profile: profile{
-			id: id, instance: value.InstanceId, rack: value.Rack, client: coordination.Client{ID: value.GetClientId(), Host: value.GetClientHost()},
+			id: id, instance: value.InstanceId, rack: value.Rack,
+			client:           coordination.Client{ID: value.GetClientId(), Host: value.GetClientHost(), Principal: value.GetPrincipal()},
 			rebalanceTimeout: machine.Millis(value.GetRebalanceTimeoutMs()), topics: value.GetTopics(), regex: value.GetRegex(),
 			assignor: value.GetAssignor(), session: machine.Millis(value.GetClassic().GetSessionTimeoutMs()),
 		},

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/balsa/balsa/internal/coordination"
+	"github.com/balsa/balsa/internal/security/acl"
 	"github.com/balsa/balsa/proto/metadatapb"
 	"github.com/balsa/balsa/raftlog"
 )
@@ -105,17 +106,23 @@ func (m *Machine) refresh(c *consumerGroup) {
 			find(name)
 		}
 	}
+	if m.config.Policy.Enforce && len(c.patterns) > 0 { // any change of the rules may change what those find
+		hash += m.Image.ACLs().Sum()
+	}
 	if hash != c.topicsHash {
 		c.topicsHash, c.epoch = hash, max(c.epoch, c.stored.epoch+1)
 	}
 }
 
-// topicsOf returns, in order, the names of the topics that a member subscribes to. Some may not exist.
-func (s *subscriptions) topicsOf(p *profile) []string {
+// topicsOf returns, in order, the names of the topics that a member subscribes to. Some may not exist. Its regular
+// expression finds only those that it may describe.
+func (m *Machine) topicsOf(c *consumerGroup, p *profile) []string {
 	if p.regex == "" {
 		return p.topics
 	}
-	return sortedSet(slices.Concat(p.topics, s.patterns[p.regex].matches))
+	access := m.config.Policy.For(m.Image, p.client.Principal, strings.TrimPrefix(p.client.Host, "/"))
+	found := slices.DeleteFunc(slices.Clone(c.patterns[p.regex].matches), func(name string) bool { return !access.May(acl.Describe, acl.Topic(name)) })
+	return sortedSet(append(found, p.topics...))
 }
 
 // covers reports whether some member subscribes to a topic.
