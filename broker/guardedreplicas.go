@@ -21,20 +21,23 @@ type guardedReplicas struct {
 	inner   records.Replicas
 	service service
 	caller  protocol.Caller
-	// granted is the last check that passed. A fetch that waits repeats it often.
-	granted grant
+	// granted has the checks that have passed as of one image. A fetch that waits repeats them often.
+	granted map[grant]bool
+	asOf    *image.MetadataImage
 }
 
 type grant struct {
-	img   *image.MetadataImage
 	topic metadatapb.UUID
 	op    acl.Operation
 }
 
 // guarded does some work if the caller has a right to a partition's topic.
 func guarded[T any](g *guardedReplicas, op acl.Operation, p records.Partition, refused T, work func() (T, error)) (T, error) {
-	if wanted := (grant{g.service.Image(), p.Topic, op}); wanted != g.granted {
-		topic := wanted.img.Topics().ByID(p.Topic)
+	if img := g.service.Image(); img != g.asOf {
+		g.asOf, g.granted = img, map[grant]bool{}
+	}
+	if wanted := (grant{p.Topic, op}); !g.granted[wanted] {
+		topic := g.asOf.Topics().ByID(p.Topic)
 		if topic == nil {
 			return refused, nodepb.Errorf(kerr.NotLeaderForPartition.Code, "the topic is gone")
 		}
@@ -43,7 +46,7 @@ func guarded[T any](g *guardedReplicas, op acl.Operation, p records.Partition, r
 		if err := access.Check(op, acl.Topic(topic.Name())); err != nil && (op != acl.Describe || !access.May(acl.ClusterAction, acl.Cluster)) {
 			return refused, err
 		}
-		g.granted = wanted
+		g.granted[wanted] = true
 	}
 	return work()
 }

@@ -68,7 +68,7 @@ func groupDescribe(f *remoteFlags) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if g.Configs, err = ownConfigs(a.command, a.remote, kmsg.ConfigResourceTypeGroupConfig, g.Group); err != nil {
+			if g.Configs, err = visibleConfigs(a.command, a.remote, kmsg.ConfigResourceTypeGroupConfig, g.Group); err != nil {
 				return err
 			}
 			a.measureLag([]*groupDescription{g})

@@ -138,13 +138,18 @@ func (f *produceFlags) produce(command *cobra.Command, r remote, topic string, o
 	return say(command, "Produced %s to %s.", count(d.done, "record"), topic)
 }
 
-// batchLimit returns the most bytes that a batch for a topic may have.
+// usualBatchBytes is the default of max.message.bytes.
+const usualBatchBytes = 1048588
+
+// batchLimit returns the most bytes that a batch for a topic may have, or for one who may not ask, the usual.
 func batchLimit(command *cobra.Command, r remote, topic string) (int, error) {
 	if _, _, err := lookUpTopic(command, r, topic); err != nil {
 		return 0, err
 	}
 	configs, err := configsOf(command, r, kmsg.ConfigResourceTypeTopic, topic)
-	if err != nil {
+	if forbidden(err) {
+		return usualBatchBytes, nil
+	} else if err != nil {
 		return 0, err
 	}
 	for _, config := range configs {

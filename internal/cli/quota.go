@@ -60,7 +60,7 @@ func entityOf(command *cobra.Command) (parts []kmsg.AlterClientQuotasRequestEntr
 		case name == defaultEntity:
 			parts = append(parts, kmsg.AlterClientQuotasRequestEntryEntity{Type: kind})
 		case kind == "user":
-			parts = append(parts, kmsg.AlterClientQuotasRequestEntryEntity{Type: kind, Name: new(strings.TrimPrefix(name, "User:"))})
+			parts = append(parts, kmsg.AlterClientQuotasRequestEntryEntity{Type: kind, Name: new(userName(name))})
 		default:
 			parts = append(parts, kmsg.AlterClientQuotasRequestEntryEntity{Type: kind, Name: &name})
 		}

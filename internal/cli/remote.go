@@ -15,6 +15,7 @@ import (
 
 	"github.com/balsa/balsa/internal/config"
 	"github.com/balsa/balsa/internal/inspect"
+	"github.com/balsa/balsa/internal/login"
 )
 
 const (
@@ -65,11 +66,19 @@ func firstThatAnswers[T any](ctx context.Context, f *remoteFlags, try func(ctx c
 		if _, _, err := net.SplitHostPort(address); err != nil {
 			return result, fmt.Errorf("--bootstrap takes HOST:PORT, and got %q", address)
 		}
-		ctx, cancel := context.WithTimeout(ctx, f.timeout)
-		result, err = try(ctx, address)
+		attempt, cancel := context.WithTimeout(ctx, f.timeout)
+		result, err = try(attempt, address)
+		answered := attempt.Err() == nil
 		cancel()
 		if err == nil || errors.Is(err, inspect.ErrRefused) || errors.Is(err, inspect.ErrNotCaughtUp) && !strings.Contains(f.bootstrap, ",") {
 			return result, err
+		}
+		if answered && !errors.Is(err, inspect.ErrNotCaughtUp) {
+			if mistake := login.Diagnose(ctx, f.client, address); mistake != nil && !strings.Contains(f.bootstrap, ",") {
+				return result, fmt.Errorf("%s: %w", address, mistake)
+			} else if mistake != nil {
+				err = mistake
+			}
 		}
 		failures = append(failures, fmt.Sprintf("%s: %v", address, err))
 	}
@@ -178,5 +187,18 @@ func refusal(code int16, message *string) error {
 	if message != nil && *message != "" {
 		text = *message
 	}
-	return fmt.Errorf("%s (%s)", strings.TrimSuffix(text, "."), known.Message)
+	return codedError{fmt.Sprintf("%s (%s)", strings.TrimSuffix(text, "."), known.Message), known}
+}
+
+type codedError struct {
+	text string
+	code *kerr.Error
+}
+
+func (e codedError) Error() string { return e.text }
+
+// forbidden reports whether an error is a refusal for the lack of a right to a topic or a group.
+func forbidden(err error) bool {
+	refused, _ := errors.AsType[codedError](err)
+	return refused.code == kerr.TopicAuthorizationFailed || refused.code == kerr.GroupAuthorizationFailed
 }

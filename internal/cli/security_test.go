@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"io"
 	"strings"
 	"testing"
 
@@ -43,11 +44,11 @@ func TestUsersAndRules(t *testing.T) {
 	t.Parallel()
 	s := newSecured(t)
 	admin, alice := s.as("admin"), s.as("alice")
-	fail(t, "--command-config", "topic list", at(s.Node(2)))
+	fail(t, "the listener wants TLS", "topic list", at(s.Node(2)))
 	fail(t, "the user or the password is wrong", "topic list", alice...)
 	fail(t, "the user or the password is wrong", "image ls", alice...)
 	fail(t, "must be one line", "user set alice --password-file "+certstest.File(t, "\n"), admin...)
-	assert.Equal(t, "Set the password of alice.\n", succeed(t, "user set alice --password-file "+certstest.File(t, "alice-secret\r\n"), admin...))
+	assert.Equal(t, "Set the password of alice.\n", succeed(t, "user set User:alice --password-file "+certstest.File(t, "alice-secret\r\n"), admin...))
 	assert.Len(t, decode[[]credential](t, succeed(t, "user list --json", admin...)), 3)
 
 	succeed(t, "topic create orders", admin...)
@@ -59,7 +60,14 @@ func TestUsersAndRules(t *testing.T) {
 
 	succeed(t, "acl allow alice read,write --topic ord --prefix", admin...)
 	succeed(t, "acl deny * write --topic orders --host 10.0.0.0/8", admin...)
-	assert.Empty(t, succeed(t, "consume orders", alice...))
+	producer := newRoot()
+	producer.SetArgs(append([]string{"produce", "orders"}, alice...))
+	producer.SetIn(strings.NewReader("hello\n"))
+	producer.SetOut(io.Discard)
+	require.NoError(t, producer.ExecuteContext(t.Context()))
+	assert.Equal(t, "hello\n", succeed(t, "consume orders", alice...))
+	described, note, _ := run(t, "topic describe orders", alice...)
+	assert.Regexp(t, `(?s)PARTITION.*the settings are left out`, described+note)
 	assert.Len(t, decode[[]ruleView](t, succeed(t, "acl list --topic orders --json", admin...)), 3)
 	assert.Equal(t, "DESCRIBE is allowed: by the rule ALLOW User:alice READ on TOPIC \"ord\" as a prefix\n", succeed(t, "acl check alice describe --topic orders", admin...))
 	stdout, _, status := run(t, "acl check alice write --topic orders --host 10.1.2.3", admin...)
@@ -98,6 +106,25 @@ func TestTheOperatorsCommandsWorkOnASecuredCluster(t *testing.T) {
 	assert.Contains(t, stderr, "a node runs, and may be part of a working quorum")
 	_, stderr, _ = run(t, recoverFrom, s.as("node")[1])
 	assert.Contains(t, stderr, "knows controller 1 as the leader")
+}
+
+func TestAMistakeInTLSIsNamed(t *testing.T) {
+	t.Parallel()
+	authority, stranger := certstest.NewAuthority(t, "ca"), certstest.NewAuthority(t, "other")
+	c := balsatest.New(t, balsatest.Config{Brokers: 1, Settings: map[string]string{
+		"listener.security.protocol.map": "PLAINTEXT:SSL,CONTROLLER:PLAINTEXT", "ssl.client.auth": "required",
+		"ssl.keystore.location": authority.Issue("node").KeyStore(), "ssl.truststore.location": authority.TrustStore(),
+	}})
+	with := func(trusted certstest.Holder, more string) string {
+		return "--command-config=" + certstest.File(t, "security.protocol=SSL\nssl.truststore.location="+trusted.TrustStore()+"\n"+more)
+	}
+	for _, line := range []string{"topic list", "image ls"} {
+		fail(t, "the listener wants TLS", line, at(c.Node(2)))
+		fail(t, "the node's certificate will not do", line, at(c.Node(2)), with(stranger, ""))
+		fail(t, "certificate required", line, at(c.Node(2)), with(authority, ""))
+		fail(t, "unknown certificate authority", line, at(c.Node(2)), with(authority, "ssl.keystore.location="+stranger.Issue("alice").KeyStore()))
+		fail(t, "as it does on a listener without TLS", line, at(c.Node(1)), with(authority, ""))
+	}
 }
 
 func TestQuotaCommands(t *testing.T) {

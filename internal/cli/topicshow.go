@@ -116,7 +116,7 @@ func showTopic(command *cobra.Command, r remote, name string) error {
 		description.Partitions = append(description.Partitions,
 			partitionDescription{p.Partition, p.Leader, p.LeaderEpoch, list(p.Replicas), list(p.ISR), list(p.OfflineReplicas)})
 	}
-	if description.Configs, err = ownConfigs(command, r, kmsg.ConfigResourceTypeTopic, name); err != nil {
+	if description.Configs, err = visibleConfigs(command, r, kmsg.ConfigResourceTypeTopic, name); err != nil {
 		return err
 	}
 	if r.flags.json {
@@ -144,6 +144,16 @@ func ownConfigs(command *cobra.Command, r remote, kind kmsg.ConfigResourceType, 
 		if (config.Source == kmsg.ConfigSourceDynamicTopicConfig || config.Source == kmsg.ConfigSourceGroupConfig) && config.Value != nil {
 			configs[config.Name] = *config.Value
 		}
+	}
+	return configs, err
+}
+
+// visibleConfigs is ownConfigs for a description, which is of use without them. It returns nil if they may not be seen.
+func visibleConfigs(command *cobra.Command, r remote, kind kmsg.ConfigResourceType, name string) (map[string]string, error) {
+	configs, err := ownConfigs(command, r, kind, name)
+	if forbidden(err) {
+		_, err = fmt.Fprintln(command.ErrOrStderr(), "balsa: the settings are left out:", err)
+		return nil, err
 	}
 	return configs, err
 }

@@ -29,6 +29,9 @@ func userCommand() *cobra.Command {
 	return command
 }
 
+// userName takes a principal too, as the commands for rules and quotas do.
+func userName(text string) string { return strings.TrimPrefix(text, "User:") }
+
 func userSet(f *remoteFlags) *cobra.Command {
 	var path string
 	var iterations int32
@@ -52,11 +55,11 @@ read from standard input or from a file, and is never sent. Connections that hav
 			for _, hash := range []sasl.Hash{sasl.SHA256, sasl.SHA512} {
 				salt := sasl.NewSalt()
 				request.Upsertions = append(request.Upsertions, kmsg.AlterUserSCRAMCredentialsRequestUpsertion{
-					Name: args[0], Mechanism: int8(hash), Iterations: iterations, Salt: salt, SaltedPassword: hash.Salted(password, salt, iterations),
+					Name: userName(args[0]), Mechanism: int8(hash), Iterations: iterations, Salt: salt, SaltedPassword: hash.Salted(password, salt, iterations),
 				})
 			}
 			return f.run(func(command *cobra.Command, r remote, args []string) error {
-				return alterUser(command, r, request, args[0], "Set the password of %s.")
+				return alterUser(command, r, request, userName(args[0]), "Set the password of %s.")
 			})(command, args)
 		},
 	}
@@ -181,7 +184,7 @@ To stop those at once, add a rule that denies.`,
 		Example: `  balsa user delete alice`,
 		Args:    arguments(1, 1),
 		RunE: f.run(func(command *cobra.Command, r remote, args []string) error {
-			held, err := credentialsOf(command, r, kmsg.DescribeUserSCRAMCredentialsRequestUser{Name: args[0]})
+			held, err := credentialsOf(command, r, kmsg.DescribeUserSCRAMCredentialsRequestUser{Name: userName(args[0])})
 			if err != nil {
 				return err
 			}
@@ -189,7 +192,7 @@ To stop those at once, add a rule that denies.`,
 			for _, c := range held {
 				request.Deletions = append(request.Deletions, kmsg.AlterUserSCRAMCredentialsRequestDeletion{Name: c.User, Mechanism: int8(sasl.HashOf(c.Mechanism))})
 			}
-			return alterUser(command, r, request, args[0], "Deleted user %s.")
+			return alterUser(command, r, request, userName(args[0]), "Deleted user %s.")
 		}),
 	}
 }

@@ -49,7 +49,9 @@ func (s scope) readSASL(guard *Guard, use listenerUse, users []initialUser) {
 		for _, module := range s.modules(mechanism) {
 			isPlain := strings.HasSuffix(module.Class, ".PlainLoginModule")
 			for option, password := range module.Options {
-				if user, isUser := strings.CutPrefix(option, "user_"); isUser && isPlain && mechanism == sasl.Plain {
+				if user, isUser := strings.CutPrefix(option, "user_"); isUser && !isPlain {
+					s.warnf("the user_ options of a JAAS entry count only in PlainLoginModule; for SCRAM, see %s", keyInitialUsers)
+				} else if isUser && mechanism == sasl.Plain {
 					guard.Passwords[user] = password
 				}
 			}
@@ -70,7 +72,10 @@ func (s scope) readSASL(guard *Guard, use listenerUse, users []initialUser) {
 		}
 	}
 	if use.forNodes {
-		guard.noteNodeCredentials(users, slices.Concat(s.principalsQuietly(keySuperUsers), s.principalsQuietly(keyNodePrincipals)))
+		// A first user's password may have been changed since, so only one who is named as a node is taken for that.
+		nodes := s.principalsQuietly(keyNodePrincipals)
+		users = slices.DeleteFunc(slices.Clone(users), func(u initialUser) bool { return !slices.Contains(nodes, sasl.UserPrincipal(u.User)) })
+		guard.noteNodeCredentials(users, append(nodes, s.principalsQuietly(keySuperUsers)...))
 	}
 }
 

@@ -87,10 +87,25 @@ func (g *Guard) HasTLS() bool { return g != nil && g.TLS != nil }
 func (n *Node) IsNode(principal string) bool {
 	own := func(listener string) bool {
 		g := n.Security.Guards[listener]
-		return g.HasSASL() && principal == sasl.UserPrincipal(g.Login.User) || !g.HasSASL() && g.HasTLS() && principal == g.TLS.Self()
+		return g.HasSASL() && principal == sasl.UserPrincipal(g.Login.User) || !g.HasSASL() && g.HasTLS() && principal == g.TLS.Self() && principal != ""
 	}
 	return slices.Contains(n.Security.NodePrincipals, principal) || slices.Contains(n.Security.Policy.SuperUsers, principal) ||
 		own(n.Security.ControllerListener) || own(n.InterBrokerListener)
+}
+
+// CheckRuntimeKey refuses a change at run time that would seem to alter a listener's security, and would not.
+func (n *Node) CheckRuntimeKey(key string) error {
+	if !securityKeys.MatchString(key) || n.ChangesStores(key) {
+		return nil
+	}
+	prefix := listenerPrefix.FindStringSubmatch(key)
+	for name, guard := range n.Security.Guards {
+		concerned := guard.HasSASL() && strings.Contains("."+key, ".sasl.") || guard.HasTLS() && strings.Contains("."+key, ".ssl.")
+		if concerned && (prefix == nil || strings.EqualFold(prefix[1], name)) {
+			return fmt.Errorf("%.200s would have no effect on listener %s: set it among the node's own settings, and restart the node", key, name)
+		}
+	}
+	return nil
 }
 
 // Users returns who can log in on a listener. Until a node has any metadata, the first users stand in for the stored ones.
@@ -232,6 +247,9 @@ func (s scope) readGuard(use listenerUse, users []initialUser) *Guard {
 	}
 	if hasSASL {
 		s.readSASL(guard, use, users)
+	} else if guard.HasTLS() && use.mechanismKey != "" && guard.TLS.Self() == "" {
+		s.note(s.errorf("ssl.keystore.location", "nodes know each other on listener %s by their certificates, and this one's gives no name: "+
+			"want one with a subject that ssl.principal.mapping.rules matches", s.listener))
 	}
 	return guard
 }
@@ -278,6 +296,8 @@ func (s *settings) principals(key string) (principals []string) {
 		}
 		if !strings.Contains(principal, ":") {
 			s.note(s.invalid(key, principal, "principals such as User:alice, with semicolons between them"))
+		} else if !strings.HasPrefix(principal, "User:") {
+			s.warnf(`%s has %.100q, which no client can be: a principal begins with "User:"`, s.name(key), principal)
 		} else if strings.Contains(strings.ReplaceAll(principal, " ", ""), ",User:") {
 			s.warnf(`%s has ",User:" in it, and what stands between semicolons is one principal: did you mean ";User:"?`, s.name(key))
 		}

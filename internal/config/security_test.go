@@ -82,7 +82,7 @@ func TestFormAddScramBecomesAFileOfUsers(t *testing.T) {
 		assert.NoError(t, err)
 	}
 	for lines, want := range map[string]string{
-		"alice=hunter2": "line 1: want SCRAM", "\nSCRAM-SHA-256=[name=a,password=x,hunter2]": "line 2: .*quotation marks", "# none": "holds no user",
+		"alice=hunter2": "line 1: want SCRAM", "\nSCRAM-SHA-256=[name=a,password=x,hunter2]": "line 2: .*quotation marks",
 		"SCRAM-SHA-256=[name=a]": "either a password", "SCRAM-SHA-256=[name=a,password=hunter2,iterations=1]": "from 4096 to 16384",
 		strings.Repeat("SCRAM-SHA-256=[name=a,password=hunter2]\n", 2): "line 2: an earlier line",
 	} {
@@ -185,7 +185,7 @@ func TestFormAnEmptyIdentificationAlgorithm(t *testing.T) {
 	}
 	assert.ErrorContains(t, connect(authority, ""), "not valid for any names")
 	assert.NoError(t, connect(authority, "ssl.endpoint.identification.algorithm="))
-	assert.ErrorContains(t, connect(stranger, "ssl.endpoint.identification.algorithm="), "not trusted")
+	assert.ErrorContains(t, connect(stranger, "ssl.endpoint.identification.algorithm="), "unknown authority")
 }
 
 func TestVersionsAndSuitesCount(t *testing.T) {
@@ -248,6 +248,44 @@ func TestFormBitnamisUsers(t *testing.T) {
 
 func TestFormAProtocolGivenAsAMechanism(t *testing.T) {
 	assert.Regexp(t, `"SASL_SSL", and balsa has only PLAIN, SCRAM-SHA-256, SCRAM-SHA-512`, refusal(t, withSASL+"sasl.enabled.mechanisms=SASL_SSL"))
+}
+
+func TestWhatWouldNotDoWhatItSeemsToIsWarnedOf(t *testing.T) {
+	expired := certstest.NewAuthority(t, "ca").Sign(&x509.Certificate{NotAfter: time.Unix(1e9, 0)})
+	for file, want := range map[string]string{
+		withTLS + "ssl.keystore.location=" + expired.KeyStore():               "its certificate expired at 2001-09-09",
+		withSASL + "sasl.jaas.config=" + scramModule + `user_bob="b";`:        "count only in PlainLoginModule",
+		authorizer + "super.users=user:admin":                                 "which no client can be",
+		combined + keyInitialUsers + "=" + certstest.File(t, "# taken out\n"): "holds no user",
+		combined + "listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,OWN:SSL\nlistener.name.own.ssl.client.auth=required": forHandler.warning,
+	} {
+		assert.Contains(t, strings.Join(load(t, file).Warnings, "\n"), want)
+	}
+	node := load(t, combined+keyInitialUsers+"="+certstest.File(t, "SCRAM-SHA-256=[name=admin,password=a]"))
+	assert.Contains(t, node.InitialUsersWarning(image.Empty()), `cannot log in: "admin" (SCRAM-SHA-256)`)
+}
+
+func TestAFirstUserIsANodeOnlyIfItIsNamedAsOne(t *testing.T) {
+	file := saslQuorum + ownLogin + "super.users=User:admin\n" + keyInitialUsers + "=" + certstest.File(t, "SCRAM-SHA-512=[name=admin,password=a]") + "\n"
+	for line, want := range map[string]bool{"": false, "balsa.node.principals=User:admin": true} {
+		_, known := sasl.Stored(load(t, file+line).Security.Guards["CONTROLLER"].NodeCredentials)("admin", sasl.SHA256)
+		assert.Equal(t, want, known)
+	}
+}
+
+func TestACertificateWithoutANameIsNoNodes(t *testing.T) {
+	assert.Contains(t, refusal(t, combined+"listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:SSL\nssl.keystore.location="+
+		certstest.NewAuthority(t, "ca").Sign(new(x509.Certificate)).KeyStore()), "this one's gives no name")
+}
+
+func TestSecurityThatNeedsARestartCannotBeSetAtRunTime(t *testing.T) {
+	node := load(t, withTLS+"ssl.keystore.location="+certstest.NewAuthority(t, "node").KeyStore())
+	for key, refused := range map[string]bool{
+		"ssl.client.auth": true, "listener.name.client.ssl.enabled.protocols": true,
+		"listener.name.client.ssl.keystore.location": false, "listener.name.plaintext.ssl.client.auth": false, "sasl.jaas.config": false,
+	} {
+		assert.Equal(t, refused, node.CheckRuntimeKey(key) != nil, key)
+	}
 }
 
 func TestASecretThatHasAnEffectIsStillHidden(t *testing.T) {

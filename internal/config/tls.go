@@ -50,6 +50,9 @@ func (s scope) readTLS(needsKey, hasSASL bool) *certs.TLS {
 		s.note(s.blameStore(err))
 		return nil
 	}
+	if err := made.CheckDates(); err != nil {
+		s.warnf("%v; peers will refuse it", s.blameStore(err))
+	}
 	return made
 }
 

@@ -28,11 +28,12 @@ var (
 	otherState  = reason{"coordinators work otherwise", "ignoring keys that tune or switch off parts of Kafka's coordinators which work otherwise in balsa"}
 	noUse       = reason{"this node has no use for it", "ignoring security settings that this node's roles, listeners and authorizer have no use for"}
 	otherLogin  = reason{"security works otherwise", "ignoring keys for Kerberos, OAuth, Java's providers of TLS, or clients"}
+	forHandler  = reason{"only for a handler's listener", "these keys count only if a protocol handler has a listener that the protocol map gives SSL"}
 	notYet      = reason{"not in balsa yet", "these keys of Kafka's have no effect in balsa yet"}
 
 	// reasons is in the order of the warnings.
 	reasons = []reason{
-		unknownKey, removedKey, jvmOnly, runtimeOnly, noListener, noProvider, noShare, otherLogs, noStreams, otherState, noUse, otherLogin, notYet,
+		unknownKey, removedKey, jvmOnly, runtimeOnly, noListener, noProvider, noShare, otherLogs, noStreams, otherState, noUse, forHandler, otherLogin, notYet,
 	}
 )
 
@@ -81,6 +82,8 @@ func (s *settings) whyIgnored(key string) (why reason, ignored bool) {
 		return unknownKey, true
 	case def.RuntimeOnly():
 		return runtimeOnly, true
+	case s.mayBeForHandler(key):
+		return forHandler, true
 	case s.forAnotherListener(key):
 		return noListener, true
 	case securityKeys.MatchString(key) && s.has(key) && !s.consulted[key]:
@@ -100,6 +103,23 @@ func (s *settings) whyIgnored(key string) (why reason, ignored bool) {
 		}
 	}
 	return notYet, true
+}
+
+// mayBeForHandler reports whether a key for TLS, which the node's own listeners have no use for, would apply to a name
+// that only the protocol map has.
+func (s *settings) mayBeForHandler(key string) bool {
+	if s.consulted[key] || !securityKeys.MatchString(key) || !strings.Contains("."+key, ".ssl.") {
+		return false
+	}
+	protocols, _ := s.protocolMap()
+	prefix := listenerPrefix.FindStringSubmatch(key)
+	for name, protocol := range protocols {
+		name = strings.ToLower(name)
+		if protocol == "SSL" && name != "ssl" && !slices.Contains(s.listenerNames(), name) && (prefix == nil || prefix[1] == name) {
+			return true
+		}
+	}
+	return false
 }
 
 // launcherReason says why a variable for Kafka's start script has no effect.

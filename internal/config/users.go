@@ -13,11 +13,8 @@ import (
 	"github.com/balsa/balsa/internal/security/sasl"
 )
 
-const (
-	// maxInitialUsers keeps the start quick, and the founding within one batch.
-	maxInitialUsers = 200
-	maxUserBytes    = 1024
-)
+// maxInitialUsers keeps the start quick, and the founding within one batch.
+const maxInitialUsers = 200
 
 // initialUser is a line of balsa.initial.users.file. It has no password if that was given salted.
 type initialUser struct {
@@ -44,7 +41,7 @@ func (s *settings) readInitialUsers() []initialUser {
 	if err != nil {
 		s.note(s.errorf(keyInitialUsers, "%s, %w", path, err))
 	} else if len(users) == 0 {
-		s.note(s.errorf(keyInitialUsers, "%s holds no user", path))
+		s.warnf("%s: %s holds no user", s.name(keyInitialUsers), path)
 	}
 	return users
 }
@@ -89,11 +86,11 @@ func parseUser(line string) (user initialUser, err error) {
 	salt, saltErr := base64.StdEncoding.DecodeString(fields["salt"])
 	salted, saltedErr := base64.StdEncoding.DecodeString(fields["saltedpassword"])
 	switch user.password = fields["password"]; {
-	case fields["name"] == "" || len(fields["name"]) > maxUserBytes:
-		return user, fmt.Errorf("the name must have from 1 to %d bytes", maxUserBytes)
+	case fields["name"] == "" || len(fields["name"]) > sasl.MaxUserBytes:
+		return user, fmt.Errorf("the name must have from 1 to %d bytes", sasl.MaxUserBytes)
 	case iterations < sasl.MinIterations || iterations > sasl.MaxIterations:
 		return user, fmt.Errorf("iterations must be from %d to %d", sasl.MinIterations, sasl.MaxIterations)
-	case saltErr != nil || saltedErr != nil || len(salt) > maxUserBytes:
+	case saltErr != nil || saltedErr != nil || len(salt) > sasl.MaxUserBytes:
 		return user, errors.New("salt and saltedpassword must be in base64")
 	case (user.password == "") == (len(salted) == 0) || len(salted) > 0 && len(salt) == 0:
 		return user, errors.New("want either a password, or a saltedpassword with its salt")
@@ -105,4 +102,19 @@ func parseUser(line string) (user initialUser, err error) {
 	}
 	user.SCRAMCredential = hash.Credential(fields["name"], salted, salt, int32(iterations))
 	return user, nil
+}
+
+// InitialUsersWarning names the first users that the metadata lacks, unless they are nodes. It is "" if there are none.
+func (n *Node) InitialUsersWarning(img *image.MetadataImage) string {
+	var missing []string
+	for _, c := range n.Security.InitialUsers {
+		if _, stored := img.SCRAM().Get(c.User, c.Mechanism); !stored && !slices.Contains(n.Security.NodePrincipals, sasl.UserPrincipal(c.User)) {
+			missing = append(missing, fmt.Sprintf("%.100q (%s)", c.User, sasl.Hash(c.Mechanism).Mechanism()))
+		}
+	}
+	if len(missing) == 0 {
+		return ""
+	}
+	return fmt.Sprintf(`%s is stored only when a cluster is founded, and these of its users are not in the metadata, so cannot log in: %.500s; `+
+		`create them with "balsa user set", or take them out of the file`, keyInitialUsers, strings.Join(missing, ", "))
 }

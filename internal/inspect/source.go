@@ -135,7 +135,7 @@ func explain(err error) error {
 	case failure.Code() == codes.Unauthenticated || failure.Code() == codes.PermissionDenied:
 		return fmt.Errorf("%w: %s; --command-config says whom to connect as", ErrRefused, failure.Message())
 	case strings.Contains(failure.Message(), "server preface"): // gRPC keeps no other sign of it
-		return errors.New("what answers there is not a balsa listener, or wants TLS or a certificate (see --command-config)")
+		return errors.New("what answers there is not a balsa listener")
 	default:
 		return errors.New(failure.Message())
 	}

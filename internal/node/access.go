@@ -49,7 +49,7 @@ func (s accessService) Login(stream apipb.AccessService_LoginServer) error {
 			err = client.begin(*who, mechanism, img, response)
 		}
 		if err != nil {
-			n.logger.Log(ctx, n.loginWarnings.Level(), "a login has failed", "client", client.String(), "mechanism", mechanism, "error", err)
+			n.logger.Log(ctx, n.loginWarnings.Level(), "a login has failed", "client", client.String(), "mechanism", mechanism, "user", exchange.User(), "error", err)
 			_ = notify.Sleep(n.life, n.config.Security.FailureDelay, nil) // which the caller cannot cut short
 			return status.Errorf(codes.Unauthenticated, "the login failed: %v", err)
 		}

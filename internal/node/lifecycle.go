@@ -124,8 +124,10 @@ func (n *Node) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if warning := n.config.MinISRWarning(img); warning != "" {
-		n.logger.Warn(warning)
+	for _, warning := range []string{n.config.MinISRWarning(img), n.config.InitialUsersWarning(img)} {
+		if warning != "" {
+			n.logger.Warn(warning)
+		}
 	}
 	if err := n.frontend.Start(ctx); err != nil {
 		return err

@@ -27,11 +27,11 @@ func (c caller) setQuota(kind, name, key string, value float64) {
 	}}}).Entries[0].ErrorCode)
 }
 
-// throttles keeps the last time that a client was told to wait.
+// throttles keeps the first time that a client was told to wait.
 type throttles struct{ atomic.Int64 }
 
 func (h *throttles) OnBrokerThrottle(_ kgo.BrokerMetadata, wait time.Duration, _ bool) {
-	h.Store(int64(wait))
+	h.CompareAndSwap(0, int64(wait))
 }
 
 var openToAll = map[string]string{"allow.everyone.if.no.acl.found": "true"}
@@ -43,15 +43,26 @@ func TestAClientOverItsBytesIsToldToWaitAndItsNeighbourIsNot(t *testing.T) {
 	root.setQuota("user", "alice", quota.FetchedBytes, 2000)
 	value := make([]byte, 100_000)
 	_, _ = rand.Read(value)
-	for user, want := range map[string]float64{"alice": 100, "bob": 0} {
-		var told throttles
-		client := callerAt(t, c.Bootstrap()[0], plainly(user), kgo.WithHooks(&told), kgo.ConsumeTopics("orders"), kgo.FetchMaxPartitionBytes(1))
-		require.NoError(t, root.ProduceSync(soon(t), &kgo.Record{Topic: "orders", Value: value}).FirstErr())
-		require.NotEmpty(t, client.PollFetches(soon(t)).Records())
-		assert.InDelta(t, want/2, time.Duration(told.Load()).Seconds(), 1.5, user)
-		require.NoError(t, client.ProduceSync(soon(t), &kgo.Record{Topic: "orders", Value: value}).FirstErr())
-		assert.InDelta(t, want, time.Duration(told.Load()).Seconds(), 1.5, user)
+	write := func(c caller) {
+		require.NoError(t, c.ProduceSync(soon(t), &kgo.Record{Topic: "orders", Value: value}).FirstErr())
 	}
+	read := func(c caller) {
+		c.AddConsumeTopics("orders")
+		require.NotEmpty(t, c.PollFetches(soon(t)).Records())
+	}
+	write(root)
+	var neighbour throttles
+	bob := callerAt(t, c.Bootstrap()[0], plainly("bob"), kgo.WithHooks(&neighbour))
+	// Each has a second's worth to begin with.
+	for seconds, use := range map[float64]func(caller){99: write, 49: read} {
+		var told throttles
+		use(callerAt(t, c.Bootstrap()[0], plainly("alice"), kgo.WithHooks(&told)))
+		require.Eventually(t, func() bool { return told.Load() > 0 }, time.Minute, time.Millisecond)
+		assert.InDelta(t, seconds, time.Duration(told.Load()).Seconds(), 0.5)
+	}
+	write(bob)
+	read(bob)
+	assert.Zero(t, neighbour.Load())
 }
 
 func TestAClientThatIgnoresItsThrottleTimeIsNotRead(t *testing.T) {

@@ -155,8 +155,8 @@ func (g Guard) logIn(conn net.Conn, hello *nodepb.Hello) (proof []byte, principa
 		proof, principal, err = step(second.Login)
 	}
 	if err != nil {
-		return nil, "", fmt.Errorf("the login failed: %w; a node knows only its own login, and those users of its JAAS settings "+
-			"and of balsa.initial.users.file who are in balsa.node.principals or super.users", err)
+		return nil, "", fmt.Errorf("the login failed: %w; a node knows only its own login, and those of balsa.node.principals "+
+			"that its JAAS settings or balsa.initial.users.file have", err)
 	}
 	return proof, principal, nil
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"sync"
 	"time"
 
 	"github.com/balsa/balsa/internal/security/certs"
@@ -72,14 +73,17 @@ func (l *Listener) route(ctx context.Context, raw net.Conn, routes Routes) error
 			return nil
 		}
 	}
-	isHello := shared && first == helloMagic
-	forClients := isHello || routes.Gate == nil || routes.Gate.Pace(ctx, raw.RemoteAddr())
-	if routes.Guard.TLS != nil && !isHello && (forClients || routes.Nodes) {
-		var asNode bool
+	// A client is paced before it costs a handshake, unless only that can tell it from a node.
+	paced := sync.OnceValue(func() bool { return routes.Gate == nil || routes.Gate.Pace(ctx, raw.RemoteAddr()) })
+	var asNode bool
+	if routes.Guard.TLS != nil && (!shared || first != helloMagic) {
+		if !routes.Nodes && !paced() {
+			return nil
+		}
 		if conn, asNode, err = routes.Guard.encrypt(conn, shared); err != nil {
 			return err
 		}
-		if forClients = forClients && !asNode; shared {
+		if shared {
 			if first, err = conn.peek(); err != nil {
 				return nil
 			}
@@ -89,7 +93,7 @@ func (l *Listener) route(ctx context.Context, raw net.Conn, routes Routes) error
 	switch {
 	case shared && first == helloMagic:
 		return l.transport.accept(ctx, conn, routes)
-	case !forClients:
+	case asNode || !paced():
 	case shared && first == grpcMagic:
 		routes.GRPC(ctx, conn)
 	default:

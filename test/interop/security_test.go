@@ -203,3 +203,25 @@ func TestSecurity(t *testing.T) {
 		k.tool("TopicCommand", v.flags(holder)).fails(t, "--list", "the user or the password is wrong")
 	})
 }
+
+func TestTheManualsSecuredNode(t *testing.T) {
+	s := &shell{t: t, dir: t.TempDir(), variables: "PATH=" + filepath.Dir(procs.Build(t)) + ":$PATH\n"}
+	page, err := os.ReadFile(filepath.Join(procs.Repository, "docs/security.md"))
+	require.NoError(t, err)
+	files := captures("(?s)```properties\n(.*?)```", string(page))
+	for name, content := range map[string]string{"security.md": string(page), "server.properties": files[0], "admin.properties": files[1]} {
+		vault{t, s.dir}.write(name, content)
+	}
+	var server *procs.Process
+	var output string
+	for _, line := range s.commands("security.md", "## A secured node") {
+		if strings.HasSuffix(line, "&") {
+			server = s.spawn(line)
+			awaitOutput(t, server, "the broker is ready")
+		} else {
+			output = s.run(strings.Replace(line, "balsa user set", "echo typed | balsa user set", 1))
+		}
+	}
+	assert.Contains(t, output, "WRITE is allowed")
+	assert.NotContains(t, server.Output(), "level=WARN")
+}

@@ -48,8 +48,8 @@ func checkUserChange(img *image.MetadataImage, change *nodepb.UserChange, twice 
 	}
 	slices.Sort(mechanisms)
 	switch count := len(mechanisms); {
-	case user == "":
-		return Errorf(kerr.UnacceptableCredential, "the user has no name")
+	case user == "" || len(user) > sasl.MaxUserBytes:
+		return Errorf(kerr.UnacceptableCredential, "a user's name must have from 1 to %d bytes", sasl.MaxUserBytes)
 	case twice || len(slices.Compact(slices.Clone(mechanisms))) < count:
 		return Errorf(kerr.DuplicateResource, "the request changes a credential of %s more than once", quoted(user))
 	case slices.ContainsFunc(mechanisms, func(m int32) bool { return sasl.Hash(m).Mechanism() == "" }):

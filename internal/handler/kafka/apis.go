@@ -116,6 +116,8 @@ type call struct {
 	// access is the caller's as the request began.
 	access acl.Access
 	login  *login
+	// replicas is set by the first locate.
+	replicas records.Replicas
 	// onController is set if the request came in on a controller listener.
 	onController bool
 	// claim must be grown before anything is built whose size the request's own does not bound.

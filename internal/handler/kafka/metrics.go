@@ -5,6 +5,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/balsa/balsa/internal/metric"
+	"github.com/balsa/balsa/internal/quota"
 )
 
 type metrics struct {
@@ -37,6 +38,9 @@ func newMetrics(registerer prometheus.Registerer) *metrics {
 	}
 	for _, why := range [...]reason{malformed, tooLarge, unsupported, noMemory, notLoggedIn, loginFailed, panicked} {
 		m.badFrames.WithLabelValues(string(why)) // an alert needs the series to exist at 0
+	}
+	for _, key := range [...]string{quota.ProducedBytes, quota.FetchedBytes, quota.RequestTime, quota.Mutations} {
+		m.throttledSeconds.WithLabelValues(key)
 	}
 	return m
 }

@@ -87,6 +87,9 @@ func (c *call) checkAgainstOwn(change *nodepb.ResourceChange, replace bool) *nod
 		case operation == kmsg.IncrementalAlterConfigOpDelete:
 			revert(setting.Key)
 		case operation == kmsg.IncrementalAlterConfigOpSet && setting.Value != nil:
+			if err := c.node.CheckRuntimeKey(setting.Key); err != nil {
+				return refusal(kerr.InvalidRequest, "%v", err)
+			}
 			proposed[setting.Key] = *setting.Value
 		}
 	}

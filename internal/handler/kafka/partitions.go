@@ -67,8 +67,11 @@ func (c *call) locate(img *image.MetadataImage, access acl.Access, op acl.Operat
 	if err != nil {
 		return target{}, err
 	}
-	replicas, isBroker := c.service.Replicas(c.caller)
-	found := target{replicas, records.Partition{Topic: topic.ID(), Index: index}, topic}
+	isBroker := c.replicas != nil
+	if !isBroker {
+		c.replicas, isBroker = c.service.Replicas(c.caller)
+	}
+	found := target{c.replicas, records.Partition{Topic: topic.ID(), Index: index}, topic}
 	if !isBroker {
 		return found, errNoBroker
 	}

@@ -80,7 +80,7 @@ func saslAuthenticate(ctx context.Context, c *call, request *kmsg.SASLAuthentica
 	answer, lifetime, err := c.login.step(request.SASLAuthBytes)
 	if err != nil {
 		response.ErrorCode, response.ErrorMessage = errorFields(refusal(kerr.SaslAuthenticationFailed, "the login by %s failed: %v", c.login.mechanism, err))
-		c.last = c.loginFailed(ctx, err)
+		c.last = c.loginFailed(ctx, fmt.Errorf("client %.100q, %w", c.caller.ClientID, c.login.blame(err)))
 		return nil
 	}
 	response.SASLAuthBytes, response.SessionLifetimeMillis = answer, lifetime.Milliseconds()
@@ -89,11 +89,21 @@ func saslAuthenticate(ctx context.Context, c *call, request *kmsg.SASLAuthentica
 
 func (l *login) step(message []byte) (answer []byte, lifetime time.Duration, err error) {
 	answer, who, err := l.exchange.Step(message)
-	if who != nil {
-		lifetime, err = l.session.Begin(*who, l.mechanism, l.guard.MaxSession[l.mechanism])
+	if who == nil {
+		return answer, 0, err
+	}
+	if lifetime, err = l.session.Begin(*who, l.mechanism, l.guard.MaxSession[l.mechanism]); err == nil {
 		l.exchange, l.bare = nil, false
 	}
 	return answer, lifetime, err
+}
+
+// blame adds what the log may say of a failed exchange, and the client may not hear.
+func (l *login) blame(err error) error {
+	if user := l.exchange.User(); user != "" {
+		return fmt.Errorf("by %s as %q: %w", l.mechanism, user, err)
+	}
+	return fmt.Errorf("by %s as no known user: %w", l.mechanism, err)
 }
 
 // loginFailed slows a guesser down, and returns why the connection ends.
@@ -106,7 +116,7 @@ func (s *server) loginFailed(ctx context.Context, cause error) error {
 func (c *connection) stepBare(ctx context.Context, message []byte) error {
 	answer, _, err := c.login.step(message)
 	if err != nil {
-		return c.loginFailed(ctx, err)
+		return c.loginFailed(ctx, c.login.blame(err))
 	}
 	if err := c.conn.SetWriteDeadline(c.login.due); err != nil {
 		return err

@@ -24,13 +24,21 @@ func (p Policy) Unbounded(principal string) bool {
 	return !p.Enforce || slices.Contains(p.SuperUsers, principal)
 }
 
-// Access is what one caller may do, as of one image. The zero value may do everything.
+// Access is what one caller may do, as of one image. The zero value may do everything. It serves one goroutine at a time.
 type Access struct {
 	// rules is nil for a caller that they do not bind.
 	rules     *image.ACLsImage
 	open      bool
 	principal string
 	host      netip.Addr
+	// last spares the partitions of a topic a search each.
+	last *answer
+}
+
+type answer struct {
+	op       Operation
+	resource Resource
+	allowed  bool
 }
 
 // For returns the access of a principal that calls from an address, which is an IP address with or without a port.
@@ -38,7 +46,7 @@ func (p Policy) For(img *image.MetadataImage, principal, address string) Access 
 	if p.Unbounded(principal) {
 		return Access{}
 	}
-	return Access{img.ACLs(), p.OpenWithoutRules, principal, HostOf(address)}
+	return Access{img.ACLs(), p.OpenWithoutRules, principal, HostOf(address), new(answer)}
 }
 
 // HostOf returns the IP address in an address, in the form in which it is compared, or else the zero value.
@@ -90,7 +98,15 @@ func (a Access) Decide(op Operation, resource Resource) (d Decision) {
 }
 
 // May reports whether the caller may do something.
-func (a Access) May(op Operation, resource Resource) bool { return a.Decide(op, resource).Allowed }
+func (a Access) May(op Operation, resource Resource) bool {
+	if a.Unbounded() {
+		return true
+	}
+	if a.last.op != op || a.last.resource != resource {
+		*a.last = answer{op, resource, a.Decide(op, resource).Allowed}
+	}
+	return a.last.allowed
+}
 
 // Refusal is nil if the caller may do something, and otherwise has Kafka's code.
 func (a Access) Refusal(op Operation, resource Resource) *nodepb.Error {

@@ -147,7 +147,7 @@ func BenchmarkCheck(b *testing.B) {
 				}
 				access := accessOf(append(rules, rule(Allow, alice, Read, "team-7.orders"))...)
 				for b.Loop() {
-					if !access.May(Read, Topic("team-7.orders")) {
+					if !access.Decide(Read, Topic("team-7.orders")).Allowed {
 						b.Fatal("denied")
 					}
 				}

@@ -108,6 +108,9 @@ func TestAChangedFileIsReadAgainAndABadOneIsNot(t *testing.T) {
 		second := authority.Issue("the second")
 		assert.Equal(t, "User:CN=first", replace(second.KeyPEM()))
 		assert.Contains(t, log.String(), "going on with what they held before")
+		expired := authority.Sign(&x509.Certificate{NotAfter: time.Now().Add(-time.Hour)})
+		assert.Equal(t, "User:CN=first", replace(expired.KeyPEM()+expired.PEM()))
+		assert.Contains(t, log.String(), "its certificate expired at")
 		assert.Equal(t, "User:CN=the second", replace(second.KeyPEM()+second.PEM()))
 
 		source.Use(Stores{Keys: Store{Path: authority.Issue("third").KeyStore()}})

@@ -1,6 +1,7 @@
 package certs
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
@@ -35,10 +36,22 @@ type material struct {
 	trust *x509.CertPool
 }
 
-// Check reports whether the stores can be used. Its error is a *[StoreError].
+func (m material) checkDates() error {
+	if m.own != nil && time.Now().After(m.own.Leaf.NotAfter) {
+		return &StoreError{false, fmt.Errorf("its certificate expired at %s", m.own.Leaf.NotAfter.Format(time.RFC3339))}
+	}
+	return nil
+}
+
+// Check reports whether the stores can take the place of others. Its error is a *[StoreError].
 func (s Stores) Check() error {
-	_, err := s.load()
+	_, err := s.loadValid()
 	return err
+}
+
+func (s Stores) loadValid() (material, error) {
+	m, err := s.load()
+	return m, cmp.Or(err, m.checkDates())
 }
 
 func (s Stores) load() (m material, err error) {
@@ -109,7 +122,7 @@ func (s *source) current() material {
 	s.looked = time.Now()
 	if stamp := s.stores.stamp(); stamp != s.stamp {
 		s.stamp = stamp
-		if fresh, err := s.stores.load(); err != nil {
+		if fresh, err := s.stores.loadValid(); err != nil {
 			s.logger.Error("the TLS stores have changed and cannot be used; going on with what they held before", "error", err)
 		} else {
 			s.material = fresh

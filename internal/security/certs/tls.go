@@ -4,7 +4,6 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
-	"fmt"
 	"slices"
 )
 
@@ -103,7 +102,7 @@ func verify(state tls.ConnectionState, options x509.VerifyOptions) error {
 		options.Intermediates.AddCert(certificate)
 	}
 	if _, err := state.PeerCertificates[0].Verify(options); err != nil {
-		return fmt.Errorf("the peer's certificate is not trusted: %w", err)
+		return &tls.CertificateVerificationError{UnverifiedCertificates: state.PeerCertificates, Err: err}
 	}
 	return nil
 }
@@ -116,11 +115,15 @@ func (t *TLS) Peer(state tls.ConnectionState) (string, error) {
 	return t.settings.Names.Principal(state.PeerCertificates[0])
 }
 
-// Self returns the principal of the key store's certificate, or "".
+// Self returns the principal of the key store's certificate. It is "" if that has no name, as many of an issuer's may.
 func (t *TLS) Self() string {
 	if own := t.current().own; own != nil {
-		principal, _ := t.settings.Names.Principal(own.Leaf)
-		return principal
+		if principal, _ := t.settings.Names.Principal(own.Leaf); principal != "User:" {
+			return principal
+		}
 	}
 	return ""
 }
+
+// CheckDates returns an error if the key store's certificate has expired.
+func (t *TLS) CheckDates() error { return t.current().checkDates() }

@@ -36,14 +36,16 @@ func (h Holder) Issue(name string) Holder {
 	return h.Sign(&x509.Certificate{Subject: pkix.Name{CommonName: name}, DNSNames: []string{"localhost"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}})
 }
 
-// Sign issues a certificate with a new key, for a day.
+// Sign issues a certificate with a new key, for a day unless the template has an end.
 func (h Holder) Sign(template *x509.Certificate) Holder {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	require.NoError(h.tb, err)
 	if h.Key == nil {
 		h.Key, h.Certificate = key, template
 	}
-	template.NotBefore, template.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(24*time.Hour)
+	if template.NotAfter.IsZero() {
+		template.NotBefore, template.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(24*time.Hour)
+	}
 	der, err := x509.CreateCertificate(rand.Reader, template, h.Certificate, key.Public(), h.Key)
 	require.NoError(h.tb, err)
 	certificate, err := x509.ParseCertificate(der)

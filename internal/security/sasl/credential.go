@@ -29,6 +29,9 @@ const (
 	MaxIterations = 16384
 )
 
+// MaxUserBytes bounds the name of a stored user.
+const MaxUserBytes = 1024
+
 const saltBytes = 24
 
 // Hash is Kafka's number for a SCRAM mechanism.

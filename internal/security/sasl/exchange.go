@@ -54,6 +54,9 @@ func (i Identity) lifetime(most time.Duration) time.Duration {
 type Exchange interface {
 	// Step answers one of the client's messages. With the last answer comes the identity.
 	Step(message []byte) (answer []byte, who *Identity, err error)
+	// User names, for the log alone, whom the client has claimed to be. It is "" unless that user exists, because what
+	// is typed for a name is sometimes a password.
+	User() string
 }
 
 var (
@@ -70,7 +73,7 @@ func (u Users) Begin(mechanism string) Exchange {
 	if hash := HashOf(mechanism); hash != 0 {
 		return &scram{users: u, hash: hash}
 	}
-	return plain{u}
+	return &plain{users: u}
 }
 
 // UserPrincipal returns the principal of a user's name.
@@ -98,9 +101,14 @@ func (u Users) tokenCredential(id string, hash Hash) (image.SCRAMCredential, Ide
 }
 
 // plain is RFC 4616.
-type plain struct{ users Users }
+type plain struct {
+	users Users
+	user  string
+}
 
-func (p plain) Step(message []byte) ([]byte, *Identity, error) {
+func (p *plain) User() string { return p.user }
+
+func (p *plain) Step(message []byte) ([]byte, *Identity, error) {
 	parts := strings.SplitN(string(message), "\x00", 4)
 	if len(parts) != 3 || parts[1] == "" || parts[2] == "" {
 		return nil, nil, errors.New("the message is not PLAIN's, or lacks the user or the password")
@@ -116,13 +124,17 @@ func (p plain) Step(message []byte) ([]byte, *Identity, error) {
 }
 
 // knows does the same slow work for every wrong password.
-func (p plain) knows(user, password string) bool {
-	if listed, found := p.users.Passwords[user]; found && hmac.Equal(SHA256.sum([]byte(listed)), SHA256.sum([]byte(password))) {
-		return true
+func (p *plain) knows(user, password string) bool {
+	if listed, found := p.users.Passwords[user]; found {
+		if p.user = user; hmac.Equal(SHA256.sum([]byte(listed)), SHA256.sum([]byte(password))) {
+			return true
+		}
 	}
 	for _, hash := range [...]Hash{SHA256, SHA512} {
 		c, found := p.users.Credential(user, hash)
-		if !found {
+		if found {
+			p.user = user
+		} else {
 			c = nobody(user, hash)
 		}
 		if opens(password, c) {

@@ -113,6 +113,21 @@ func TestAnUnknownUserKeepsItsSalt(t *testing.T) {
 	assert.Equal(t, first, salt())
 }
 
+func TestLittleIsKeptForAClientThatHasNotLoggedIn(t *testing.T) {
+	_, _, err := users().Begin(SCRAM256).Step([]byte("n,,n=alice,r=" + strings.Repeat("a", maxFirstBytes)))
+	assert.ErrorContains(t, err, "more than 4096 bytes")
+}
+
+func TestOnlyAUserThatExistsIsNamed(t *testing.T) {
+	for user, want := range map[string]string{"alice": "alice", "hunter2": ""} {
+		for mechanism, message := range map[string]string{Plain: "\x00" + user + "\x00wrong", SCRAM256: "n,,n=" + user + ",r=x"} {
+			exchange := users().Begin(mechanism)
+			_, _, _ = exchange.Step([]byte(message))
+			assert.Equal(t, want, exchange.User())
+		}
+	}
+}
+
 func TestASessionEndsWithItsLimitOrItsToken(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var s Session

@@ -45,10 +45,23 @@ func (s *scram) Step(message []byte) (answer []byte, who *Identity, err error) {
 	return nil, nil, errOver
 }
 
-// maxFields is more than any client sends.
-const maxFields = 32
+func (s *scram) User() string {
+	if s.who.Principal == "" {
+		return ""
+	}
+	return s.credential.User
+}
+
+// These are more than any client sends. The first message is kept, for a client that may never log in.
+const (
+	maxFields     = 32
+	maxFirstBytes = 4 * MaxUserBytes
+)
 
 func (s *scram) challenge(message string) ([]byte, error) {
+	if len(message) > maxFirstBytes {
+		return nil, fmt.Errorf("the first message has more than %d bytes", maxFirstBytes)
+	}
 	fields := strings.SplitN(message, ",", maxFields)
 	if len(fields) < 4 || fields[0] != "n" && fields[0] != "y" {
 		return nil, errNotSCRAM

@@ -8,6 +8,10 @@ var securityDifferences = []difference{
 	{"An unknown user in SCRAM", "Fails at the second step, as a wrong password does", "At the first", nil},
 	{"A client over a quota of bytes or time", "Is [slowed evenly](security.md#quotas), and gets the records that it has asked for",
 		"Comes in bursts, and gets empty fetches", nil},
+	{"A secured listener's settings for TLS and SASL, other than its stores", "Change only at a restart: `INVALID_REQUEST`", "Some also at run time",
+		both(matching(`: (listener\.name\.secured\.)?sasl\.(enabled\.mechanisms|jaas\.config|mechanism\.inter\.broker\.protocol) of \[broker`), func(m mismatch) bool {
+			return m.balsaAnswer.hasCode("42") && !m.balsaAnswer.hasEffect()
+		})},
 	{"A quota for a host name", "`INVALID_REQUEST`", "Is taken if the name resolves", nil},
 	{"The same entity, or type of entity, twice in AlterClientQuotas", "`INVALID_REQUEST`, and nothing changes", "One of the two counts",
 		both(matching(`^AlterClientQuotas .*with Entries(\[0\]\.Entity)?=its first twice$`), func(m mismatch) bool {
