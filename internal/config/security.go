@@ -294,11 +294,12 @@ func (s *settings) principals(key string) (principals []string) {
 		if principal = strings.TrimSpace(principal); principal == "" {
 			continue
 		}
-		if !strings.Contains(principal, ":") {
+		switch {
+		case !strings.Contains(principal, ":"):
 			s.note(s.invalid(key, principal, "principals such as User:alice, with semicolons between them"))
-		} else if !strings.HasPrefix(principal, "User:") {
+		case !strings.HasPrefix(principal, "User:"):
 			s.warnf(`%s has %.100q, which no client can be: a principal begins with "User:"`, s.name(key), principal)
-		} else if strings.Contains(strings.ReplaceAll(principal, " ", ""), ",User:") {
+		case strings.Contains(strings.ReplaceAll(principal, " ", ""), ",User:"):
 			s.warnf(`%s has ",User:" in it, and what stands between semicolons is one principal: did you mean ";User:"?`, s.name(key))
 		}
 		principals = append(principals, principal)
