@@ -58,7 +58,7 @@ type scanner struct {
 }
 
 func newScanner(text string) *scanner {
-	s := &scanner{rest: text, line: 1}
+	s := &scanner{rest: strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), line: 1}
 	s.advance()
 	return s
 }
@@ -132,6 +132,8 @@ func (s *scanner) advance() {
 			s.quoted()
 		case strings.ContainsRune("“”‘’", first):
 			s.fail("straight quotation marks")
+		case first == '#':
+			s.fail(`"//" to begin a comment, or quotation marks around a value that begins with "#"`)
 		default:
 			length := strings.IndexFunc(s.rest+" ", func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(marks+`"'`, r) })
 			s.kind, s.token, s.rest = word, s.rest[:length], s.rest[length:]

@@ -1,6 +1,7 @@
 package jaas
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -24,6 +25,11 @@ func TestAFileWithCommentsQuotesAndEscapes(t *testing.T) {
 		},
 		"Client": nil,
 	}, sections)
+	for _, lineEnd := range []string{"\r\n", "\r"} {
+		same, err := ParseFile(strings.ReplaceAll(file, "\n", lineEnd))
+		require.NoError(t, err)
+		assert.Equal(t, sections, same)
+	}
 }
 
 func TestAFaultNamesItsLineAndQuotesNothing(t *testing.T) {
@@ -34,6 +40,7 @@ func TestAFaultNamesItsLineAndQuotesNothing(t *testing.T) {
 		`a required password=hunter2 two;`:   `"=" after the name`,
 		`a required password=“hunter2”;`:     `straight quotation marks`,
 		`a required; /* password="hunter2";`: `to end the comment`,
+		"# hunter2\na required;":             `line 1 .*"//" to begin a comment`,
 		`a required; } hunter2`:              `the name of a login module`,
 	} {
 		_, err := ParseModules(text)
