@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/socket"
 	"github.com/balsa/balsa/proto/metadatapb"
 	"github.com/balsa/balsa/proto/nodepb"
 )
@@ -138,12 +139,10 @@ type Transport struct {
 // cluster is the one that the node's directories belong to; if none, it has at most an ID.
 func New(network Network, nodeID int32, cluster Cluster) *Transport {
 	if network.Dial == nil {
-		network.Dial = func(ctx context.Context, address string) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, "tcp", address)
-		}
+		network.Dial = socket.Dial
 	}
 	if network.Listen == nil {
-		network.Listen = func(address string) (net.Listener, error) { return net.Listen("tcp", address) }
+		network.Listen = socket.Listen
 	}
 	return &Transport{
 		network:     network,
