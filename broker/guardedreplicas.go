@@ -52,6 +52,7 @@ func guarded[T any](g *guardedReplicas, op acl.Operation, p records.Partition, r
 }
 
 func (g *guardedReplicas) Append(p records.Partition, batch []byte, all bool) (records.Appended, error) {
+	defer g.Push()
 	return g.AppendGuarded(p, batch, all, records.Guard{})
 }
 
@@ -66,6 +67,8 @@ func (g *guardedReplicas) Guard(p records.Partition, h batch.Header) (_ records.
 func (g *guardedReplicas) AppendGuarded(p records.Partition, batch []byte, all bool, guard records.Guard) (records.Appended, error) {
 	return guarded(g, acl.Write, p, records.Appended{}, func() (records.Appended, error) { return g.inner.AppendGuarded(p, batch, all, guard) })
 }
+
+func (g *guardedReplicas) Push() { g.inner.Push() }
 
 func (g *guardedReplicas) Read(request records.ReadRequest) (records.Read, error) {
 	return guarded(g, acl.Read, request.Partition, records.Read{Preferred: image.NoLeader}, func() (records.Read, error) { return g.inner.Read(request) })

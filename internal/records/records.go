@@ -38,8 +38,10 @@ type Replicas interface {
 	// Guard is called before the append of a transactional batch. If the batch would open a transaction, its
 	// coordinator must first vouch for it, which makes the guard Verified.
 	Guard(p Partition, h batch.Header) (guard Guard, opens bool, err error)
-	// AppendGuarded is Append for a transactional batch.
+	// AppendGuarded is Append for a batch that may be transactional, or one of several. Push must follow the last.
 	AppendGuarded(p Partition, batch []byte, all bool, guard Guard) (Appended, error)
+	// Push sends the followers what has been appended, or has it sent.
+	Push()
 	// Read finds committed batches. With OFFSET_OUT_OF_RANGE, the result still has the log's bounds.
 	Read(request ReadRequest) (Read, error)
 	// Watch rings a bell whenever a Read of one of the partitions may give something new, until stop is

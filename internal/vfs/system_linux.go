@@ -7,6 +7,9 @@ import (
 	"io/fs"
 	"os"
 	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/balsa/balsa/internal/seam"
 )
@@ -22,6 +25,30 @@ func syncData(f *os.File) error {
 		case !errors.Is(err, syscall.EINTR):
 			return &fs.PathError{Op: "sync", Path: f.Name(), Err: err}
 		}
+	}
+}
+
+// maxQuickRead bounds a read during which the goroutine cannot be preempted.
+const maxQuickRead = 64 << 10
+
+// ReadAt first asks for a read that cannot block. The runtime need not hear of that, and so wakes no thread to
+// watch over it. If some of the bytes are not in memory, or the file system has no such reads, it takes the usual way.
+func (f systemFile) ReadAt(p []byte, offset int64) (int, error) {
+	if 0 < len(p) && len(p) <= maxQuickRead && offset >= 0 {
+		piece := unix.Iovec{Base: &p[0]}
+		piece.SetLen(len(p))
+		n, _, errno := unix.RawSyscall6(unix.SYS_PREADV2, f.Fd(), uintptr(unsafe.Pointer(&piece)), 1, uintptr(offset), uintptr(offset>>32), unix.RWF_NOWAIT)
+		if errno == 0 && int(n) == len(p) {
+			return len(p), nil
+		}
+	}
+	return f.File.ReadAt(p, offset)
+}
+
+// Release tells the kernel that the start of a file, so many bytes, need not stay in memory.
+func Release(file File, size int64) {
+	if source, isReal := file.(systemFile); isReal {
+		_ = unix.Fadvise(int(source.Fd()), 0, size, unix.FADV_DONTNEED) // it is only advice
 	}
 }
 

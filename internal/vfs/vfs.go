@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 
+	"github.com/balsa/balsa/internal/buffer"
 	"github.com/balsa/balsa/internal/disk"
 	"github.com/balsa/balsa/internal/seam"
 )
@@ -102,9 +103,10 @@ func Send(w io.Writer, file File, offset, size int64, valid func() error) (sent 
 	if sent, handled, err := sendFile(w, file, offset, size, valid); handled {
 		return sent, err
 	}
-	buffer := make([]byte, min(size, copyBytes))
+	room := buffer.Get(copyBytes)
+	defer room.Free()
 	for sent < size {
-		piece := buffer[:min(size-sent, copyBytes)]
+		piece := room.Bytes[:min(size-sent, copyBytes)]
 		if _, err := file.ReadAt(piece, offset+sent); err != nil {
 			return sent, err
 		}

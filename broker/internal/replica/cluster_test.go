@@ -53,6 +53,10 @@ type cluster struct {
 	dials     int
 	// wrap, if set, is put around the follower's end of each new connection.
 	wrap func(net.Conn) net.Conn
+	// wrapLeader is that for the leader's end.
+	wrapLeader func(net.Conn) net.Conn
+	// leaderReads has brokers send no consumer to a follower, as by default. It is set before they start.
+	leaderReads bool
 }
 
 type broker struct {
@@ -126,7 +130,7 @@ func (c *cluster) startOn(id int32, disk *vfstest.Disk) *broker {
 	b := &broker{registry: prometheus.NewRegistry(), disk: disk, published: image.Empty(), stalled: true}
 	b.ctx, b.stop = context.WithCancel(c.t.Context())
 	b.ReplicaManager = NewReplicaManager(Config{
-		BrokerID: id, LagTime: lagTime, Submit: c.submit, Metrics: b.registry, RackAware: true,
+		BrokerID: id, LagTime: lagTime, Submit: c.submit, Metrics: b.registry, RackAware: !c.leaderReads,
 		Storage: storage.Config{Dirs: []string{logDir}, FS: disk},
 		Dial:    func(_ context.Context, leader image.Broker) (net.Conn, error) { return c.dial(id, leader.ID) },
 	})
@@ -162,6 +166,9 @@ func (c *cluster) dial(from, to int32) (net.Conn, error) {
 		return nil, errors.New("connection refused")
 	}
 	near, far := net.Pipe()
+	if c.wrapLeader != nil {
+		far = c.wrapLeader(far)
+	}
 	c.group.Go(func() { _ = leader.ServeFollower(leader.ctx, far, from) })
 	if c.wrap != nil {
 		near = c.wrap(near)

@@ -72,7 +72,7 @@ func (m *ReplicaManager) obey(stream *outbound, f frame) {
 	case f.kind != frameRecords:
 		m.following.touch(p, 0)
 	case after.Settled != before.Settled || after.Start != before.Start:
-		m.acknowledge(p)
+		stream.noteAdvance(p)
 	}
 }
 
@@ -98,14 +98,18 @@ func (p *partition) subscribedTo(stream *outbound) bool {
 	return p != nil && p.source == stream.leaderID && p.spoke && !p.stalled
 }
 
-// acknowledge has a follower tell its leader how far it has got. It needs mu.
+// acknowledge has a follower tell its leader how far it has got in the background. It needs mu.
 func (m *ReplicaManager) acknowledge(p *partition) {
 	if stream := m.following.streams[p.source]; stream != nil && stream.open {
-		if stream.advanced == nil {
-			stream.advanced = map[*partition]bool{}
-		}
-		stream.advanced[p] = true
+		stream.noteAdvance(p)
 		stream.wake.Ring()
+	}
+}
+
+// noteAdvance needs mu.
+func (o *outbound) noteAdvance(p *partition) {
+	if last := len(o.advanced) - 1; last < 0 || o.advanced[last] != p {
+		o.advanced = append(o.advanced, p)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/balsa/balsa/internal/batch"
+	"github.com/balsa/balsa/internal/buffer"
 	"github.com/balsa/balsa/internal/records"
 	"github.com/balsa/balsa/proto/metadatapb"
 )
@@ -43,6 +44,8 @@ const (
 
 	headerSize   = 5
 	standingSize = 60
+	// fixedBytes is room for all of a frame but its standings and batches.
+	fixedBytes = 16
 	// maxStandings bounds one frame.
 	maxStandings = 4096
 
@@ -92,12 +95,10 @@ type standing struct {
 	swept       int64
 }
 
-func (f frame) encode() []byte { return f.appendTo(nil, 0) }
-
 // appendTo counts in the size some more bytes of batches, which the caller sends behind the frame.
 func (f frame) appendTo(b []byte, more int) []byte {
 	be, begin := binary.BigEndian, len(b)
-	b = append(slices.Grow(b, 16+len(f.standings)*standingSize), byte(f.kind), 0, 0, 0, 0)
+	b = append(slices.Grow(b, fixedBytes+len(f.standings)*standingSize), byte(f.kind), 0, 0, 0, 0)
 	switch f.kind {
 	case frameOpen:
 		b = be.AppendUint64(be.AppendUint16(b, f.version), uint64(f.brokerEpoch))
@@ -139,8 +140,10 @@ type receiver struct {
 	source io.Reader
 	// allow gives the peer time to send so many bytes.
 	allow func(bytes int)
-	// body is used again, so a frame's batches last only until the next is read.
-	body []byte
+	// These are used again, so a frame lasts only until the next is read.
+	header    [headerSize]byte
+	body      []byte
+	standings []standing
 }
 
 // Setting a deadline fails only if the connection is closed, which the write or the read reports better.
@@ -156,12 +159,11 @@ func newReceiver(conn net.Conn) *receiver {
 // receive reads one frame, which must be of a wanted kind. It returns io.EOF only if the stream ends
 // before the frame begins.
 func (r *receiver) receive(wanted ...frameKind) (frame, error) {
-	var header [headerSize]byte
 	r.allow(0)
-	if _, err := io.ReadFull(r.source, header[:]); err != nil {
+	if _, err := io.ReadFull(r.source, r.header[:]); err != nil {
 		return frame{}, err
 	}
-	kind, size := frameKind(header[0]), binary.BigEndian.Uint32(header[1:])
+	kind, size := frameKind(r.header[0]), binary.BigEndian.Uint32(r.header[1:])
 	if !slices.Contains(wanted, kind) {
 		return frame{}, fmt.Errorf("%w: kind %d is not expected here", errBadFrame, kind)
 	}
@@ -169,7 +171,7 @@ func (r *receiver) receive(wanted ...frameKind) (frame, error) {
 		return frame{}, fmt.Errorf("%w: kind %d cannot have %d bytes", errBadFrame, kind, size)
 	}
 	if kind == framePing || cap(r.body) > 2*chunkBytes {
-		r.body = nil // an idle stream keeps no memory
+		r.body, r.standings = nil, nil // an idle stream keeps no memory
 	}
 	if r.body = slices.Grow(r.body[:0], int(size))[:size]; size > chunkBytes {
 		r.allow(int(size))
@@ -179,11 +181,11 @@ func (r *receiver) receive(wanted ...frameKind) (frame, error) {
 	} else if err != nil {
 		return frame{}, err
 	}
-	return decodeBody(kind, r.body)
+	return r.decodeBody(kind)
 }
 
-func decodeBody(kind frameKind, body []byte) (frame, error) {
-	be, f := binary.BigEndian, frame{kind: kind}
+func (r *receiver) decodeBody(kind frameKind) (frame, error) {
+	be, f, body := binary.BigEndian, frame{kind: kind}, r.body
 	switch kind {
 	case frameOpen:
 		f.version, f.brokerEpoch = be.Uint16(body), int64(be.Uint64(body[2:]))
@@ -194,7 +196,10 @@ func decodeBody(kind frameKind, body []byte) (frame, error) {
 	case frameRecords, framePaced:
 		body, f.batches = body[:standingSize], body[standingSize:]
 	}
-	f.standings = slices.Grow(f.standings, len(body)/standingSize)
+	if len(body) > 0 {
+		r.standings = slices.Grow(r.standings[:0], len(body)/standingSize)
+		f.standings = r.standings
+	}
 	for b := range slices.Chunk(body, standingSize) {
 		s := standing{
 			id:          records.Partition{Topic: metadatapb.UUID(b), Index: int32(be.Uint32(b[16:]))},
@@ -212,7 +217,11 @@ func decodeBody(kind frameKind, body []byte) (frame, error) {
 	return f, nil
 }
 
-func send(conn net.Conn, f frame) error { return write(conn, f.encode()) }
+func send(conn net.Conn, f frame) error {
+	room := buffer.Get(fixedBytes + len(f.standings)*standingSize)
+	defer room.Free()
+	return write(conn, f.appendTo(room.Bytes[:0], 0))
+}
 
 func write(conn net.Conn, frames []byte) error {
 	_ = conn.SetWriteDeadline(deadline(len(frames)))

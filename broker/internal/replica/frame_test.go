@@ -84,3 +84,5 @@ func FuzzDecodeFrame(f *testing.F) {
 		}
 	})
 }
+
+func (f frame) encode() []byte { return f.appendTo(nil, 0) }

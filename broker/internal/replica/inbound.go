@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/balsa/balsa/internal/notify"
 	"github.com/balsa/balsa/internal/records"
+	"github.com/balsa/balsa/internal/socket"
 )
 
 // maxEarly bounds the subscriptions that one stream may have waiting for this broker's metadata.
@@ -26,11 +28,18 @@ type inbound struct {
 	// spares the follower from asking again. It needs mu.
 	early map[records.Partition]standing
 
+	shipper shipper
+
 	// ready rings when there is something to send. The rest needs mu.
 	ready  notify.Bell
 	pinged bool
+	// unanswered is set from when batches are sent until the follower next tells of progress.
+	unanswered bool
 	// These queue the partitions that have news, by whether the follower keeps up with them.
 	current, behind, throttled []*partition
+	// delayed has those whose only news is the high watermark, until delay fires.
+	delayed []*partition
+	delay   *time.Timer
 	// starts has the answers to an ask.
 	starts []standing
 	// awaitsCredit is set from a paced frame until its credit.
@@ -44,7 +53,10 @@ func (m *ReplicaManager) ServeFollower(ctx context.Context, conn net.Conn, follo
 	defer stop()
 	defer closeWith(ctx, conn)()
 
-	err := m.serve(ctx, conn, &inbound{followerID: followerID, stop: stop, ready: notify.NewBell()})
+	stream := &inbound{followerID: followerID, stop: stop, ready: notify.NewBell(), delay: time.NewTimer(commitDelay)}
+	defer stream.delay.Stop()
+	stream.shipper.conn, stream.shipper.prompt = conn, socket.PromptOf(conn)
+	err := m.serve(ctx, conn, stream)
 	if ctx.Err() != nil || errors.Is(err, io.EOF) {
 		return nil
 	}
@@ -81,7 +93,7 @@ func (m *ReplicaManager) serve(ctx context.Context, conn net.Conn, stream *inbou
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	defer closeWith(ctx, conn)()
-	group.Go(func() error { return m.shipLoop(ctx, conn, stream) })
+	group.Go(func() error { return m.shipLoop(ctx, stream) })
 	group.Go(func() error {
 		for {
 			f, err := in.receive(frameSubscribe, frameProgress, framePing, frameCredit, frameAsk)
@@ -115,7 +127,7 @@ func (m *ReplicaManager) admit(stream *inbound) error {
 func (m *ReplicaManager) release(stream *inbound) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	stream.early, stream.current, stream.behind, stream.throttled = nil, nil, nil, nil
+	stream.early, stream.current, stream.behind, stream.throttled, stream.delayed = nil, nil, nil, nil, nil
 	if m.leading.streams[stream.followerID] == stream {
 		delete(m.leading.streams, stream.followerID)
 	}
@@ -132,6 +144,8 @@ func (m *ReplicaManager) hear(stream *inbound, heard frame) error {
 	case frameAsk:
 		m.answerStarts(stream, heard.standings)
 		return nil
+	case frameProgress:
+		stream.unanswered = false
 	case framePing:
 		stream.pinged = true
 		stream.ready.Ring()

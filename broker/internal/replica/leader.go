@@ -32,6 +32,8 @@ type leading struct {
 	// holding is set, and held rung, when a high watermark waits for a follower outside the ISR.
 	holding bool
 	held    notify.Bell
+	// callerPushes is set during the review of an append that Push will follow, so that no shipLoop is woken for it.
+	callerPushes bool
 }
 
 func newLeading() leading {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -29,13 +30,16 @@ type outbound struct {
 	// wake rings when there is something to send, or a reason to dial without delay.
 	wake notify.Bell
 
+	// speaking is held from reading the state that some frames tell until they are written, which keeps them in order.
+	speaking sync.Mutex
+
 	// open is set while a leader has accepted a connection. It needs mu, and so does unsent.
 	open bool
 	// unsent has the partitions whose subscription has changed since that connection last heard. One may be
 	// in it twice. It grows for at most streamTimeout before it is sent, or the connection is given up.
 	unsent []records.Partition
-	// advanced has those whose logs have got further since. It needs mu.
-	advanced map[*partition]bool
+	// advanced has those whose logs have got further since. It is bounded as unsent is, and needs mu.
+	advanced []*partition
 	// cramped has those that are to ask where the leader's log starts. It needs mu.
 	cramped map[*partition]bool
 	// owesCredit is set from a paced frame until its credit. It needs mu.
@@ -74,16 +78,34 @@ func (m *ReplicaManager) connect(ctx context.Context, stream *outbound) error {
 	group, ctx := errgroup.WithContext(ctx)
 	defer closeWith(ctx, conn)()
 	group.Go(func() error {
-		in := newReceiver(conn)
+		source := &acknowledging{Conn: conn}
+		in := newReceiver(source)
 		if err := greet(conn, in, stream.brokerEpoch); err != nil {
 			return err
 		}
+		source.acknowledge = func() error { return m.sendProgressNow(conn, stream) }
 		m.setOpen(stream, true)
 		defer m.setOpen(stream, false)
 		group.Go(func() error { return m.listen(in, stream) })
 		return m.speak(ctx, conn, stream)
 	})
 	return group.Wait()
+}
+
+// acknowledging tells the leader of what has been stored before it reads more. So frames that come together share an answer,
+// and no other goroutine has to be woken for it.
+type acknowledging struct {
+	net.Conn
+	acknowledge func() error
+}
+
+func (a *acknowledging) Read(p []byte) (int, error) {
+	if a.acknowledge != nil {
+		if err := a.acknowledge(); err != nil {
+			return 0, err
+		}
+	}
+	return a.Conn.Read(p)
 }
 
 func (m *ReplicaManager) dial(ctx context.Context, leaderID int32) (net.Conn, error) {
@@ -131,7 +153,7 @@ func (m *ReplicaManager) setOpen(stream *outbound, open bool) {
 func (m *ReplicaManager) speak(ctx context.Context, conn net.Conn, stream *outbound) error {
 	ticker := time.NewTicker(pingInterval)
 	defer ticker.Stop()
-	err := m.sendSubscriptions(conn, stream)
+	err := m.sendNews(conn, stream)
 	var credit <-chan time.Time // nil unless some is owed, and not due yet
 	for err == nil {
 		select {
@@ -142,15 +164,36 @@ func (m *ReplicaManager) speak(ctx context.Context, conn net.Conn, stream *outbo
 		case <-ticker.C:
 			err = send(conn, frame{kind: framePing})
 		case <-stream.wake:
-			if err = m.sendSubscriptions(conn, stream); err == nil {
-				err = m.sendProgress(conn, stream)
-			}
-			if err == nil && credit == nil {
+			if err = m.sendNews(conn, stream); err == nil && credit == nil {
 				credit, err = m.sendCredit(conn, stream)
 			}
 		}
 	}
 	return err
+}
+
+func (m *ReplicaManager) sendNews(conn net.Conn, stream *outbound) error {
+	stream.speaking.Lock()
+	defer stream.speaking.Unlock()
+	if err := m.sendSubscriptions(conn, stream); err != nil {
+		return err
+	}
+	return m.sendProgress(conn, stream)
+}
+
+// sendProgressNow leaves it to the speaker if subscriptions must go first, since those can take long.
+func (m *ReplicaManager) sendProgressNow(conn net.Conn, stream *outbound) error {
+	m.mu.Lock()
+	due, inTurn := len(stream.advanced) > 0, len(stream.unsent) == 0
+	m.mu.Unlock()
+	if due && inTurn && stream.speaking.TryLock() {
+		defer stream.speaking.Unlock()
+		return m.sendProgress(conn, stream)
+	}
+	if due {
+		stream.wake.Ring()
+	}
+	return nil
 }
 
 func (m *ReplicaManager) sendSubscriptions(conn net.Conn, stream *outbound) error {
@@ -195,7 +238,7 @@ func (m *ReplicaManager) subscriptions(stream *outbound, ids []records.Partition
 func (m *ReplicaManager) sendProgress(conn net.Conn, stream *outbound) error {
 	m.mu.Lock()
 	progress, asks := make([]standing, 0, len(stream.advanced)), make([]standing, 0, len(stream.cramped))
-	for p := range stream.advanced {
+	for _, p := range stream.advanced {
 		if p.subscribedTo(stream) {
 			progress = append(progress, p.standing())
 		}

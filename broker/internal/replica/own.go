@@ -28,6 +28,7 @@ func (m *ReplicaManager) Writable(id records.Partition, leaderEpoch int32) error
 // AppendOwn appends a batch that the broker has made, to which the topic's rules do not apply. The function that it
 // returns waits until that is committed.
 func (m *ReplicaManager) AppendOwn(id records.Partition, leaderEpoch int32, b batch.Batch, guard records.Guard) (func(context.Context) error, error) {
+	defer m.Push()
 	w, placed, err := m.appendBatch(id, leaderEpoch, b, guard)
 	if err != nil {
 		return nil, err

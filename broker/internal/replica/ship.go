@@ -2,8 +2,6 @@ package replica
 
 import (
 	"context"
-	"errors"
-	"net"
 	"slices"
 	"time"
 
@@ -14,8 +12,9 @@ import (
 const (
 	// maxRound bounds the partitions that a stream serves between two looks at its queues.
 	maxRound = 1024
-	// gatherBytes is how much of small frames is gathered for one write.
-	gatherBytes = 64 << 10
+	// commitDelay is how long a follower's new high watermark waits for records to go with. Sent at once, it would wake each
+	// follower twice for each batch. It does not wait if consumers are sent to followers.
+	commitDelay = 20 * time.Millisecond
 )
 
 // flow is what a leader sends on one subscription. An empty partition has none.
@@ -27,6 +26,10 @@ type flow struct {
 	// diverged is set if the follower must truncate, and ended once it has been told so, or to restart.
 	diverged      *records.EpochEnd
 	ended, queued bool
+	// shipping is set from prepare to endRound, which then looks for news. The follower's answer may come in between.
+	shipping bool
+	// delayed is set while it is in its stream's list of that name.
+	delayed bool
 	// A follower that reaches goal had the whole log at goalSet.
 	goal    int64
 	goalSet time.Duration
@@ -41,11 +44,35 @@ func (m *ReplicaManager) offer(p *partition, f *follower, at storage.Position) {
 		f.flow = new(flow)
 	}
 	w := f.flow
-	news := w.diverged != nil || w.next < at.End.Offset || w.sentStart < at.Start || w.sentHighWatermark < at.HighWatermark
-	if !news || w.queued || w.ended {
-		return
+	switch committed := w.sentHighWatermark < at.HighWatermark; {
+	case w.queued || w.shipping || w.ended:
+	case w.diverged != nil || w.next < at.End.Offset || w.sentStart < at.Start || committed && m.config.RackAware:
+		m.enqueue(p, f)
+	case committed && !w.delayed:
+		if w.delayed, f.stream.delayed = true, append(f.stream.delayed, p); len(f.stream.delayed) == 1 {
+			f.stream.delay.Reset(commitDelay)
+		}
 	}
-	switch w.queued = true; {
+}
+
+// endDelay queues the partitions whose high watermark has found no records to go with.
+func (m *ReplicaManager) endDelay(stream *inbound) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, p := range stream.delayed {
+		if f := p.leader.follower(stream.followerID); f != nil && f.stream == stream && f.flow != nil {
+			w := f.flow
+			if w.delayed = false; !w.queued && !w.shipping && !w.ended && w.sentHighWatermark < p.log.Position().HighWatermark {
+				m.enqueue(p, f)
+			}
+		}
+	}
+	stream.delayed = nil
+}
+
+// enqueue needs mu.
+func (m *ReplicaManager) enqueue(p *partition, f *follower) {
+	switch f.flow.queued = true; {
 	case m.now()-f.caughtUp < holdWindow:
 		f.stream.current = append(f.stream.current, p)
 	case m.throttling(p, f.id) != (throttling{}):
@@ -53,7 +80,9 @@ func (m *ReplicaManager) offer(p *partition, f *follower, at storage.Position) {
 	default:
 		f.stream.behind = append(f.stream.behind, p)
 	}
-	f.stream.ready.Ring()
+	if !m.leading.callerPushes {
+		f.stream.ready.Ring()
+	}
 }
 
 // shipment is one frame's worth of a flow.
@@ -70,74 +99,96 @@ type shipment struct {
 	// next is where the batches that were sent end. Failed is set if none could be read.
 	next   int64
 	failed bool
+	// left is set if it was too much to be pushed, and is for the shipLoop.
+	left bool
 }
 
 // overtaken reports whether compaction has swept what is to be sent, since the shipment was prepared.
 func (s *shipment) overtaken() bool { return s.log.Position().Swept > max(s.swept, s.next) }
 
 // shipLoop sends what the follower lacks, and the answers to its pings.
-func (m *ReplicaManager) shipLoop(ctx context.Context, conn net.Conn, stream *inbound) error {
-	var round []shipment
+func (m *ReplicaManager) shipLoop(ctx context.Context, stream *inbound) (err error) {
 	var allowed <-chan time.Time // nil unless partitions wait for the leader's throttle
-	out := shipper{conn: conn}
-	for {
+	for err == nil {
 		select {
 		case <-stream.ready:
 		case <-allowed:
+		case <-stream.delay.C:
+			m.endDelay(stream)
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
-		var pinged bool
-		round, pinged = m.takeRound(stream, round[:0])
-		for i := range round {
-			if err := out.ship(&round[i], m.metrics); err != nil {
-				return err
-			}
-		}
-		if starts := m.takeStarts(stream); len(starts) > 0 {
-			out.gathered = frame{kind: frameStarts, standings: starts}.appendTo(out.gathered, 0)
-		}
-		if pinged {
-			out.gathered = frame{kind: framePing}.appendTo(out.gathered, 0)
-		}
-		if err := out.flush(); err != nil {
-			return err
-		}
-		allowed = m.endRound(stream, round)
-		clear(round)
+		allowed, err = m.shipRound(stream)
 	}
+	return err
+}
+
+// shipRound returns when the leader's throttle should be looked at again, or nil.
+func (m *ReplicaManager) shipRound(stream *inbound) (allowed <-chan time.Time, err error) {
+	out := &stream.shipper
+	out.mu.Lock()
+	defer out.mu.Unlock()
+	defer func() {
+		if err != nil {
+			_ = out.conn.Close() // before anything is pushed behind half a frame
+		}
+	}()
+	pinged := m.takeRound(stream)
+	for i := range out.round {
+		if err := out.ship(&out.round[i], m.metrics); err != nil {
+			return nil, err
+		}
+	}
+	if starts := m.takeStarts(stream); len(starts) > 0 {
+		out.gathered = frame{kind: frameStarts, standings: starts}.appendTo(out.gathered, 0)
+	}
+	if pinged {
+		out.gathered = frame{kind: framePing}.appendTo(out.gathered, 0)
+	}
+	if err := out.flush(); err != nil {
+		return nil, err
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.endRound(stream); len(stream.throttled) == 0 || stream.awaitsCredit {
+		return nil, nil
+	}
+	return time.After(m.throttles.leader.delay(m.now())), nil
 }
 
 // takeRound takes the followers that keep up before those that are catching up, and so keeps producers from
 // waiting for a replica that is being rebuilt. Those get a few chunks in each round.
-func (m *ReplicaManager) takeRound(stream *inbound, round []shipment) (_ []shipment, pinged bool) {
+func (m *ReplicaManager) takeRound(stream *inbound) (pinged bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	pinged, stream.pinged = stream.pinged, false
-	take := func(queue *[]*partition, chunks int) {
-		taken := 0
-		for ; taken < min(len(*queue), maxRound) && chunks > 0; taken++ {
-			if s, due := m.prepare(stream, (*queue)[taken]); due {
-				if round = append(round, s); s.limit > s.next {
-					chunks--
-				}
+	m.take(stream, &stream.current, maxRound)
+	m.take(stream, &stream.behind, 4)
+	if out := &stream.shipper; !stream.awaitsCredit && m.throttles.leader.delay(m.now()) == 0 {
+		free := len(out.round)
+		m.take(stream, &stream.throttled, 1)
+		for i := range out.round[free:] {
+			m.throttle(stream, &out.round[free+i])
+		}
+	}
+	return pinged
+}
+
+// take adds to a stream's round from one of its queues. It needs the shipper's mu, and mu.
+func (m *ReplicaManager) take(stream *inbound, queue *[]*partition, chunks int) {
+	taken := 0
+	for ; taken < min(len(*queue), maxRound) && chunks > 0; taken++ {
+		if s, due := m.prepare(stream, (*queue)[taken]); due {
+			if stream.shipper.round = append(stream.shipper.round, s); s.limit > s.next {
+				chunks, stream.unanswered = chunks-1, true
 			}
 		}
-		if *queue = slices.Clip((*queue)[taken:]); len(*queue) > 0 {
-			stream.ready.Ring()
-		} else {
-			*queue = nil
-		}
 	}
-	take(&stream.current, maxRound)
-	take(&stream.behind, 4)
-	if free := len(round); !stream.awaitsCredit && m.throttles.leader.delay(m.now()) == 0 {
-		take(&stream.throttled, 1)
-		for i := range round[free:] {
-			m.throttle(stream, &round[free+i])
-		}
+	if *queue = slices.Clip((*queue)[taken:]); len(*queue) > 0 {
+		stream.ready.Ring()
+	} else {
+		*queue = nil
 	}
-	return round, pinged
 }
 
 // prepare needs mu.
@@ -158,83 +209,29 @@ func (m *ReplicaManager) prepare(stream *inbound, p *partition) (shipment, bool)
 	default:
 		s.limit = at.End.Offset
 	}
-	w.queued = false
+	w.queued, w.shipping = false, true
 	return s, true
 }
 
-// endRound notes what was sent. What could not be read waits for the next append, or for the lagLoop. It returns
-// when the leader's throttle should be looked at again, or nil.
-func (m *ReplicaManager) endRound(stream *inbound, round []shipment) <-chan time.Time {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for _, s := range round {
-		if s.failed {
+// endRound notes what was sent. What could not be read waits for the next append, or for the lagLoop. It needs the
+// shipper's mu, and mu.
+func (m *ReplicaManager) endRound(stream *inbound) {
+	out := &stream.shipper
+	for _, s := range out.round {
+		switch s.flow.shipping = false; {
+		case s.failed:
 			stream.awaitsCredit = stream.awaitsCredit && s.kind != framePaced
 			continue
-		}
-		if s.byLeader {
+		case s.byLeader:
 			m.throttles.leader.spend(m.now(), s.size)
 		}
-		s.flow.next, s.flow.sentStart, s.flow.sentHighWatermark = s.next, s.start, s.safe
+		if !s.left {
+			s.flow.next, s.flow.sentStart, s.flow.sentHighWatermark = s.next, s.start, s.safe
+		}
 		if f := s.partition.leader.follower(stream.followerID); f != nil {
 			m.offer(s.partition, f, s.partition.log.Position())
 		}
 	}
-	if len(stream.throttled) == 0 || stream.awaitsCredit {
-		return nil
-	}
-	return time.After(m.throttles.leader.delay(m.now()))
-}
-
-// shipper writes frames. It gathers the small ones, and has the kernel send the batches of the large.
-type shipper struct {
-	conn     net.Conn
-	gathered []byte
-}
-
-func (o *shipper) ship(s *shipment, metrics *metrics) error {
-	most := chunkBytes
-	if s.throttling != (throttling{}) {
-		most = throttledChunkBytes
-	}
-	span, err := s.log.Read(s.next, s.limit, most, true)
-	if errors.Is(err, storage.ErrMoved) || span != nil && s.overtaken() {
-		span, err = nil, nil // the next round tells the follower to restart, if this broker still leads
-	}
-	// A log that has been fenced since may hold another leader's batches by now.
-	if s.failed = err != nil || span != nil && s.log.Fenced(s.leaderEpoch); s.failed {
-		return nil
-	}
-	size, before := 0, len(o.gathered)
-	if span != nil {
-		size, s.size, s.next = span.Len(), span.Len(), span.End()
-	}
-	o.gathered = frame{kind: s.kind, standings: []standing{s.standing}}.appendTo(o.gathered, size)
-	metrics.shippedBytes.Add(float64(size))
-	switch {
-	case size >= records.CopyBelow:
-		if err := o.flush(); err != nil {
-			return err
-		}
-		_ = o.conn.SetWriteDeadline(deadline(size))
-		_, err = span.WriteTo(o.conn)
-		return err
-	case size > 0:
-		if o.gathered, err = span.AppendTo(o.gathered); err != nil {
-			o.gathered, s.failed = o.gathered[:before], true
-		}
-	}
-	if len(o.gathered) >= gatherBytes {
-		return o.flush()
-	}
-	return nil
-}
-
-func (o *shipper) flush() error {
-	if len(o.gathered) == 0 {
-		return nil
-	}
-	frames := o.gathered
-	o.gathered = o.gathered[:0]
-	return write(o.conn, frames)
+	clear(out.round)
+	out.round = out.round[:0]
 }

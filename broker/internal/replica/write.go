@@ -69,11 +69,13 @@ func (m *ReplicaManager) writerFor(p *partition) (writer, error) {
 }
 
 // wrote follows a change.
-func (m *ReplicaManager) wrote(w writer) {
+func (m *ReplicaManager) wrote(w writer, callerPushes bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if w.partition.leader != nil {
+		m.leading.callerPushes = callerPushes
 		m.review(w.partition)
+		m.leading.callerPushes = false
 	}
 }
 
@@ -91,6 +93,7 @@ func (w writer) await(ctx context.Context, what string, reached func(progress) b
 
 // Append implements [records.Replicas].
 func (m *ReplicaManager) Append(id records.Partition, sent []byte, all bool) (records.Appended, error) {
+	defer m.Push()
 	return m.AppendGuarded(id, sent, all, records.Guard{})
 }
 
@@ -147,6 +150,7 @@ func (w writer) committed(ctx context.Context, end int64) error {
 	return err
 }
 
+// appendBatch must be followed by Push.
 func (m *ReplicaManager) appendBatch(id records.Partition, leaderEpoch int32, b batch.Batch, guard records.Guard) (writer, storage.Appended, error) {
 	w, err := m.beginAppend(id, leaderEpoch)
 	if err != nil {
@@ -156,7 +160,7 @@ func (m *ReplicaManager) appendBatch(id records.Partition, leaderEpoch int32, b 
 	if err != nil {
 		return w, placed, refusalFor(err)
 	}
-	if m.wrote(w); !placed.Repeated {
+	if m.wrote(w, len(b) < records.CopyBelow); !placed.Repeated {
 		m.metrics.appendedRecords.Add(float64(placed.End - placed.Base))
 		m.metrics.appendedBytes.Add(float64(len(b)))
 	}
@@ -214,7 +218,7 @@ func (m *ReplicaManager) DeleteRecords(id records.Partition, offset int64) (func
 	if err := w.log.MoveStart(w.leaderEpoch, offset); err != nil {
 		return nil, refusalFor(err)
 	}
-	m.wrote(w)
+	m.wrote(w, false)
 	return func(ctx context.Context) (int64, error) {
 		now, err := w.await(ctx, "the followers did not all delete the records", func(now progress) bool { return now.lowestStart >= offset })
 		return now.lowestStart, err

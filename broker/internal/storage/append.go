@@ -182,6 +182,7 @@ func (l *Log) write(batches []byte) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.appendedAt(s.End)
+	s.latest = s.ending().place
 	l.soil(len(batches))
 	for len(batches) > 0 {
 		h := batch.Batch(batches).Header()

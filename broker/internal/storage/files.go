@@ -14,8 +14,7 @@ type fileCache struct {
 	limit int
 
 	mu     sync.Mutex
-	open   int
-	idle   list.List // of *opening, the latest in front
+	open   list.List // of *opening, with the last that was released in front
 	closed bool
 }
 
@@ -34,7 +33,7 @@ type opening struct {
 	vfs.File
 	of    *file
 	users int
-	idle  *list.Element
+	place *list.Element
 }
 
 func (c *fileCache) file(path string) *file { return &file{cache: c, path: path} }
@@ -55,10 +54,7 @@ func (f *file) acquire(flags int) (*opening, error) {
 	defer f.mu.Unlock()
 	c.mu.Lock()
 	if o := f.current; o != nil {
-		if o.users++; o.idle != nil {
-			c.idle.Remove(o.idle)
-			o.idle = nil
-		}
+		o.users++
 		c.mu.Unlock()
 		return o, nil
 	}
@@ -70,8 +66,8 @@ func (f *file) acquire(flags int) (*opening, error) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.open++
 	f.current = &opening{File: opened, of: f, users: 1}
+	f.current.place = c.open.PushFront(f.current)
 	return f.current, nil
 }
 
@@ -83,23 +79,29 @@ func (c *fileCache) release(o *opening) {
 	case o.of.current != o || c.closed:
 		evicted = c.detach(o)
 	default:
-		if o.idle = c.idle.PushFront(o); c.open > c.limit {
-			evicted = c.detach(c.idle.Back().Value.(*opening))
+		if c.open.MoveToFront(o.place); c.open.Len() > c.limit {
+			evicted = c.detach(c.idlest())
 		}
 	}
 	c.mu.Unlock()
 	evicted.close()
 }
 
+// idlest returns nil if all are in use. It needs mu.
+func (c *fileCache) idlest() *opening {
+	for e := c.open.Back(); e != nil; e = e.Prev() {
+		if o := e.Value.(*opening); o.users == 0 {
+			return o
+		}
+	}
+	return nil
+}
+
 // detach takes an opening that nobody uses out of the cache. It needs mu.
 func (c *fileCache) detach(o *opening) *opening {
-	if o.idle != nil {
-		c.idle.Remove(o.idle)
-	}
-	if o.of.current == o {
+	if c.open.Remove(o.place); o.of.current == o {
 		o.of.current = nil
 	}
-	c.open--
 	return o
 }
 
@@ -146,13 +148,13 @@ func (f *file) remove() error {
 func (c *fileCache) closeAll() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for c.closed = true; c.idle.Len() > 0; {
-		c.detach(c.idle.Back().Value.(*opening)).close()
+	for c.closed = true; c.idlest() != nil; {
+		c.detach(c.idlest()).close()
 	}
 }
 
 func (c *fileCache) count() int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.open
+	return c.open.Len()
 }

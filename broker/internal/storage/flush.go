@@ -136,6 +136,7 @@ func (l *Log) lockFlushing() (unlock func()) {
 func (l *Log) writeBack() {
 	defer l.saveSalvage()
 	_ = l.flush() // the health shows a failure
+	l.releasePages()
 	l.purge()
 	l.store.config.Moved(l.id)
 }

@@ -52,6 +52,8 @@ type Log struct {
 	// awaited has the unknown producers that wait for their coordinators. abortLists is replaced, never changed.
 	awaited    map[int64]awaited
 	abortLists []abortList
+	// wasRead is set by a read, until the next write-back.
+	wasRead bool
 	freshness
 	durability
 	cleanerWatch

@@ -69,7 +69,7 @@ func (l *Log) viewAt(offset int64) (v *view, checked bool, err error) {
 	if err := l.usable(); err != nil {
 		return nil, false, err
 	}
-	if offset < l.start {
+	if l.wasRead = true; offset < l.start {
 		return nil, false, ErrMoved
 	}
 	for _, s := range l.segments[l.segmentAt(offset):] {
@@ -81,6 +81,9 @@ func (l *Log) viewAt(offset int64) (v *view, checked bool, err error) {
 }
 
 func (v *view) span(offset, limit, maxBytes int64, atLeastOne, checked bool) (*Span, error) {
+	if !checked && offset == v.latest.Offset && v.End <= limit && v.Size-v.latest.Position <= maxBytes {
+		return &Span{v, v.latest, v.ending().place}, nil // a reader that keeps up needs no search
+	}
 	s, floor := &Span{view: v}, v.floor(func(e entry) bool { return e.Offset <= offset })
 	from, err := v.walk(floor, false, func(_ place, h batch.Header) bool {
 		if h.End() > offset && atLeastOne {

@@ -80,6 +80,8 @@ type segment struct {
 	data, index *file
 	// pending has the index entries that follow those in the file.
 	pending []entry
+	// latest is before the last write since the broker's start, or else zero.
+	latest place
 	// aborts is nil once it is in a file.
 	aborts []abort
 }

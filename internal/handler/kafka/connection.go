@@ -16,12 +16,16 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/balsa/balsa/broker/protocol"
+	"github.com/balsa/balsa/internal/buffer"
 	"github.com/balsa/balsa/internal/config"
+	"github.com/balsa/balsa/internal/socket"
 )
 
 const (
-	// firstReadBytes is the most that is allocated for a frame on the word of its size alone.
-	firstReadBytes = 4 << 10
+	// firstReadBytes is the most that is allocated for a frame on the word of its size alone, unless the client has
+	// sent a larger one before. That is believed up to maxTrustedBytes.
+	firstReadBytes  = 4 << 10
+	maxTrustedBytes = 16 << 20
 	// A frame, in either direction, has transferGrace to get across, and more if it is large. A client
 	// that stalls therefore holds its memory for only so long.
 	transferGrace         = 30 * time.Second
@@ -33,17 +37,21 @@ type connection struct {
 	*server
 	conn         protocol.Conn
 	reader       *bufio.Reader
+	prompt       socket.Prompt // may be nil
 	address      string
 	onController bool
 	pipeline     pipeline
 	login        login
 	// throttle is how long to wait before the next request is read.
 	throttle time.Duration
+	// largest is the size of the largest frame that has arrived whole.
+	largest int
 }
 
 func newConnection(s *server, conn protocol.Conn) *connection {
 	return &connection{
 		server: s, conn: conn, reader: bufio.NewReaderSize(conn, firstReadBytes), address: conn.RemoteAddr().String(),
+		prompt: socket.PromptOf(conn.Conn),
 		onController: slices.ContainsFunc(s.node.Listeners, func(l config.Listener) bool {
 			return l.Controller && l.Name == conn.Listener
 		}),
@@ -85,32 +93,40 @@ func (c *connection) serveOne(ctx context.Context) error {
 		}
 	}()
 
-	frame, err := c.readFrame(ctx, &call.claim)
+	borrowed, err := c.readFrame(ctx, &call.claim)
 	if err != nil {
 		return err
 	}
+	frame := borrowed.Bytes
 	if c.login.bare {
 		return c.stepBare(ctx, frame)
 	}
 	if err := c.login.permit(keyOf(frame)); err != nil {
 		return err
 	}
-	if keyOf(frame) != kmsg.Produce { // it must see what the requests before it have done
+	key := keyOf(frame)
+	if key != kmsg.Produce { // it must see what the requests before it have done
 		c.pipeline.waiting.Wait()
 	}
 	if err := call.respond(ctx, frame); err != nil {
 		return err
 	}
+	if key == kmsg.Produce { // which keeps nothing of its frame, and is the one that is often large
+		borrowed.Free()
+	}
 	if !c.login.pending() {
 		call.settleQuotas(len(frame))
 		c.throttle = call.throttle
 	}
-	if postponed = call.finish != nil; postponed {
+	if call.finish != nil {
 		call.claim.shrinkTo(call.itemsClaim)
-		c.postpone(ctx, call)
-		return nil
+		if postponed = c.pipelines(); postponed {
+			c.postpone(ctx, call)
+			return nil
+		}
+		c.finishInTurn(ctx, call)
 	}
-	err = c.reply(ctx, call)
+	err = c.reply(call)
 	return cmp.Or(call.last, err)
 }
 
@@ -125,17 +141,16 @@ func (c *connection) newCall() *call {
 	return &call{server: c.server, onController: c.onController, claim: claim{budget: memory}, caller: caller, login: &c.login}
 }
 
-func (c *connection) reply(ctx context.Context, call *call) error {
-	if call.finish != nil {
-		call.finish(ctx)
-	}
+func (c *connection) reply(call *call) error {
 	name := kmsg.NameForKey(call.response.Key())
 	c.metrics.requests.WithLabelValues(name).Inc()
 	c.metrics.requestSeconds.WithLabelValues(name).Observe(time.Since(call.began).Seconds())
 	if call.silent {
 		return nil
 	}
-	reply, err := call.encode()
+	room := buffer.Get(usualReplyBytes)
+	defer room.Free()
+	reply, err := call.encode(room.Bytes)
 	if err != nil {
 		return err
 	}
@@ -151,7 +166,7 @@ func (c *connection) reply(ctx context.Context, call *call) error {
 }
 
 // readFrame returns the next request, without its size.
-func (c *connection) readFrame(ctx context.Context, claim *claim) ([]byte, error) {
+func (c *connection) readFrame(ctx context.Context, claim *claim) (*buffer.Buffer, error) {
 	var idleDeadline time.Time
 	if c.node.IdleTimeout > 0 {
 		idleDeadline = time.Now().Add(c.node.IdleTimeout)
@@ -178,18 +193,26 @@ func (c *connection) readFrame(ctx context.Context, claim *claim) ([]byte, error
 	if err := c.readUntil(transferDeadline(size)); err != nil {
 		return nil, err
 	}
-	var frame []byte
-	for len(frame) < size { // the buffer doubles, so it is never much larger than what has arrived
-		have := len(frame)
-		more := min(size-have, max(have, firstReadBytes))
-		if err := claim.grow(ctx, int64(more)); err != nil {
+	return c.readBody(ctx, claim, size)
+}
+
+// readBody doubles its buffer, so that is never much larger than what the client has shown that it can send.
+func (c *connection) readBody(ctx context.Context, claim *claim, size int) (*buffer.Buffer, error) {
+	frame := new(buffer.Buffer)
+	for have := 0; have < size; have = len(frame.Bytes) {
+		want := min(size, max(2*have, firstReadBytes, buffer.Capacity(min(c.largest, maxTrustedBytes))))
+		if err := claim.grow(ctx, int64(buffer.Capacity(want)-cap(frame.Bytes))); err != nil {
 			return nil, err
 		}
-		frame = append(make([]byte, 0, have+more), frame...)[:have+more]
-		if _, err := io.ReadFull(c.reader, frame[have:]); err != nil {
+		larger := buffer.Get(want)
+		copy(larger.Bytes, frame.Bytes)
+		frame.Free()
+		frame = larger
+		if _, err := io.ReadFull(c.reader, frame.Bytes[have:]); err != nil {
 			return nil, fmt.Errorf("reading a frame of %d bytes: %w", size, err)
 		}
 	}
+	c.largest = max(c.largest, size)
 	return frame, nil
 }
 

@@ -198,6 +198,10 @@ type client struct {
 
 func (f *fixture) dial(listener string) *client {
 	near, far := net.Pipe()
+	return f.serve(listener, near, far)
+}
+
+func (f *fixture) serve(listener string, near, far net.Conn) *client {
 	c := &client{Conn: far, t: f.t, served: make(chan struct{})}
 	go func() {
 		defer close(c.served)

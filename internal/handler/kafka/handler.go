@@ -1,7 +1,8 @@
 // Package kafka is the handler that speaks Kafka's protocol.
 //
 // Each connection has one goroutine, which reads a request, answers it, and only then reads the next. Only
-// Produce is pipelined: its waiting and its answer are left to a second goroutine. A request is checked against its API's layout before it is decoded, and whatever memory it
+// Produce is pipelined: its waiting and its answer are left to a second goroutine, unless the client has shown that it
+// sends one at a time. A request is checked against its API's layout before it is decoded, and whatever memory it
 // takes is counted against one budget. Nothing that a client sends costs more than its connection.
 //
 // To add an API, give it a file that holds its [api] and its function, and list it in apis.go.

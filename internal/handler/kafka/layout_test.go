@@ -179,7 +179,7 @@ func TestClaimsCoverWhatRequestsAllocate(t *testing.T) {
 		frame := frameOf(request, 1)[4:]
 		allocated := allocatedBy(func() {
 			require.NoError(t, c.respond(t.Context(), frame))
-			_, err := c.encode()
+			_, err := c.encode(make([]byte, usualReplyBytes))
 			require.NoError(t, err)
 		})
 		// What was allocated includes the garbage of growing slices, which is not held.
@@ -209,7 +209,7 @@ func FuzzRespond(fuzz *testing.F) {
 		if c.finish != nil {
 			c.finish(t.Context())
 		}
-		encoded, err := c.encode()
+		encoded, err := c.encode(make([]byte, usualReplyBytes))
 		require.NoError(t, err)
 		reply := encoded.pieces[0]
 		require.Equal(t, frame[4:8], reply[4:8], "the correlation id")

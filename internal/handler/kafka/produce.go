@@ -84,6 +84,9 @@ func produce(ctx context.Context, c *call, request *kmsg.ProduceRequest, respons
 			refused = fmt.Errorf("with acks=0 only a closed connection can tell a producer that a batch was refused: %w", p.err)
 		}
 	}
+	if c.replicas != nil {
+		c.replicas.Push()
+	}
 	if request.Acks == acksNone {
 		c.silent = true
 		return refused

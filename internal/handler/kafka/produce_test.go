@@ -3,6 +3,7 @@ package kafka
 import (
 	"fmt"
 	"io"
+	"net"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -14,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/balsa/balsa/internal/batch"
+	"github.com/balsa/balsa/internal/socket/sockettest"
 )
 
 func someBatch(t *testing.T, size int) []byte {
@@ -46,6 +48,7 @@ func TestProducesAreAppendedAtOnceAndAnsweredInOrder(t *testing.T) {
 			frameOf(produceOf(t, acksAll, "unknown"), 4), frameOf(all, 5), frameOf(all, 6), frameOf(ping, 7), frameOf(all, 8)))
 		synctest.Wait()
 		require.Equal(t, 5, replicas.appends(), "all before the request of another kind")
+		replicas.change(func() { assert.Equal(t, 5, replicas.pushed) })
 
 		replicas.commit(2, nil)
 		replicas.commit(1, errNotHere)
@@ -57,6 +60,39 @@ func TestProducesAreAppendedAtOnceAndAnsweredInOrder(t *testing.T) {
 		began := time.Now()
 		assert.Equal(t, "8 5 7", c.produced())
 		assert.Equal(t, 5*time.Second, time.Since(began))
+	})
+}
+
+func TestAPatientProducerIsPipelinedAgainOnceItSendsAhead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, replicas := startWithRecords(t, nil)
+		near, far := net.Pipe()
+		server, request := &sockettest.Conn{Conn: near}, frameOf(produceOf(t, acksAll, events), 1)
+		c := f.serve("EXTERNAL", server, far)
+		answer := func(i int) {
+			synctest.Wait()
+			replicas.commit(i, nil)
+			require.Equal(t, fmt.Sprint(1, i, 0), c.produced())
+		}
+		sendThree := func() {
+			for range 3 {
+				_, _ = c.Write(request) // a failure shows in the answers
+			}
+		}
+		for i := range patientAfter {
+			c.send(request)
+			answer(i)
+		}
+
+		go sendThree()
+		synctest.Wait()
+		require.Equal(t, patientAfter+1, replicas.appends(), "the connection's own goroutine waits for the commit")
+		server.Waiting.Store(true)
+		answer(patientAfter)
+		synctest.Wait()
+		require.Equal(t, patientAfter+3, replicas.appends())
+		answer(patientAfter + 1)
+		answer(patientAfter + 2)
 	})
 }
 

@@ -30,6 +30,8 @@ type fakeReplicas struct {
 	bells   map[notify.Bell]bool
 	reads   int
 	failure error
+	// pushed counts the batches of partition 0 that a Push has followed.
+	pushed int
 	// commits has, for each append with acks=all, a channel that takes its outcome.
 	commits []chan error
 }
@@ -92,6 +94,8 @@ func (r *fakeReplicas) AppendGuarded(p records.Partition, batch []byte, all bool
 	}
 	return appended, nil
 }
+
+func (r *fakeReplicas) Push() { r.change(func() { r.pushed = len(r.logs[0]) }) }
 
 func (r *fakeReplicas) Status(records.Partition) (records.Status, error) {
 	return records.Status{}, nil

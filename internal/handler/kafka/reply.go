@@ -10,11 +10,15 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/balsa/balsa/internal/buffer"
 	"github.com/balsa/balsa/internal/records"
 )
 
-// gatherBytes is how much of a reply's small pieces is gathered for one write.
-const gatherBytes = 64 << 10
+const (
+	usualReplyBytes = 1 << 10
+	// gatherBytes is how much of a reply's small pieces is gathered for one write.
+	gatherBytes = 64 << 10
+)
 
 // placeholder stands in a response for batches that are still in their file. So kmsg encodes everything, and a
 // reply holds no records however slowly it is read. It is never sent, so no client can know it.
@@ -35,8 +39,9 @@ type reply struct {
 	held int
 }
 
-func (c *call) encode() (reply, error) {
-	encoded := binary.BigEndian.AppendUint32(make([]byte, 4, 512), c.correlationID)
+// encode uses room if that is large enough.
+func (c *call) encode(room []byte) (reply, error) {
+	encoded := binary.BigEndian.AppendUint32(room[:4], c.correlationID)
 	// A client reads ApiVersions before it knows which headers the broker speaks, so that has the old one.
 	flexible := c.response.IsFlexible()
 	if flexible && c.response.Key() != kmsg.ApiVersions.Int16() {
@@ -64,15 +69,17 @@ func (c *call) encode() (reply, error) {
 
 // send gathers the small pieces, and has the kernel send the large spans.
 func (r reply) send(w io.Writer) (err error) {
-	var gathered []byte
+	if len(r.spans) == 0 {
+		_, err = w.Write(r.pieces[0])
+		return err
+	}
+	room := buffer.Get(min(r.size, gatherBytes+records.CopyBelow))
+	defer room.Free()
+	gathered := room.Bytes[:0]
 	flush := func() (err error) {
 		_, err = w.Write(gathered)
 		gathered = gathered[:0]
 		return err
-	}
-	if len(r.spans) == 0 {
-		gathered = r.pieces[0]
-		return flush()
 	}
 	for i, span := range r.spans {
 		if gathered = append(gathered, r.pieces[i]...); span.Len() < records.CopyBelow {

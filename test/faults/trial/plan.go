@@ -17,7 +17,9 @@ type plan struct {
 	// combined is three nodes that are both, and a broker. Otherwise there are three controllers and four brokers.
 	combined bool
 	// flush is one of flushes.
-	flush  string
+	flush string
+	// rackAware sends consumers to followers, which then hear of each commit at once.
+	rackAware bool
 	faults []*fault
 	// lanes is how many faults may be in force at once.
 	lanes int
@@ -43,6 +45,7 @@ func newPlan(seed uint64) plan {
 		seed: seed, combined: random.IntN(2) == 0, flush: pick(random, []string{flushNever, flushSoon, flushAlways}),
 		lanes: 2 + random.IntN(2), length: 20 * time.Second, patience: procs.Patience, segmentBytes: pick(random, []int{clients.MaxBatchBytes, 32 << 10}),
 	}
+	p.rackAware = seed%3 != 0
 	all := slices.Clone(faults)
 	random.Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
 	switch seed % 4 {
@@ -73,6 +76,9 @@ func (p plan) String() string {
 	if p.combined {
 		shape = "3 combined nodes and a broker"
 	}
+	if p.rackAware {
+		shape += ", reads from followers"
+	}
 	names := make([]string, len(p.faults))
 	for i, f := range p.faults {
 		names[i] = f.name
@@ -83,6 +89,10 @@ func (p plan) String() string {
 
 // settings make timeouts short, and keep snapshots, compaction and catching up going throughout.
 func (p plan) settings() []string {
+	selector := ""
+	if p.rackAware {
+		selector = "org.apache.kafka.common.replica.RackAwareReplicaSelector"
+	}
 	return []string{
 		p.flush,
 		"controller.quorum.election.timeout.ms=400", "broker.heartbeat.interval.ms=200", "broker.session.timeout.ms=1500",
@@ -94,7 +104,7 @@ func (p plan) settings() []string {
 		"group.initial.rebalance.delay.ms=0", "group.min.session.timeout.ms=1000",
 		"group.consumer.min.session.timeout.ms=1000", "group.consumer.session.timeout.ms=3000",
 		"group.consumer.min.heartbeat.interval.ms=100", "group.consumer.heartbeat.interval.ms=300",
-		"replica.selector.class=org.apache.kafka.common.replica.RackAwareReplicaSelector", "auto.create.topics.enable=false",
+		"replica.selector.class=" + selector, "auto.create.topics.enable=false",
 	}
 }
 
