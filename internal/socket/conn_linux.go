@@ -79,27 +79,27 @@ func (c *conn) transfer(op string, d *direction, retry func(func(uintptr) bool) 
 }
 
 func (d *direction) readSome(fd uintptr) (done bool) {
-	for d.step(read, fd) == syscall.EINTR {
+	for d.step(read, fd); d.errno == syscall.EINTR; {
+		d.step(read, fd)
 	}
 	return d.errno != syscall.EAGAIN
 }
 
 func (d *direction) writeAll(fd uintptr) (done bool) {
 	for d.moved < len(d.bytes) {
-		if errno := d.step(write, fd); errno != 0 && errno != syscall.EINTR {
+		if d.step(write, fd); d.errno != 0 && d.errno != syscall.EINTR {
 			break
 		}
 	}
 	return d.errno != syscall.EAGAIN
 }
 
-func (d *direction) step(call func(uintptr, []byte) (int, syscall.Errno), fd uintptr) syscall.Errno {
+func (d *direction) step(call func(uintptr, []byte) (int, syscall.Errno), fd uintptr) {
 	rest := d.bytes[d.moved:]
 	n, errno := call(fd, rest[:min(len(rest), maxTransfer)])
 	if d.errno = errno; errno == 0 {
 		d.moved += n
 	}
-	return errno
 }
 
 func (c *conn) SetReadDeadline(t time.Time) error  { return c.in.move(t) }

@@ -48,6 +48,7 @@ func kafkaSystem(tb testing.TB) system {
 type cluster struct {
 	tb     testing.TB
 	system system
+	dir    string
 	nodes  []*node
 }
 
@@ -61,10 +62,10 @@ type node struct {
 
 // layOut writes the properties files, with what else each node should have, and formats the nodes.
 func layOut(tb testing.TB, s system, more func(*node) string) *cluster {
-	c, dir := &cluster{tb: tb, system: s}, tb.TempDir()
+	c := &cluster{tb: tb, system: s, dir: tb.TempDir()}
 	var voters []string
 	for id := int32(1); id <= 6; id++ {
-		n := &node{id: id, address: reserve(tb), properties: filepath.Join(dir, fmt.Sprint(id, ".properties"))}
+		n := &node{id: id, address: reserve(tb), properties: filepath.Join(c.dir, fmt.Sprint(id, ".properties"))}
 		n.client = dial(tb, n.address)
 		if c.nodes = append(c.nodes, n); id <= 3 {
 			voters = append(voters, fmt.Sprintf("%d@%s", id, n.address))
@@ -84,7 +85,7 @@ log.dirs=%s
 default.replication.factor=3
 min.insync.replicas=2
 %s
-`, role, n.id, strings.Join(voters, ","), listener, n.address, filepath.Join(dir, fmt.Sprint(n.id)), more(n))
+`, role, n.id, strings.Join(voters, ","), listener, n.address, filepath.Join(c.dir, fmt.Sprint(n.id)), more(n))
 		require.NoError(tb, os.WriteFile(n.properties, []byte(text), 0o600))
 		if s.format != nil {
 			output, err := s.format(n.properties).CombinedOutput()
@@ -119,7 +120,7 @@ func (c *cluster) discard() {
 	for _, n := range c.nodes {
 		n.Kill()
 	}
-	require.NoError(c.tb, os.RemoveAll(filepath.Dir(c.nodes[0].properties)))
+	require.NoError(c.tb, os.RemoveAll(c.dir))
 	syscall.Sync()
 }
 
@@ -143,15 +144,19 @@ func (c *cluster) until(began time.Time, check func() error) time.Duration {
 
 // usage returns the memory of all six processes after a while, in bytes, and their load meanwhile, in cores.
 func (c *cluster) usage(window time.Duration) (resident, cores float64) {
-	var used time.Duration
-	began := time.Now()
-	for _, n := range c.nodes {
-		used -= n.CPU()
-	}
+	before, began := c.cpu(), time.Now()
 	time.Sleep(window)
+	cores = (c.cpu() - before).Seconds() / time.Since(began).Seconds()
 	for _, n := range c.nodes {
-		used += n.CPU()
 		resident += float64(n.Resident())
 	}
-	return resident, used.Seconds() / time.Since(began).Seconds()
+	return resident, cores
+}
+
+// cpu returns what all six processes have used so far.
+func (c *cluster) cpu() (used time.Duration) {
+	for _, n := range c.nodes {
+		used += n.CPU()
+	}
+	return used
 }

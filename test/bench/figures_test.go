@@ -18,6 +18,8 @@ const (
 	bytes
 	cores
 	perSecond
+	bytesPerSecond
+	secondsPerByte
 )
 
 // row is one thing that is measured.
@@ -46,6 +48,11 @@ func median(values []float64) float64 {
 	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
 }
 
+// percentile returns the least of the values that so many percent of them do not exceed.
+func percentile(values []float64, percent int) float64 {
+	return slices.Sorted(slices.Values(values))[(len(values)*percent+99)/100-1]
+}
+
 // digits writes a number with three significant digits, or more if it is above 1,000.
 func digits(value float64) string {
 	return strconv.FormatFloat(value, 'f', min(max(2-int(math.Floor(math.Log10(max(value, 1e-9)))), 0), 3), 64)
@@ -65,22 +72,33 @@ func (r rounds) cell(what row) string {
 		suffix = " s"
 	case what.unit == bytes:
 		scale, suffix = 1e-6, " MB"
+	case what.unit == bytesPerSecond:
+		scale, suffix = 1e-6, " MB/s"
+	case what.unit == secondsPerByte:
+		scale, suffix = 1e9, " s/GB"
 	case what.unit == cores:
 		scale, suffix = 100, "% of a core"
 	}
 	return fmt.Sprintf("%s%s (%s–%s)", digits(middle*scale), suffix, digits(slices.Min(values)*scale), digits(slices.Max(values)*scale))
 }
 
-// ratio says how many times better a row's median is than another system's.
-func (r rounds) ratio(what row, other rounds) string {
+// advantage says how many times better a row's median is than another system's, if both have measured it.
+func (r rounds) advantage(what row, other rounds) (times float64, both bool) {
 	ours, theirs := r.of(what), other.of(what)
 	if len(ours) == 0 || len(theirs) == 0 {
-		return ""
+		return 0, false
 	}
-	if what.unit == perSecond {
+	if what.unit == perSecond || what.unit == bytesPerSecond {
 		ours, theirs = theirs, ours
 	}
-	return digits(median(theirs)/median(ours)) + "x"
+	return median(theirs) / median(ours), true
+}
+
+func (r rounds) ratio(what row, other rounds) string {
+	if times, both := r.advantage(what, other); both {
+		return digits(times) + "x"
+	}
+	return ""
 }
 
 // markdown draws a table.
@@ -104,4 +122,15 @@ func TestTheTableHasMediansSpreadsAndRatios(t *testing.T) {
 `, markdown([]string{"What", "Theirs", "Ours", "Ratio"}, []row{rowStart, rowManyChanges, rowIdleCPU}, func(r row) []string {
 		return []string{theirs.cell(r), ours.cell(r), ours.ratio(r, theirs)}
 	}))
+}
+
+func TestMoreThroughputAndLessCPUAreBetter(t *testing.T) {
+	ours, theirs := rounds{{rowProduce: 400e6, rowProduceCPU: 2e-9}}, rounds{{rowProduce: 200e6, rowProduceCPU: 6e-9}}
+	assert.Equal(t, "400 MB/s (400–400) 2.00x", ours.cell(rowProduce)+" "+ours.ratio(rowProduce, theirs))
+	assert.Equal(t, "2.00 s/GB (2.00–2.00) 3.00x", ours.cell(rowProduceCPU)+" "+ours.ratio(rowProduceCPU, theirs))
+}
+
+func TestAPercentileIsOneOfTheValues(t *testing.T) {
+	values := []float64{4, 1, 3, 2}
+	assert.Equal(t, []float64{1, 2, 3, 4}, []float64{percentile(values, 1), percentile(values, 50), percentile(values, 51), percentile(values, 99)})
 }

@@ -12,8 +12,12 @@ import (
 
 var (
 	roundCount = flag.Int("rounds", 3, "how many fresh clusters each figure is the median of")
-	alone      = flag.Bool("alone", false, "leave Kafka out of BenchmarkAgainstKafka")
+	alone      = flag.Bool("alone", false, "leave Kafka out of the comparisons")
 )
+
+func init() {
+	flag.IntVar(&fullPace.records, "records", fullPace.records, "how many records a load on the data path has")
+}
 
 var comparedRows = []row{
 	rowStart, rowIdleMemory, rowIdleCPU, rowOneChange, rowManyChanges, rowNewTopic, rowKillController, rowStopController,

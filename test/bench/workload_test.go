@@ -39,9 +39,13 @@ type pace struct {
 	warmUp time.Duration
 	// samples is how many times a median is taken from.
 	samples int
+	// records is the size of a load that is produced flat out, and bulkPasses how many of those a median is taken from.
+	records, bulkPasses int
+	// many is the number of partitions or clients in the loads that have many.
+	many int
 }
 
-var fullPace = pace{rest: 15 * time.Second, window: 10 * time.Second, warmUp: time.Minute, samples: 101}
+var fullPace = pace{rest: 15 * time.Second, window: 10 * time.Second, warmUp: time.Minute, samples: 101, records: 1_000_000, bulkPasses: 3, many: 1000}
 
 // workload is one cluster's life, and what was measured in it.
 type workload struct {
@@ -50,6 +54,8 @@ type workload struct {
 	figures figures
 	// retention is the last value that any topic was given, so that each write changes something.
 	retention atomic.Int64
+	// topics counts those made for traffic.
+	topics int
 }
 
 // writes measures the rows that a controller's commit delay bears on.

@@ -3,6 +3,7 @@ package replica
 import (
 	"context"
 	"errors"
+	"math"
 	"net"
 	"slices"
 	"sync"
@@ -21,6 +22,7 @@ import (
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/metatest"
 	"github.com/balsa/balsa/internal/records"
+	"github.com/balsa/balsa/internal/socket/sockettest"
 	"github.com/balsa/balsa/internal/vfs/vfstest"
 	"github.com/balsa/balsa/loader"
 	"github.com/balsa/balsa/proto/metadatapb"
@@ -53,10 +55,10 @@ type cluster struct {
 	dials     int
 	// wrap, if set, is put around the follower's end of each new connection.
 	wrap func(net.Conn) net.Conn
-	// wrapLeader is that for the leader's end.
-	wrapLeader func(net.Conn) net.Conn
-	// leaderReads has brokers send no consumer to a follower, as by default. It is set before they start.
-	leaderReads bool
+	// socket is the leader's end of the latest connection.
+	socket *sockettest.Conn
+	// rackAware has brokers send consumers to followers. It is set before they start.
+	rackAware bool
 }
 
 type broker struct {
@@ -130,7 +132,7 @@ func (c *cluster) startOn(id int32, disk *vfstest.Disk) *broker {
 	b := &broker{registry: prometheus.NewRegistry(), disk: disk, published: image.Empty(), stalled: true}
 	b.ctx, b.stop = context.WithCancel(c.t.Context())
 	b.ReplicaManager = NewReplicaManager(Config{
-		BrokerID: id, LagTime: lagTime, Submit: c.submit, Metrics: b.registry, RackAware: !c.leaderReads,
+		BrokerID: id, LagTime: lagTime, Submit: c.submit, Metrics: b.registry, RackAware: c.rackAware,
 		Storage: storage.Config{Dirs: []string{logDir}, FS: disk},
 		Dial:    func(_ context.Context, leader image.Broker) (net.Conn, error) { return c.dial(id, leader.ID) },
 	})
@@ -166,10 +168,10 @@ func (c *cluster) dial(from, to int32) (net.Conn, error) {
 		return nil, errors.New("connection refused")
 	}
 	near, far := net.Pipe()
-	if c.wrapLeader != nil {
-		far = c.wrapLeader(far)
-	}
-	c.group.Go(func() { _ = leader.ServeFollower(leader.ctx, far, from) })
+	socket := &sockettest.Conn{Conn: far}
+	socket.Room.Store(math.MaxInt32)
+	c.socket = socket
+	c.group.Go(func() { _ = leader.ServeFollower(leader.ctx, socket, from) })
 	if c.wrap != nil {
 		near = c.wrap(near)
 	}

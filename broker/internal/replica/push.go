@@ -3,30 +3,47 @@ package replica
 import "github.com/balsa/balsa/internal/records"
 
 // Waking a shipLoop costs more than sending a small batch. So a producer's own goroutine sends to each follower that has
-// answered for all it was sent, as far as it can without waiting. Under load there is no such follower, and the shipLoops
+// answered since it was last sent batches, as far as it can without waiting. Under load there is no such follower, and the shipLoops
 // gather the batches of many producers.
 
 // Push implements [records.Replicas].
 func (m *ReplicaManager) Push() {
 	var room [4]*inbound
-	for _, stream := range m.beginPush(room[:0]) {
-		out := &stream.shipper
-		for i := range out.round {
-			s := &out.round[i]
-			span := s.read()
-			if s.left = span != nil && (span.Len() >= records.CopyBelow || len(out.gathered) >= gatherBytes); !s.left {
-				out.gather(s, span, m.metrics)
-			}
+	streams := m.beginPush(room[:0])
+	defer func() { // also after a panic, which a handler survives
+		for _, stream := range streams {
+			stream.shipper.mu.Unlock()
 		}
-		sent := out.prompt.TryWrite(out.gathered)
-		if out.gathered = append(out.gathered[:0], out.gathered[sent:]...); len(out.gathered) > 0 {
+	}()
+	for _, stream := range streams {
+		if !stream.shipper.push(m.metrics) {
 			stream.ready.Ring()
 		}
-		m.mu.Lock()
-		m.endRound(stream)
-		m.mu.Unlock()
-		out.mu.Unlock()
+		m.endPush(stream)
 	}
+}
+
+func (m *ReplicaManager) endPush(stream *inbound) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.endRound(stream)
+}
+
+// push sends the small shipments of a round, and reports whether the socket has taken them whole.
+func (o *shipper) push(metrics *metrics) bool {
+	for i := range o.round {
+		s := &o.round[i]
+		if s.left = s.limit > s.next && len(o.gathered) >= gatherBytes; s.left {
+			continue
+		}
+		span := s.read()
+		if s.left = span != nil && span.Len() >= records.CopyBelow; !s.left {
+			o.gather(s, span, metrics)
+		}
+	}
+	sent := o.prompt.TryWrite(o.gathered)
+	o.gathered = append(o.gathered[:0], o.gathered[sent:]...)
+	return len(o.gathered) == 0
 }
 
 // beginPush returns the streams whose shippers it has locked and given a round, and wakes the others that have something to send.

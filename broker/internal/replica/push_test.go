@@ -3,7 +3,6 @@ package replica
 import (
 	"fmt"
 	"math"
-	"net"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -19,17 +18,11 @@ import (
 
 // promptPair starts a leader whose socket to its follower takes so many bytes without waiting.
 func (c *cluster) promptPair(room int64) (leader, follower *broker, socket *sockettest.Conn) {
-	socket = new(sockettest.Conn)
-	socket.Room.Store(room)
-	c.with(func() {
-		c.leaderReads = true
-		c.wrapLeader = func(conn net.Conn) net.Conn {
-			socket.Conn = conn
-			return socket
-		}
-	})
 	c.commit(create(metatest.Partition(1, 2))...)
-	return c.start(1), c.start(2), socket
+	leader, follower = c.start(1), c.start(2)
+	c.with(func() { socket = c.socket })
+	socket.Room.Store(room)
+	return leader, follower, socket
 }
 
 func TestWhatAPushCannotSendFollowsAtOnce(t *testing.T) {
@@ -90,5 +83,35 @@ func TestAFollowersHighWatermarkComesWithRecordsOrAfterADelay(t *testing.T) {
 				assert.Equal(t, stored+1, c.status(follower).HighWatermark)
 			}
 		}
+	})
+}
+
+func TestAnAppendDuringAFailedRoundIsSentAtOnce(t *testing.T) {
+	withCluster(t, func(t *testing.T, c *cluster) {
+		leader, follower, _ := c.promptPair(math.MaxInt32)
+		c.store(leader, "a")
+		_, err := leader.AppendGuarded(first, plain("b"), false, records.Guard{})
+		require.NoError(t, err)
+		stream := leader.beginPush(nil)[0]
+		stream.shipper.round[0].failed = true
+		c.scribble(leader, "c")
+		leader.endPush(stream)
+		stream.shipper.mu.Unlock()
+		c.wantContents("a@0 b@0 c@0", follower)
+	})
+}
+
+func TestAPushTakesAlongWhatHasNoBatches(t *testing.T) {
+	withCluster(t, func(t *testing.T, c *cluster) {
+		leader, follower, _ := c.promptPair(math.MaxInt32)
+		c.store(leader, "a")
+		leader.mu.Lock()
+		p := leader.partitions.find(first)
+		leader.leading.callerPushes = true // so the shipLoop does not get there first
+		leader.enqueue(p, p.leader.follower(2))
+		leader.leading.callerPushes = false
+		leader.mu.Unlock()
+		leader.Push()
+		assert.EqualValues(t, 1, c.status(follower).HighWatermark)
 	})
 }

@@ -22,6 +22,7 @@ import (
 
 func TestABatchIsCommittedWhenEveryInSyncReplicaHasIt(t *testing.T) {
 	withCluster(t, func(t *testing.T, c *cluster) {
+		c.rackAware = true
 		one, two, three := c.trio()
 		news := notify.NewBell()
 		defer two.Watch([]records.Partition{first}, news)()
@@ -311,6 +312,7 @@ func TestANewLeaderNamesNoEndThatMightGoBack(t *testing.T) {
 
 func TestAReaderIsSentToItsRack(t *testing.T) {
 	withCluster(t, func(t *testing.T, c *cluster) {
+		c.rackAware = true
 		for id, rack := range map[int32]string{1: "east", 2: "east", 3: "west"} {
 			c.commit(image.Broker{ID: id, Epoch: int64(id), Incarnation: metatest.ID(int(id)), Rack: rack}.Record())
 		}

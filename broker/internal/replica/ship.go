@@ -213,23 +213,23 @@ func (m *ReplicaManager) prepare(stream *inbound, p *partition) (shipment, bool)
 	return s, true
 }
 
-// endRound notes what was sent. What could not be read waits for the next append, or for the lagLoop. It needs the
+// endRound notes what was sent. What could not be read waits for an append after prepare, or for the lagLoop. It needs the
 // shipper's mu, and mu.
 func (m *ReplicaManager) endRound(stream *inbound) {
 	out := &stream.shipper
 	for _, s := range out.round {
-		switch s.flow.shipping = false; {
-		case s.failed:
+		if s.flow.shipping = false; s.failed {
 			stream.awaitsCredit = stream.awaitsCredit && s.kind != framePaced
-			continue
-		case s.byLeader:
-			m.throttles.leader.spend(m.now(), s.size)
-		}
-		if !s.left {
+		} else if !s.left {
 			s.flow.next, s.flow.sentStart, s.flow.sentHighWatermark = s.next, s.start, s.safe
+			if s.byLeader {
+				m.throttles.leader.spend(m.now(), s.size)
+			}
 		}
 		if f := s.partition.leader.follower(stream.followerID); f != nil {
-			m.offer(s.partition, f, s.partition.log.Position())
+			if at := s.partition.log.Position(); !s.failed || at.End.Offset > s.limit {
+				m.offer(s.partition, f, at)
+			}
 		}
 	}
 	clear(out.round)

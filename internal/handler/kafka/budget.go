@@ -13,8 +13,8 @@ const (
 	// loginBudgetBytes is the same for clients that have not logged in, who so cannot crowd out those that have.
 	loginBudgetBytes = 32 << 20
 	// allowanceBytes is what a request may take without asking, so that small ones never wait behind
-	// large ones. The limit on connections bounds the sum.
-	allowanceBytes = 32 << 10
+	// large ones. It holds the buffer of a full batch from Java's producer. The limit on connections bounds the sum.
+	allowanceBytes = 48 << 10
 	// budgetWait is how long a request waits for memory before it costs its connection. That also
 	// parts requests that each hold some and want more.
 	budgetWait = 10 * time.Second

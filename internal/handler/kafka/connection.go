@@ -25,7 +25,7 @@ const (
 	// firstReadBytes is the most that is allocated for a frame on the word of its size alone, unless the client has
 	// sent a larger one before. That is believed up to maxTrustedBytes.
 	firstReadBytes  = 4 << 10
-	maxTrustedBytes = 16 << 20
+	maxTrustedBytes = 4 << 20
 	// A frame, in either direction, has transferGrace to get across, and more if it is large. A client
 	// that stalls therefore holds its memory for only so long.
 	transferGrace         = 30 * time.Second

@@ -20,7 +20,7 @@ type plan struct {
 	flush string
 	// rackAware sends consumers to followers, which then hear of each commit at once.
 	rackAware bool
-	faults []*fault
+	faults    []*fault
 	// lanes is how many faults may be in force at once.
 	lanes int
 	// length is how long the faults go on.
@@ -45,7 +45,7 @@ func newPlan(seed uint64) plan {
 		seed: seed, combined: random.IntN(2) == 0, flush: pick(random, []string{flushNever, flushSoon, flushAlways}),
 		lanes: 2 + random.IntN(2), length: 20 * time.Second, patience: procs.Patience, segmentBytes: pick(random, []int{clients.MaxBatchBytes, 32 << 10}),
 	}
-	p.rackAware = seed%3 != 0
+	p.rackAware = seed%3 == 0
 	all := slices.Clone(faults)
 	random.Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
 	switch seed % 4 {

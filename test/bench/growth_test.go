@@ -1,0 +1,121 @@
+package bench
+
+import (
+	"context"
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
+)
+
+var (
+	rowGrowthProduce = row{"Producing", seconds}
+	rowGrowthConsume = row{"Consuming", seconds}
+	rowGrowthCPU     = row{"The servers' CPU", seconds}
+	rowGrowthMemory  = row{"Memory of all six", bytes}
+)
+
+const (
+	recordsPerPartition = 100
+	recordsPerClient    = 20
+	// mostGrowth is the aim.
+	mostGrowth = 12
+)
+
+// growth is a load that is measured at a size, and at ten times that.
+type growth struct {
+	name string
+	size int
+	// produce makes a topic, fills it and returns the seconds that filling took. What it connects stays until memory is read.
+	produce func(w *workload, size int, closing *[]*kgo.Client) (t *traffic, records int, elapsed float64)
+}
+
+var growths = []growth{
+	{"partitions", 1000, func(w *workload, partitions int, _ *[]*kgo.Client) (*traffic, int, float64) {
+		return w.newTraffic(int32(partitions), inTurn()).fill(partitions * recordsPerPartition)
+	}},
+	{"clients", 300, fromMany},
+	{"records", 300_000, func(w *workload, records int, _ *[]*kgo.Client) (*traffic, int, float64) {
+		return w.newTraffic(dataPartitions).fill(records)
+	}},
+}
+
+func (t *traffic) fill(records int) (_ *traffic, _ int, elapsed float64) {
+	rate, _ := t.pour(records)
+	return t, records, float64(records) * recordSize / rate
+}
+
+// fromMany has all clients connect at once, and wait for each of their records.
+func fromMany(w *workload, size int, clients *[]*kgo.Client) (t *traffic, records int, elapsed float64) {
+	t = w.newTraffic(dataPartitions, inTurn())
+	for range size {
+		*clients = append(*clients, t.connect())
+	}
+	elapsed, _ = t.cost(func(ctx context.Context) {
+		group, ctx := errgroup.WithContext(ctx)
+		for i, client := range *clients {
+			group.Go(func() (err error) {
+				for sent := 0; sent < recordsPerClient && err == nil; sent++ {
+					err = client.ProduceSync(ctx, t.record(i, recordSize)).FirstErr()
+				}
+				return err
+			})
+		}
+		require.NoError(t.tb, group.Wait())
+	})
+	return t, size * recordsPerClient, elapsed
+}
+
+// at measures a fresh cluster.
+func (g growth) at(tb testing.TB, balsa system, size int) figures {
+	return round(tb, balsa, "", pace{}, func(w *workload) {
+		var clients []*kgo.Client
+		defer func() {
+			for _, client := range clients {
+				client.Close()
+			}
+		}()
+		w.startUp()
+		before := w.cpu()
+		t, records, elapsed := g.produce(w, size, &clients)
+		rate, _ := t.drain(records)
+		w.figures[rowGrowthProduce], w.figures[rowGrowthConsume] = elapsed, float64(records)*recordSize/rate
+		w.figures[rowGrowthCPU] = (w.cpu() - before).Seconds()
+		w.figures[rowGrowthMemory], _ = w.usage(0)
+	})
+}
+
+var growthRows = []row{rowGrowthProduce, rowGrowthConsume, rowGrowthCPU, rowGrowthMemory}
+
+// BenchmarkGrowth prints what ten times the partitions, clients or records cost.
+func BenchmarkGrowth(b *testing.B) {
+	balsa := balsaSystem(b)
+	for _, g := range growths {
+		b.Run(g.name, func(b *testing.B) {
+			var small, large rounds
+			for range *roundCount {
+				small, large = append(small, g.at(b, balsa, g.size)), append(large, g.at(b, balsa, 10*g.size))
+			}
+			fmt.Print("\n", markdown([]string{g.name, fmt.Sprint(g.size), fmt.Sprint(10 * g.size), "Growth"}, growthRows, func(r row) []string {
+				verdict := small.ratio(r, large)
+				if times, _ := small.advantage(r, large); times > mostGrowth {
+					verdict += ", missed"
+				}
+				return []string{small.cell(r), large.cell(r), verdict}
+			}))
+		})
+	}
+}
+
+func TestGrowthMeasuresEveryRow(t *testing.T) {
+	balsa := balsaSystem(t)
+	for _, g := range growths {
+		measured := g.at(t, balsa, 5)
+		for _, r := range growthRows {
+			assert.Positive(t, measured[r], "%s: %s", g.name, r.name)
+		}
+	}
+}
