@@ -221,6 +221,7 @@ func (m *ReplicaManager) settle(sent *proposal, result outcome) {
 	case outcomeRefused:
 		p.leader.proposal = nil
 		m.proposals.paused.add(p)
+		m.review(p) // the high watermark must move before the next proposal holds it again
 	case outcomeUnknown:
 		m.proposals.paused.add(p)
 	}

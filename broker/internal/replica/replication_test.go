@@ -18,6 +18,7 @@ import (
 	"github.com/balsa/balsa/internal/records"
 	"github.com/balsa/balsa/internal/vfs/vfstest"
 	"github.com/balsa/balsa/proto/metadatapb"
+	"github.com/balsa/balsa/proto/nodepb"
 )
 
 func TestABatchIsCommittedWhenEveryInSyncReplicaHasIt(t *testing.T) {
@@ -97,23 +98,30 @@ func TestBelowTheMinimumNothingIsCommitted(t *testing.T) {
 }
 
 func TestAFollowerOutsideTheISRHoldsProducersUpOnlyBriefly(t *testing.T) {
-	withCluster(t, func(t *testing.T, c *cluster) {
-		one, _, three := c.trio()
-		c.store(one, "a")
-		c.kill(three)
-		c.elect(1, 2)
-		c.answerAll(kerr.IneligibleReplica.Code, nil)
-		slow := c.openPuppet(one, 3, 3)
-		slow.subscribe(0, 1, empty)
-		c.store(one, "b")
+	for _, latency := range []time.Duration{0, holdWindow * 7 / 10} {
+		withCluster(t, func(t *testing.T, c *cluster) {
+			one, _, three := c.trio()
+			c.store(one, "a")
+			c.kill(three)
+			c.elect(1, 2)
+			c.with(func() {
+				c.answer = func(*nodepb.AlterPartitionsRequest) ([]int32, error) {
+					time.Sleep(latency)
+					return []int32{int32(kerr.IneligibleReplica.Code)}, nil
+				}
+			})
+			slow := c.openPuppet(one, 3, 3)
+			slow.subscribe(0, 1, empty)
+			c.store(one, "b")
 
-		c.store(one, "c")
-		slow.subscribe(0, 1, records.EpochEnd{Epoch: 1, Offset: 3})
-		began := time.Now()
-		require.NoError(t, <-c.write(one, plain("d")))
-		assert.Positive(t, time.Since(began), "or it might never get in")
-		assert.LessOrEqual(t, time.Since(began), 2*holdWindow)
-	})
+			c.store(one, "c")
+			slow.subscribe(0, 1, records.EpochEnd{Epoch: 1, Offset: 3})
+			began := time.Now()
+			require.NoError(t, <-c.write(one, plain("d")))
+			assert.Positive(t, time.Since(began), "or it might never get in")
+			assert.LessOrEqual(t, time.Since(began), 2*holdWindow)
+		})
+	}
 }
 
 func TestAWaitIsBoundToAnUnbrokenLeadership(t *testing.T) {
