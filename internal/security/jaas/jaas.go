@@ -133,7 +133,7 @@ func (s *scanner) advance() {
 		case strings.ContainsRune("“”‘’", first):
 			s.fail("straight quotation marks")
 		case first == '#':
-			s.fail(`"//" to begin a comment, or quotation marks around a value that begins with "#"`)
+			s.fail(`"//" to begin a comment, or quotes around a value that begins with "#"`)
 		default:
 			length := strings.IndexFunc(s.rest+" ", func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(marks+`"'`, r) })
 			s.kind, s.token, s.rest = word, s.rest[:length], s.rest[length:]

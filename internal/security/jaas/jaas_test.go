@@ -54,6 +54,7 @@ func TestAFaultNamesItsLineAndQuotesNothing(t *testing.T) {
 
 func FuzzParse(f *testing.F) {
 	f.Add(file)
+	f.Add("a #")
 	f.Add(`a required b="\`)
 	f.Fuzz(func(t *testing.T, text string) {
 		if _, err := ParseFile(text); err != nil {
