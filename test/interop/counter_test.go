@@ -42,6 +42,7 @@ func (c *counter) poll() {
 // await reads until every key has come as far as wanted, and fails if one of the writers exits.
 func (c *counter) await(want map[string]int, writers ...*procs.Process) {
 	c.t.Helper()
+	defer c.explainFailure()
 	procs.Eventually(c.t, func() error {
 		for _, writer := range writers {
 			require.True(c.t, writer.Running(), "the writer has exited")

@@ -56,6 +56,17 @@ func newStage(t *testing.T) *stage {
 	return s
 }
 
+// explainFailure shows the transactions, which tell a client that waits for the cluster from one that has stalled by itself.
+func (s *stage) explainFailure() {
+	if !s.t.Failed() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(s.t.Context(), 5*time.Second)
+	defer cancel()
+	described, err := s.admin.DescribeTransactions(ctx)
+	s.t.Logf("the transactions: %+v (error: %v)", described, err)
+}
+
 func (s *stage) bootstrap() string { return strings.Join(s.seeds, ",") }
 
 // client returns a client that is quick to find new leaders.

@@ -3,6 +3,7 @@
 Its arguments are the bootstrap servers, and the id of its group and its transactions.
 """
 
+import faulthandler
 import itertools
 import sys
 
@@ -28,7 +29,9 @@ def main(bootstrap, name):
     common = {"bootstrap.servers": bootstrap, "reconnect.backoff.max.ms": 1000}
     # If the group's coordinator leaves the cluster during send_offsets_to_transaction, librdkafka looks for the next
     # only when another connection opens or closes (its issue 5511). Closing idle ones makes sure that one does.
-    producer = Producer(common | {"transactional.id": name, "connections.max.idle.ms": 1000})
+    # It then needs a connection to ask on, which the refreshes keep from being closed at that same moment.
+    unstuck = {"connections.max.idle.ms": 1000, "topic.metadata.refresh.interval.ms": 250}
+    producer = Producer(common | unstuck | {"transactional.id": name})
     retrying(producer.init_transactions)
     consumer = Consumer(
         common
@@ -36,6 +39,7 @@ def main(bootstrap, name):
     )
     consumer.subscribe(["originals"])
     for number in itertools.count(1):
+        faulthandler.dump_traceback_later(30)  # names the call, should one hang
         messages = consumer.consume(1000, 0.1)
         if not messages:
             continue
