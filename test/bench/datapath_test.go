@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -99,8 +100,12 @@ func alternate(b *testing.B, rows []row, measure func(system) figures) (ours, th
 	balsa := balsaSystem(b)
 	for i := range *roundCount {
 		fmt.Printf("round %d of %d\n", i+1, *roundCount)
-		if ours = append(ours, measure(balsa)); !*alone {
-			theirs = append(theirs, measure(kafkaSystem(b)))
+		turns := []func(){func() { ours = append(ours, measure(balsa)) }}
+		if !*alone { // each goes first in every other round
+			turns = slices.Insert(turns, 1-i%2, func() { theirs = append(theirs, measure(kafkaSystem(b))) })
+		}
+		for _, turn := range turns {
+			turn()
 		}
 	}
 	fmt.Print(markdown([]string{"Workload", "Kafka", "balsa", "Better by", "Aim"}, rows, func(r row) []string {

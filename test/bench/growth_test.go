@@ -99,15 +99,19 @@ func BenchmarkGrowth(b *testing.B) {
 			for range *roundCount {
 				small, large = append(small, g.at(b, balsa, g.size)), append(large, g.at(b, balsa, 10*g.size))
 			}
-			fmt.Print("\n", markdown([]string{g.name, fmt.Sprint(g.size), fmt.Sprint(10 * g.size), "Growth"}, growthRows, func(r row) []string {
-				verdict := small.ratio(r, large)
-				if times, _ := small.advantage(r, large); times > mostGrowth {
-					verdict += ", missed"
-				}
-				return []string{small.cell(r), large.cell(r), verdict}
-			}))
+			printGrowth([]string{g.name, fmt.Sprint(g.size), fmt.Sprint(10 * g.size)}, growthRows, small, large)
 		})
 	}
+}
+
+func printGrowth(header []string, rows []row, small, large rounds) {
+	fmt.Print("\n", markdown(append(header, "Growth"), rows, func(r row) []string {
+		verdict := small.ratio(r, large)
+		if times, _ := small.advantage(r, large); times > mostGrowth {
+			verdict += ", missed"
+		}
+		return []string{small.cell(r), large.cell(r), verdict}
+	}))
 }
 
 func TestGrowthMeasuresEveryRow(t *testing.T) {

@@ -45,9 +45,7 @@ func BenchmarkMillion(b *testing.B) {
 				topics, partitions = shape(1_000_000)
 				large = append(large, hold(b, balsa, topics, partitions, fullPace.rest))
 			}
-			fmt.Print("\n", markdown([]string{name, "100,000 partitions", "1,000,000 partitions", "Growth"}, scaleRows, func(r row) []string {
-				return []string{small.cell(r), large.cell(r), small.ratio(r, large)}
-			}))
+			printGrowth([]string{name, "100,000 partitions", "1,000,000 partitions"}, scaleRows, small, large)
 		})
 	}
 }

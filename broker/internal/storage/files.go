@@ -148,8 +148,9 @@ func (f *file) remove() error {
 func (c *fileCache) closeAll() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for c.closed = true; c.idlest() != nil; {
-		c.detach(c.idlest()).close()
+	c.closed = true
+	for idle := c.idlest(); idle != nil; idle = c.idlest() {
+		c.detach(idle).close()
 	}
 }
 

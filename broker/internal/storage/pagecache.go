@@ -10,12 +10,13 @@ const keptBytes = 4 << 20
 func (l *Log) releasePages() {
 	l.mu.Lock()
 	s := l.active()
-	data, size, unread := s.data, s.Size-keptBytes, !l.wasRead && l.usable() == nil
-	if l.wasRead = false; unread && size > 0 {
+	data, size := s.data, s.Size-keptBytes
+	release := size > 0 && !l.wasRead && l.usable() == nil
+	if l.wasRead = false; release {
 		l.freshness = freshness{} // what comes back from the disk must be verified
 	}
 	l.mu.Unlock()
-	if unread && size > 0 {
+	if release {
 		_ = data.use(0, func(file vfs.File) error { // a failure only leaves the pages where they are
 			vfs.Release(file, size)
 			return nil
