@@ -19,6 +19,9 @@ func (system) Space(path string) (total, usable int64, err error) {
 	return int64(stat.Blocks) * block, seam.Usable(int64(stat.Bavail) * block), nil
 }
 
+// quickOpen means nothing to a regular file. It spares package os four system calls, which set the flag and clear it again.
+const quickOpen = syscall.O_NONBLOCK
+
 // MaxOpenFiles returns how many files and sockets the process may have open.
 func MaxOpenFiles() int {
 	var limit syscall.Rlimit

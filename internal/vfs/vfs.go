@@ -58,7 +58,7 @@ func (f systemFile) WriteAt(p []byte, offset int64) (int, error) {
 }
 
 func (system) Open(path string, flags int) (File, error) {
-	file, err := seam.OpenFile(path, flags|os.O_RDWR, disk.FileMode)
+	file, err := seam.OpenFile(path, flags|os.O_RDWR|quickOpen, disk.FileMode)
 	if err != nil {
 		return nil, err
 	}

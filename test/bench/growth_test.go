@@ -3,6 +3,7 @@ package bench
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -20,6 +21,7 @@ var (
 
 const (
 	recordsPerPartition = 100
+	recordsPerBatch     = 10
 	recordsPerClient    = 20
 	// mostGrowth is the aim.
 	mostGrowth = 12
@@ -35,10 +37,17 @@ type growth struct {
 
 var growths = []growth{
 	{"partitions", 1000, func(w *workload, partitions int, _ *[]*kgo.Client) (*traffic, int, float64) {
-		return w.newTraffic(int32(partitions), inTurn()).fill(partitions * recordsPerPartition)
+		t := w.newTraffic(int32(partitions), inTurn())
+		t.run = recordsPerBatch
+		return t.fill(partitions * recordsPerPartition)
+	}},
+	{"scattered partitions", 1000, func(w *workload, partitions int, _ *[]*kgo.Client) (*traffic, int, float64) {
+		// The client's buffer grows too. Otherwise ten times the partitions would get smaller batches as well as more.
+		return w.newTraffic(int32(partitions), inTurn(), kgo.MaxBufferedRecords(partitions*recordsPerBatch)).fill(partitions * recordsPerPartition)
 	}},
 	{"clients", 300, fromMany},
-	{"records", 300_000, func(w *workload, records int, _ *[]*kgo.Client) (*traffic, int, float64) {
+	// With fewer, much of the smaller load would not be due for writing back, and so cost less than its share.
+	{"records", 1_000_000, func(w *workload, records int, _ *[]*kgo.Client) (*traffic, int, float64) {
 		return w.newTraffic(dataPartitions).fill(records)
 	}},
 }
@@ -81,6 +90,7 @@ func (g growth) at(tb testing.TB, balsa system, size int) figures {
 		w.startUp()
 		before := w.cpu()
 		t, records, elapsed := g.produce(w, size, &clients)
+		runtime.GC() // the producers' garbage is not the consumer's cost
 		rate, _ := t.drain(records)
 		w.figures[rowGrowthProduce], w.figures[rowGrowthConsume] = elapsed, float64(records)*recordSize/rate
 		w.figures[rowGrowthCPU] = (w.cpu() - before).Seconds()

@@ -52,14 +52,16 @@ type traffic struct {
 	*workload
 	topic      string
 	partitions int32
-	stock      stock
-	options    []kgo.Opt
+	// run is how many records go to a partition when it has its turn.
+	run     int
+	stock   stock
+	options []kgo.Opt
 }
 
 // newTraffic makes a topic, which the caller deletes with end.
 func (w *workload) newTraffic(partitions int32, options ...kgo.Opt) *traffic {
 	w.topics++
-	t := &traffic{workload: w, topic: fmt.Sprint("data-", w.topics), partitions: partitions, stock: noise(), options: options}
+	t := &traffic{workload: w, topic: fmt.Sprint("data-", w.topics), partitions: partitions, run: 1, stock: noise(), options: options}
 	names := []string{t.topic}
 	require.NoError(w.tb, w.create(w.brokers()[0], names, partitions))
 	w.shown(time.Now(), w.brokers(), names, inSync)
@@ -90,7 +92,7 @@ func (t *traffic) connect(options ...kgo.Opt) *kgo.Client {
 func inTurn() kgo.Opt { return kgo.RecordPartitioner(kgo.ManualPartitioner()) }
 
 func (t *traffic) record(i, size int) *kgo.Record {
-	return &kgo.Record{Partition: int32(i) % t.partitions, Value: t.stock.value(i, size)}
+	return &kgo.Record{Partition: int32(i/t.run) % t.partitions, Value: t.stock.value(i, size)}
 }
 
 // cost returns the seconds that an action takes, and the seconds of CPU that all six servers use meanwhile.

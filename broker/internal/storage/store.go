@@ -42,7 +42,7 @@ type Config struct {
 	Dirs []string
 	// FS is the real file system unless set.
 	FS vfs.FS
-	// MaxOpenFiles bounds the files that are open and not in use. Zero is a quarter of the process's limit.
+	// MaxOpenFiles bounds the files that are open and not in use. Zero is a share of the process's limit.
 	MaxOpenFiles int
 	// RetentionInterval is log.retention.check.interval.ms. Zero means five minutes.
 	RetentionInterval time.Duration
@@ -95,7 +95,7 @@ func New(config Config) *Store {
 		syncs: newQueue[*Log](), writeBacks: newQueue[*Log](), cleanable: newQueue[*Log](), trash: newQueue[string](),
 		logs: map[records.Partition]*Log{},
 	}
-	s.files = &fileCache{fs: s.fs, limit: cmp.Or(config.MaxOpenFiles, min(vfs.MaxOpenFiles()/4, 8192))}
+	s.files = &fileCache{fs: s.fs, limit: cmp.Or(config.MaxOpenFiles, shareOfFiles(vfs.MaxOpenFiles()))}
 	for _, path := range config.Dirs {
 		s.dirs = append(s.dirs, &directory{store: s, path: path})
 	}
