@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/vfs"
 )
 
 // nodeReserve is how many connections other nodes may hold on a listener that clients have filled.
@@ -45,6 +47,9 @@ type Routes struct {
 	Guard       Guard
 	// Gate may be nil. What it turns away is closed, unless it is from a node.
 	Gate Gate
+
+	// sockets is as Limits, for the share that all listeners have of the process's open files.
+	sockets []*Limit
 }
 
 // Gate limits connections by where they come from, and by how fast.
@@ -94,8 +99,9 @@ func (l *Listener) Serve(ctx context.Context, routes Routes, logger *slog.Logger
 	defer l.Close()
 	defer context.AfterFunc(ctx, l.Close)()
 
+	routes.sockets = []*Limit{l.transport.sockets}
 	turnAway := func(context.Context, net.Conn) {}
-	nodesOnly := Routes{Nodes: true, GRPC: turnAway, Other: turnAway, Limits: []*Limit{NewLimit(nodeReserve)}, IdleTimeout: helloTimeout, Guard: routes.Guard}
+	nodesOnly := Routes{Nodes: true, GRPC: turnAway, Other: turnAway, Limits: []*Limit{NewLimit(min(nodeReserve, vfs.ShareFiles().Nodes))}, IdleTimeout: helloTimeout, Guard: routes.Guard}
 	nodesOnly.Guard.Timeout = helloTimeout
 	pause := notify.Backoff{Min: 5 * time.Millisecond, Max: time.Second}
 	var warned atomic.Int64 // when, in Unix seconds
@@ -142,16 +148,21 @@ func (r Routes) enter(client net.Addr) (leave func(), reached string) {
 	if !acquire(r.Limits) {
 		return nil, "max.connections"
 	}
+	if !acquire(r.sockets) {
+		release(r.Limits)
+		return nil, "the connections' share of ulimit -n"
+	}
+	held := slices.Concat(r.Limits, r.sockets)
 	leaveGate, admitted := func() {}, true
 	if r.Gate != nil {
 		leaveGate, admitted = r.Gate.Enter(client)
 	}
 	if !admitted {
-		release(r.Limits)
+		release(held)
 		return nil, "max.connections.per.ip"
 	}
 	return func() {
 		leaveGate()
-		release(r.Limits)
+		release(held)
 	}, ""
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/balsa/balsa/internal/notify"
 	"github.com/balsa/balsa/internal/socket"
+	"github.com/balsa/balsa/internal/vfs"
 	"github.com/balsa/balsa/proto/metadatapb"
 	"github.com/balsa/balsa/proto/nodepb"
 )
@@ -120,6 +121,8 @@ type Handler func(ctx context.Context, conn Conn)
 
 // Transport is one node's end of all its connections to others. It is safe for concurrent use.
 type Transport struct {
+	// sockets counts the connections of all listeners.
+	sockets     *Limit
 	network     Network
 	nodeID      int32
 	incarnation metadatapb.UUID
@@ -145,6 +148,7 @@ func New(network Network, nodeID int32, cluster Cluster) *Transport {
 		network.Listen = socket.Listen
 	}
 	return &Transport{
+		sockets:     NewLimit(vfs.ShareFiles().Connections),
 		network:     network,
 		nodeID:      nodeID,
 		incarnation: metadatapb.NewUUID(),

@@ -22,8 +22,8 @@ func (system) Space(path string) (total, usable int64, err error) {
 // quickOpen means nothing to a regular file. It spares package os four system calls, which set the flag and clear it again.
 const quickOpen = syscall.O_NONBLOCK
 
-// MaxOpenFiles returns how many files and sockets the process may have open.
-func MaxOpenFiles() int {
+// maxOpenFiles returns how many files and sockets the process may have open.
+func maxOpenFiles() int {
 	var limit syscall.Rlimit
 	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) != nil {
 		return 1024

@@ -7,5 +7,5 @@ func (system) Space(string) (total, usable int64, err error) { return 0, 0, nil 
 
 const quickOpen = 0
 
-// MaxOpenFiles returns how many files and sockets the process may have open.
-func MaxOpenFiles() int { return 1024 }
+// maxOpenFiles returns how many files and sockets the process may have open.
+func maxOpenFiles() int { return 1024 }

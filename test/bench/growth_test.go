@@ -37,19 +37,23 @@ type growth struct {
 
 var growths = []growth{
 	{"partitions", 1000, func(w *workload, partitions int, _ *[]*kgo.Client) (*traffic, int, float64) {
-		t := w.newTraffic(int32(partitions), inTurn())
-		t.run = recordsPerBatch
-		return t.fill(partitions * recordsPerPartition)
+		return spread(w, partitions, recordsPerBatch)
 	}},
 	{"scattered partitions", 1000, func(w *workload, partitions int, _ *[]*kgo.Client) (*traffic, int, float64) {
-		// The client's buffer grows too. Otherwise ten times the partitions would get smaller batches as well as more.
-		return w.newTraffic(int32(partitions), inTurn(), kgo.MaxBufferedRecords(partitions*recordsPerBatch)).fill(partitions * recordsPerPartition)
+		return spread(w, partitions, 1)
 	}},
 	{"clients", 300, fromMany},
 	// With fewer, much of the smaller load would not be due for writing back, and so cost less than its share.
 	{"records", 1_000_000, func(w *workload, records int, _ *[]*kgo.Client) (*traffic, int, float64) {
 		return w.newTraffic(dataPartitions).fill(records)
 	}},
+}
+
+// spread gives the client a buffer that grows too. Otherwise ten times the partitions would get smaller batches as well as more.
+func spread(w *workload, partitions, run int) (*traffic, int, float64) {
+	t := w.newTraffic(int32(partitions), inTurn(), kgo.MaxBufferedRecords(partitions*recordsPerBatch))
+	t.run = run
+	return t.fill(partitions * recordsPerPartition)
 }
 
 func (t *traffic) fill(records int) (_ *traffic, _ int, elapsed float64) {

@@ -18,13 +18,6 @@ type fileCache struct {
 	closed bool
 }
 
-// shareOfFiles is the logs' part of the files that the process may have open. It is large, since with more busy logs than that
-// each append opens its file anew. Sockets are left three quarters of a small limit, and a fixed number of a larger.
-func shareOfFiles(limit int) int {
-	const forSockets, most = 8192, 65536
-	return min(max(limit/4, limit-forSockets), most)
-}
-
 // file is one that may or may not be open, or exist.
 type file struct {
 	cache *fileCache
