@@ -14,6 +14,7 @@ import (
 
 	"github.com/balsa/balsa/broker/protocol"
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/handler"
 	"github.com/balsa/balsa/internal/notify"
 	"github.com/balsa/balsa/internal/quota"
 	"github.com/balsa/balsa/internal/transport"
@@ -110,6 +111,9 @@ func (f *Frontend) nodeListeners() (names []string) {
 func (f *Frontend) Publishers() []loader.MetadataPublisher {
 	return []loader.MetadataPublisher{f.service.tokens}
 }
+
+// Service returns what the handlers are started with.
+func (f *Frontend) Service() handler.Service { return f.service }
 
 // Protocols returns what the handlers advertise.
 func (f *Frontend) Protocols() []image.Protocol { return f.protocols }

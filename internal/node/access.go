@@ -49,9 +49,7 @@ func (s accessService) Login(stream apipb.AccessService_LoginServer) error {
 			err = client.begin(*who, mechanism, img, response)
 		}
 		if err != nil {
-			n.logger.Log(ctx, n.loginWarnings.Level(), "a login has failed", "client", client.String(), "mechanism", mechanism, "user", exchange.User(), "error", err)
-			_ = notify.Sleep(n.life, n.config.Security.FailureDelay, nil) // which the caller cannot cut short
-			return status.Errorf(codes.Unauthenticated, "the login failed: %v", err)
+			return n.refuseLogin(ctx, client, mechanism, exchange.User(), err)
 		}
 		if err := stream.Send(response); err != nil || response.Done {
 			return err
@@ -60,6 +58,12 @@ func (s accessService) Login(stream apipb.AccessService_LoginServer) error {
 			return err
 		}
 	}
+}
+
+func (n *Node) refuseLogin(ctx context.Context, client *publicClient, mechanism, user string, err error) error {
+	n.logger.Log(ctx, n.loginWarnings.Level(), "a login has failed", "client", client.String(), "mechanism", mechanism, "user", user, "error", err)
+	_ = notify.Sleep(n.life, n.config.Security.FailureDelay, nil) // which the caller cannot cut short
+	return status.Errorf(codes.Unauthenticated, "the login failed: %v", err)
 }
 
 func (c *publicClient) begin(who sasl.Identity, mechanism string, img *image.MetadataImage, response *apipb.LoginResponse) error {

@@ -63,12 +63,15 @@ func (n *Node) Run(ctx context.Context) error {
 
 // serve begins to answer on every port. Clients are kept waiting until the node is ready.
 func (n *Node) serve() {
-	public := n.newPublicServer()
+	public, clients := n.newPublicServer()
+	lookups := httpLookups{n, clients, transport.NewQueue("http")}
 	n.spawn(infallible(public.Run))
+	n.spawn(infallible(lookups.run))
 	for i, configured := range n.config.Listeners {
 		routes := transport.Routes{
 			Nodes:       n.config.ForNodes(configured),
-			GRPC:        n.servePublic(public, configured.Name),
+			GRPC:        n.servePublic(public.ServeConn, configured.Name),
+			HTTP:        n.servePublic(lookups.queue.Serve, configured.Name),
 			Other:       n.frontend.Route(configured.Name),
 			Limits:      n.settings.ConnectionLimits(configured.Name),
 			Guard:       n.guard(configured),

@@ -4,16 +4,20 @@ import (
 	"cmp"
 	"context"
 	"net"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
 	"github.com/balsa/balsa/broker/protocol"
 	"github.com/balsa/balsa/internal/config"
+	"github.com/balsa/balsa/internal/handler/native"
 	"github.com/balsa/balsa/internal/inspect"
 	"github.com/balsa/balsa/internal/security/acl"
 	"github.com/balsa/balsa/internal/security/sasl"
@@ -22,6 +26,8 @@ import (
 	"github.com/balsa/balsa/proto/metadatapb"
 	"github.com/balsa/balsa/raftlog"
 )
+
+const maxClientIDBytes = 1024
 
 var (
 	toFollow   = []acl.Operation{acl.Describe, acl.DescribeConfigs}
@@ -45,8 +51,13 @@ var publicRights = map[string][]acl.Operation{
 	apipb.ReplicaService_ListStrays_FullMethodName:          toDescribe,
 }
 
-// newPublicServer returns the gRPC server that every listener offers to programs.
-func (n *Node) newPublicServer() *transport.RPCServer {
+// clientServices are those that only a broker serves, and that check the rights to each topic and group themselves.
+var clientServices = []string{
+	apipb.LookupService_ServiceDesc.ServiceName, apipb.RecordService_ServiceDesc.ServiceName, apipb.GroupService_ServiceDesc.ServiceName,
+}
+
+// newPublicServer returns the gRPC server that every listener offers to programs, and its services for clients.
+func (n *Node) newPublicServer() (*transport.RPCServer, *native.Server) {
 	server := transport.NewPublicRPCServer(
 		grpc.UnaryInterceptor(func(ctx context.Context, request any, info *grpc.UnaryServerInfo, call grpc.UnaryHandler) (any, error) {
 			if err := n.admit(ctx, info.FullMethod); err != nil {
@@ -61,14 +72,29 @@ func (n *Node) newPublicServer() *transport.RPCServer {
 			}
 			return call(service, admittedStream{stream, admit})
 		}))
+	history := func() metadatapb.UUID { return n.transport.Cluster().History }
 	inspect.Register(server, inspect.Node{
 		ID: n.config.ID, Dir: n.config.MetadataDir, Published: n.cache.Image, Phase: n.phase.Get, Tail: n.tail,
-		History: func() metadatapb.UUID { return n.transport.Cluster().History },
+		History: history,
 	})
 	apipb.RegisterAccessServiceServer(server, accessService{node: n})
 	apipb.RegisterQuorumServiceServer(server, quorumService{node: n})
 	apipb.RegisterReplicaServiceServer(server, replicaService{node: n})
-	return server
+	return server, native.Register(server, native.Config{
+		Node: n.config, Service: n.frontend.Service(), Watch: n.cache.Watch, History: history, Caller: admittedCaller,
+		HangUp: func(ctx context.Context) { clientOf(ctx).hangUp() },
+	})
+}
+
+// admittedCaller is for a call that has been admitted.
+func admittedCaller(ctx context.Context) protocol.Caller {
+	client := clientOf(ctx)
+	caller := protocol.Caller{Address: client.String(), Listener: client.listener}
+	caller.Principal, _ = client.principal(true)
+	if ids := metadata.ValueFromIncomingContext(ctx, "balsa-client-id-bin"); len(ids) > 0 {
+		caller.ClientID = strings.ToValidUTF8(ids[0][:min(len(ids[0]), maxClientIDBytes)], "?")
+	}
+	return caller
 }
 
 // admittedStream ends when its caller loses a right, or its session.
@@ -84,12 +110,23 @@ func (s admittedStream) SendMsg(message any) error {
 	return s.ServerStream.SendMsg(message)
 }
 
+func (s admittedStream) RecvMsg(message any) error {
+	if err := s.ServerStream.RecvMsg(message); err != nil {
+		return err
+	}
+	return s.admit()
+}
+
 func (n *Node) admit(ctx context.Context, method string) error {
 	if method == apipb.AccessService_Login_FullMethodName {
 		return nil
 	}
 	rights, listed := publicRights[method]
-	if !listed {
+	if service, _, _ := strings.Cut(method[1:], "/"); slices.Contains(clientServices, service) {
+		if err := n.checkBrokerReady(); err != nil {
+			return err
+		}
+	} else if !listed {
 		return status.Error(codes.PermissionDenied, "nobody may call this method")
 	}
 	client, img := clientOf(ctx), n.cache.Image()
@@ -113,8 +150,9 @@ func (n *Node) admit(ctx context.Context, method string) error {
 // publicClient is one connection to the public server. It poses as the remote address, which gRPC shows to each call.
 type publicClient struct {
 	net.Addr
-	guard  *config.Guard
-	hangUp func()
+	listener string
+	guard    *config.Guard
+	hangUp   func()
 	// certified is the principal of its certificate, or "".
 	certified string
 
@@ -134,17 +172,17 @@ type publicConn struct {
 
 func (c publicConn) RemoteAddr() net.Addr { return c.client }
 
-// servePublic returns the route of a listener's gRPC clients.
-func (n *Node) servePublic(server *transport.RPCServer, listener string) func(context.Context, net.Conn) {
+// servePublic returns the route of a listener's gRPC or HTTP clients.
+func (n *Node) servePublic(serve func(context.Context, net.Conn), listener string) func(context.Context, net.Conn) {
 	return func(ctx context.Context, conn net.Conn) {
 		client := &publicClient{
-			Addr: conn.RemoteAddr(), guard: n.config.Security.Guards[listener], certified: transport.PrincipalOf(conn),
+			Addr: conn.RemoteAddr(), listener: listener, guard: n.config.Security.Guards[listener], certified: transport.PrincipalOf(conn),
 			hangUp: func() { _ = conn.Close() }, turn: make(chan struct{}, 1),
 		}
 		if client.guard.HasSASL() {
 			defer time.AfterFunc(n.config.Security.HandshakeTimeout, client.hangUpUnlessLoggedIn).Stop()
 		}
-		server.ServeConn(ctx, publicConn{conn, client})
+		serve(ctx, publicConn{conn, client})
 	}
 }
 

@@ -30,7 +30,7 @@ func (s replicaService) GetReplicas(_ context.Context, r *apipb.GetReplicasReque
 	if len(r.Replicas) > maxReplicasAsked {
 		return nil, status.Errorf(codes.InvalidArgument, "%d replicas were asked for, and the most is %d", len(r.Replicas), maxReplicasAsked)
 	}
-	if err := s.checkReady(); err != nil {
+	if err := s.node.checkBrokerReady(); err != nil {
 		return nil, err
 	}
 	response := &apipb.GetReplicasResponse{NodeId: n.config.ID}
@@ -51,7 +51,7 @@ func (s replicaService) GetReplicas(_ context.Context, r *apipb.GetReplicasReque
 }
 
 func (s replicaService) ListStrays(context.Context, *apipb.ListStraysRequest) (*apipb.ListStraysResponse, error) {
-	if err := s.checkReady(); err != nil {
+	if err := s.node.checkBrokerReady(); err != nil {
 		return nil, err
 	}
 	paths, err := s.node.broker.Strays()
@@ -65,8 +65,7 @@ func (s replicaService) ListStrays(context.Context, *apipb.ListStraysRequest) (*
 	return response, nil
 }
 
-func (s replicaService) checkReady() error {
-	n := s.node
+func (n *Node) checkBrokerReady() error {
 	if n.broker == nil {
 		return status.Errorf(codes.FailedPrecondition, "node %d is not a broker", n.config.ID)
 	}

@@ -18,8 +18,10 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
+	"google.golang.org/protobuf/types/dynamicpb"
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/balsa/balsa/balsatest"
@@ -140,6 +142,24 @@ var grpcRows = map[string]row{
 	"ReplicaService/ListStrays":          {needs: cluster(acl.Describe)},
 }
 
+const (
+	ofPartition = `{"topicId": ORDERS}`
+	ofMember    = `"member": {"group": "billing", "id": "a"}`
+)
+
+// clientRows are the methods that refuse within their responses.
+var clientRows = map[string]row{
+	"LookupService/Lookup":         {request: `"topics": ["orders"]`, needs: topic(acl.Describe)},
+	"RecordService/NewProducerId":  {needs: cluster(acl.IdempotentWrite)},
+	"RecordService/Produce":        {request: `"partition": ` + ofPartition, needs: topic(acl.Write)},
+	"RecordService/Fetch":          {request: `"partition": ` + ofPartition, needs: topic(acl.Read)},
+	"RecordService/FindOffset":     {request: `"partition": ` + ofPartition, needs: topic(acl.Describe)},
+	"GroupService/FindCoordinator": {request: `"group": "billing"`, needs: group(acl.Describe)},
+	"GroupService/Heartbeat":       {request: ofMember + `, "topics": ["orders"]`, needs: slices.Concat(group(acl.Read), topic(acl.Describe))},
+	"GroupService/CommitOffsets":   {request: ofMember + `, "offsets": [{"partition": ` + ofPartition + "}]", needs: slices.Concat(group(acl.Read), topic(acl.Read))},
+	"GroupService/GetOffsets":      {request: ofMember + `, "partitions": [` + ofPartition + "]", needs: slices.Concat(group(acl.Describe), topic(acl.Describe))},
+}
+
 // callers are of one node. The stranger has not logged in where it must, and the anonymous one is where it need not.
 type callers struct {
 	root, alice, anonymous caller
@@ -218,14 +238,18 @@ func grpcMethods(of protoreflect.FullName) (names []string) {
 	return slices.Sorted(slices.Values(names))
 }
 
-// callEmpty sends an empty request, and returns the status of the first response.
 func callEmpty(c caller, method string) *status.Status {
+	return callOnce(c, method, new(emptypb.Empty), new(emptypb.Empty))
+}
+
+// callOnce sends one request, and returns the status of the first response.
+func callOnce(c caller, method string, request, response any) *status.Status {
 	ctx, cancel := context.WithCancel(soon(c.t))
 	defer cancel()
 	stream, err := c.conn.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true}, method)
 	if err == nil {
-		_ = stream.SendMsg(new(emptypb.Empty)) // RecvMsg has the cause of a failure
-		err = stream.RecvMsg(new(emptypb.Empty))
+		_ = stream.SendMsg(request) // RecvMsg has the cause of a failure
+		err = stream.RecvMsg(response)
 	}
 	return status.Convert(err)
 }
@@ -233,7 +257,8 @@ func callEmpty(c caller, method string) *status.Status {
 func TestEveryGRPCMethodWantsItsRights(t *testing.T) {
 	t.Parallel()
 	_, all := callersOf(t)
-	require.Equal(t, grpcMethods("balsa.api.v1"), slices.Sorted(maps.Keys(grpcRows)), "every method needs a row")
+	rows := slices.AppendSeq(slices.Collect(maps.Keys(grpcRows)), maps.Keys(clientRows))
+	require.ElementsMatch(t, grpcMethods("balsa.api.v1"), rows, "every method needs a row")
 	for name, r := range grpcRows {
 		all.walk(t, name, r, func(as caller) bool {
 			answer := callEmpty(as, "/balsa.api.v1."+name)
@@ -246,5 +271,23 @@ func TestEveryGRPCMethodWantsItsRights(t *testing.T) {
 	require.NotEmpty(t, nodeMethods)
 	for _, name := range nodeMethods {
 		assert.Equal(t, codes.Unimplemented, callEmpty(all.root, "/balsa.node.v1."+name).Code(), "%s is only behind a node's hello", name)
+	}
+}
+
+func TestEveryMethodForClientsWantsItsRights(t *testing.T) {
+	t.Parallel()
+	c, all := callersOf(t)
+	id, err := json.Marshal(c.Node(1).Image().Topics().ByName("orders").ID().Bytes())
+	require.NoError(t, err)
+	denied := regexp.MustCompile(`"code": ?(29|30|31)\b`)
+	for name, r := range clientRows {
+		found, err := protoregistry.GlobalFiles.FindDescriptorByName(protoreflect.FullName("balsa.api.v1." + strings.ReplaceAll(name, "/", ".")))
+		require.NoError(t, err)
+		method := found.(protoreflect.MethodDescriptor)
+		all.walk(t, name, r, func(as caller) bool {
+			request, response := dynamicpb.NewMessage(method.Input()), dynamicpb.NewMessage(method.Output())
+			require.NoError(t, protojson.Unmarshal([]byte("{"+strings.ReplaceAll(r.request, "ORDERS", string(id))+"}"), request), name)
+			return callOnce(as, "/balsa.api.v1."+name, request, response).Code() == codes.OK && !denied.MatchString(protojson.Format(response))
+		})
 	}
 }

@@ -38,6 +38,8 @@ type Routes struct {
 	// Other at once, so that the server may speak first.
 	GRPC  func(ctx context.Context, conn net.Conn)
 	Other func(ctx context.Context, conn net.Conn)
+	// HTTP takes the clients of a shared listener that begin with a GET or a POST. If it is nil they go to Other.
+	HTTP func(ctx context.Context, conn net.Conn)
 
 	// Limits each count the listener's open connections. One that is over any of them is closed, unless
 	// it is from a node.

@@ -96,6 +96,8 @@ func (l *Listener) route(ctx context.Context, raw net.Conn, routes Routes) error
 	case asNode || !paced():
 	case shared && first == grpcMagic:
 		routes.GRPC(ctx, conn)
+	case routes.HTTP != nil && (first == "GET " || first == "POST"): // as Kafka's lengths, these too would be over 1 GB
+		routes.HTTP(ctx, conn)
 	default:
 		routes.Other(ctx, conn)
 	}

@@ -22,9 +22,11 @@ const (
 	// maxPublicRPCBytes bounds one message from a program.
 	maxPublicRPCBytes = 64 << 10
 	maxPublicStreams  = 16
-	// nodeWindowBytes is how much one node may send another before that has read it. It is fixed because gRPC
+	// publicBufferBytes is what one write to a program can have. A connection holds it only meanwhile.
+	publicBufferBytes = 256 << 10
+	// windowBytes is how much a peer may send before it has been read. It is fixed because gRPC
 	// would size it by answering each message with a ping, which doubles the packets of a quiet cluster.
-	nodeWindowBytes = 4 << 20
+	windowBytes = 4 << 20
 )
 
 // RPCServer is a gRPC server whose connections come from listeners that it shares with others.
@@ -45,13 +47,16 @@ func newRPCServer(options ...grpc.ServerOption) *RPCServer {
 // NewPublicRPCServer returns a server for programs. Route a listener's gRPC clients to ServeConn.
 func NewPublicRPCServer(options ...grpc.ServerOption) *RPCServer {
 	return newRPCServer(append(options,
-		grpc.MaxRecvMsgSize(maxPublicRPCBytes), grpc.MaxHeaderListSize(maxPublicRPCBytes), grpc.MaxConcurrentStreams(maxPublicStreams))...)
+		grpc.MaxRecvMsgSize(maxPublicRPCBytes), grpc.MaxHeaderListSize(maxPublicRPCBytes), grpc.MaxConcurrentStreams(maxPublicStreams),
+		grpc.StaticStreamWindowSize(windowBytes), grpc.StaticConnWindowSize(windowBytes),
+		grpc.WriteBufferSize(publicBufferBytes),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}))...)
 }
 
 // NewNodeRPCServer returns a server for other nodes. Handle the RPC channel with ServeNode.
 func NewNodeRPCServer() *RPCServer {
 	return newRPCServer(grpc.MaxRecvMsgSize(MaxRPCBytes),
-		grpc.StaticStreamWindowSize(nodeWindowBytes), grpc.StaticConnWindowSize(nodeWindowBytes))
+		grpc.StaticStreamWindowSize(windowBytes), grpc.StaticConnWindowSize(windowBytes))
 }
 
 // ServeConn serves one connection for as long as it lasts.
@@ -134,7 +139,7 @@ func (t *Transport) DialRPCOn(ctx context.Context, peer Peer, channel nodepb.Cha
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithIdleTimeout(0),
 		grpc.WithDisableRetry(),
-		grpc.WithStaticStreamWindowSize(nodeWindowBytes), grpc.WithStaticConnWindowSize(nodeWindowBytes),
+		grpc.WithStaticStreamWindowSize(windowBytes), grpc.WithStaticConnWindowSize(windowBytes),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(MaxRPCBytes)),
 		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {
 			select {
