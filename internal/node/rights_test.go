@@ -279,7 +279,7 @@ func TestEveryMethodForClientsWantsItsRights(t *testing.T) {
 	c, all := callersOf(t)
 	id, err := json.Marshal(c.Node(1).Image().Topics().ByName("orders").ID().Bytes())
 	require.NoError(t, err)
-	denied := regexp.MustCompile(`"code": ?(29|30|31)\b`)
+	denied := regexp.MustCompile(`"code":\s*(29|30|31)\b`)
 	for name, r := range clientRows {
 		found, err := protoregistry.GlobalFiles.FindDescriptorByName(protoreflect.FullName("balsa.api.v1." + strings.ReplaceAll(name, "/", ".")))
 		require.NoError(t, err)

@@ -75,7 +75,7 @@ func TestALookupOverHTTP(t *testing.T) {
 		require.NoError(t, err)
 		return response.Status + " " + string(text)
 	}
-	assert.Regexp(t, `^200 .*"missing".*no such topic.*"orders".*"leaders":\[2, ?2\]`, ask(2, http.MethodGet, "?topic=orders&topic=missing", ""))
+	assert.Regexp(t, `^200 .*"missing".*no such topic.*"orders".*"leaders":\s*\[2,\s*2\]`, ask(2, http.MethodGet, "?topic=orders&topic=missing", ""))
 	assert.Regexp(t, `^400 .*not UTF-8`, ask(2, http.MethodGet, "?topic=%ff", ""))
 	assert.Regexp(t, `^400 .*no LookupRequest`, ask(2, http.MethodPost, "", `{"topics": 1}`))
 	assert.Regexp(t, `^400 .*too large`, ask(2, http.MethodPost, "", "{}"+strings.Repeat(" ", 70_000)))
