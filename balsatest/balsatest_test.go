@@ -6,8 +6,10 @@ import (
 	"log"
 	"net"
 	"os"
+	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -17,7 +19,9 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/balsa/balsa/balsatest"
+	"github.com/balsa/balsa/delta"
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/loader"
 )
 
 var shared *balsatest.Cluster
@@ -152,4 +156,27 @@ func TestTheLogIsShownOnlyOnFailure(t *testing.T) {
 	}
 	assert.Empty(t, passing.logged)
 	assert.Contains(t, failing.logged, "the broker is ready")
+}
+
+// slowPublisher takes its time to see that a broker is fenced.
+type slowPublisher struct{ fenced atomic.Bool }
+
+func (*slowPublisher) Name() string { return "slow" }
+
+func (p *slowPublisher) OnMetadataUpdate(_ *delta.MetadataDelta, img *image.MetadataImage, _ loader.Manifest) error {
+	time.Sleep(100 * time.Millisecond)
+	b, _ := img.Cluster().Broker(3)
+	p.fenced.Store(b.Fenced)
+	return nil
+}
+
+func TestSettleWaitsForEveryPublisher(t *testing.T) {
+	t.Parallel()
+	slow := new(slowPublisher)
+	c := balsatest.New(t, balsatest.Config{Brokers: 2, Publishers: func(node int32) []loader.MetadataPublisher {
+		return map[int32][]loader.MetadataPublisher{2: {slow}}[node]
+	}})
+	require.NoError(t, c.Node(3).Crash())
+	require.NoError(t, c.Settle())
+	assert.True(t, slow.fenced.Load())
 }

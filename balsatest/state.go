@@ -111,7 +111,7 @@ func (c *Cluster) awaitEach(check func(*image.MetadataImage) error) error {
 }
 
 // Settle waits until the cluster has dealt with all that was done to it: the nodes that are running
-// and connected have one image, from a controller among them; exactly the brokers among them are
+// and connected have acted on one image, from a controller among them; exactly the brokers among them are
 // unfenced, and watched so that a crash is noticed at once; and each of those is in sync for every
 // partition of its that has a leader.
 func (c *Cluster) Settle() error {
@@ -120,6 +120,9 @@ func (c *Cluster) Settle() error {
 		for _, n := range c.reachable() {
 			if other := n.Image(); other.Provenance() != img.Provenance() || other.Fingerprint() != img.Fingerprint() {
 				return fmt.Errorf("node %d has another image, at %s", n.id, other.Provenance().Position)
+			}
+			if r := n.current(); r == nil || !r.HasPublished(img) {
+				return fmt.Errorf("node %d has not acted on the image yet", n.id)
 			}
 			up[n.id] = true
 		}

@@ -113,6 +113,17 @@ func (n *Node) Ready() <-chan struct{} { return n.ready }
 // Image returns the node's published image, which is empty until it has caught up.
 func (n *Node) Image() *image.MetadataImage { return n.cache.Image() }
 
+// HasPublished reports whether every publisher has had an image. Image shows it earlier, since the cache is the first.
+func (n *Node) HasPublished(img *image.MetadataImage) bool {
+	if n.Image().Provenance().Position == (raftlog.Position{}) { // there may be no loader yet
+		return false
+	}
+	ended, cancel := context.WithCancel(context.Background())
+	cancel()
+	_, err := n.loader.AwaitPublished(ended, img.Provenance().Position)
+	return err == nil
+}
+
 // HasReached reports whether this node has reached a broker, without which it would notice that
 // broker's death only by timeout. Call it only once Image has shown something.
 func (n *Node) HasReached(b image.Broker) bool {
