@@ -79,8 +79,7 @@ func (h httpLookups) look(w http.ResponseWriter, r *http.Request) ([]byte, error
 	if err := h.logIn(r); err != nil {
 		return nil, err
 	}
-	admit := func() error { return h.node.admit(r.Context(), apipb.LookupService_Lookup_FullMethodName) }
-	if err := admit(); err != nil {
+	if err := h.node.admit(r.Context(), apipb.LookupService_Lookup_FullMethodName); err != nil {
 		return nil, err
 	}
 	request := &apipb.LookupRequest{Topics: r.URL.Query()["topic"]}

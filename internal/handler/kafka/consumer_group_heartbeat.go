@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/balsa/balsa/internal/coordination"
+	"github.com/balsa/balsa/internal/handler"
 )
 
 var consumerGroupHeartbeatAPI = api{
@@ -20,7 +21,7 @@ var consumerGroupHeartbeatAPI = api{
 
 func consumerGroupHeartbeat(ctx context.Context, c *call, request *kmsg.ConsumerGroupHeartbeatRequest, response *kmsg.ConsumerGroupHeartbeatResponse) error {
 	err := c.withGroups(func(groups coordination.Groups) error {
-		answer, err := groups.ConsumerHeartbeat(ctx, c.client(), request)
+		answer, err := groups.ConsumerHeartbeat(ctx, handler.GroupClient(c.caller), request)
 		if err == nil {
 			*response = *answer
 		}

@@ -2,7 +2,6 @@ package kafka
 
 import (
 	"context"
-	"net"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -47,12 +46,6 @@ func (c *call) withTransactionalID(id string, work func(coordination.Transaction
 		return errNoTransactionalID
 	}
 	return c.withTransactions(work)
-}
-
-// client spells the host as Java does, which is what tools expect.
-func (c *call) client() coordination.Client {
-	host, _, _ := net.SplitHostPort(c.caller.Address)
-	return coordination.Client{ID: c.caller.ClientID, Host: "/" + host, Principal: c.caller.Principal}
 }
 
 // untilDrain is for a request that may wait for minutes. That gives up its memory meanwhile, since the coordinator

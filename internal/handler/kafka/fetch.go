@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/handler"
 	"github.com/balsa/balsa/internal/notify"
 	"github.com/balsa/balsa/internal/records"
 	"github.com/balsa/balsa/internal/security/acl"
@@ -97,7 +98,7 @@ func fromBroker(request *kmsg.FetchRequest) bool {
 
 // readAll looks at each partition, and reports whether the result is worth an answer at once.
 func (c *call) readAll(request *kmsg.FetchRequest, all []fetched) (enough bool) {
-	most, found := int(min(request.MaxBytes, c.fetchLimit())), 0
+	most, found := int(min(request.MaxBytes, handler.FetchLimit(c.service, c.node, c.caller))), 0
 	for i := range all {
 		f := &all[i]
 		if f.err = f.unknown; f.err == nil {

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/balsa/balsa/internal/coordination"
+	"github.com/balsa/balsa/internal/handler"
 )
 
 var joinGroupAPI = api{
@@ -24,7 +25,7 @@ func joinGroup(ctx context.Context, c *call, request *kmsg.JoinGroupRequest, res
 	defer cancel()
 	response.MemberID, response.Generation = request.MemberID, -1
 	if err := c.withNamedGroup(request.Group, func(groups coordination.Groups) error {
-		joined, err := groups.Join(ctx, c.client(), request)
+		joined, err := groups.Join(ctx, handler.GroupClient(c.caller), request)
 		if err == nil {
 			*response = *joined
 		}

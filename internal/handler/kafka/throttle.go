@@ -53,14 +53,6 @@ func (c *call) settleQuotas(requestBytes int) {
 	}
 }
 
-// fetchLimit keeps one response from using up more than a window of its client's quota.
-func (c *call) fetchLimit() int32 {
-	if account := c.service.Quota(c.caller, quota.FetchedBytes); account.Limited() {
-		return int32(min(float64(c.node.MaxFetchBytes), account.Rate*c.node.Security.QuotaWindow.Seconds()))
-	}
-	return c.node.MaxFetchBytes
-}
-
 // sitOut waits until the last request's throttle time is over.
 func (c *connection) sitOut(ctx context.Context) error {
 	if c.throttle == 0 {

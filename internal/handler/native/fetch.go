@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/balsa/balsa/internal/handler"
 	"github.com/balsa/balsa/internal/notify"
 	"github.com/balsa/balsa/internal/quota"
 	"github.com/balsa/balsa/internal/records"
@@ -52,10 +53,7 @@ func (f *fetch) look() bool {
 		f.read = records.Read{}
 		return true
 	}
-	most := min(r.MaxBytes, f.config.Node.MaxFetchBytes)
-	if account := f.config.Service.Quota(f.caller, quota.FetchedBytes); account.Limited() {
-		most = int32(min(float64(most), account.Rate*f.config.Node.Security.QuotaWindow.Seconds()))
-	}
+	most := min(r.MaxBytes, handler.FetchLimit(f.config.Service, f.config.Node, f.caller))
 	asked := records.ReadRequest{
 		Partition: f.id, Offset: r.Offset, LeaderEpoch: records.NoEpoch, LastEpoch: records.NoEpoch,
 		MaxBytes: int(max(most, 0)), AtLeastOne: r.AtLeastOne, OnlyStable: !r.Uncommitted,

@@ -2,13 +2,13 @@ package native
 
 import (
 	"context"
-	"net"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/balsa/balsa/broker/protocol"
 	"github.com/balsa/balsa/internal/coordination"
+	"github.com/balsa/balsa/internal/handler"
 	"github.com/balsa/balsa/internal/security/acl"
 	"github.com/balsa/balsa/internal/topicname"
 	"github.com/balsa/balsa/proto/apipb"
@@ -77,8 +77,7 @@ func (s *Server) Heartbeat(ctx context.Context, request *apipb.HeartbeatRequest)
 		for _, owned := range request.Owned {
 			full.Topics = append(full.Topics, kmsg.ConsumerGroupHeartbeatRequestTopic{TopicID: metadatapb.UUIDFrom(owned.TopicId), Partitions: owned.Partitions})
 		}
-		host, _, _ := net.SplitHostPort(caller.Address)
-		answer, err := groups.ConsumerHeartbeat(ctx, coordination.Client{ID: caller.ClientID, Host: "/" + host, Principal: caller.Principal}, full)
+		answer, err := groups.ConsumerHeartbeat(ctx, handler.GroupClient(caller), full)
 		if err != nil {
 			return err
 		}
