@@ -20,7 +20,7 @@ import (
 
 func TestBadPiecesEndAStreamAndBadBatchesAreRefused(t *testing.T) {
 	t.Parallel()
-	c := balsatest.New(t, balsatest.Config{Topics: []balsatest.Topic{{Name: "orders"}}})
+	c := balsatest.New(t, balsatest.Config{Topics: []balsatest.Topic{{Name: "orders"}, {Name: "__share_group_state"}}})
 	service := apipb.NewRecordServiceClient(callerAt(t, c.Bootstrap()[0], config.Client{}).conn)
 	produce := func(requests ...*apipb.ProduceRequest) (*apipb.ProduceResponse, error) {
 		stream, err := service.Produce(soon(t))
@@ -58,6 +58,8 @@ func TestBadPiecesEndAStreamAndBadBatchesAreRefused(t *testing.T) {
 	assert.EqualValues(t, kerr.InvalidRecord.Code, send(&apipb.ReplicaKey{TopicId: id}, batch.Header{Attributes: batch.Transactional}))
 	assert.EqualValues(t, kerr.UnknownTopicOrPartition.Code, send(&apipb.ReplicaKey{TopicId: id, Partition: -1}, batch.Header{}))
 	assert.EqualValues(t, kerr.UnknownTopicID.Code, send(&apipb.ReplicaKey{TopicId: make([]byte, 16)}, batch.Header{}))
+	reserved := c.Node(1).Image().Topics().ByName("__share_group_state").ID().Bytes()
+	assert.EqualValues(t, kerr.InvalidTopicException.Code, send(&apipb.ReplicaKey{TopicId: reserved}, batch.Header{}))
 	assert.EqualValues(t, kerr.InvalidRequest.Code, send(nil, batch.Header{}))
 }
 

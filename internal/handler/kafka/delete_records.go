@@ -8,6 +8,7 @@ import (
 
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/security/acl"
+	"github.com/balsa/balsa/internal/topicname"
 )
 
 var deleteRecordsAPI = api{
@@ -47,7 +48,7 @@ func (c *call) beginDeletion(
 	if err != nil {
 		return nil, err
 	}
-	if internalTopic(topic) {
+	if topicname.Internal(topic) {
 		return nil, refusal(kerr.InvalidTopicException, "the records of %s cannot be deleted", topic)
 	}
 	return in.DeleteRecords(in.id, p.Offset)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/security/acl"
+	"github.com/balsa/balsa/internal/topicname"
 )
 
 var describeTopicPartitionsAPI = api{
@@ -102,7 +103,7 @@ func (c *call) pagedTopic(name string, code int16) kmsg.DescribeTopicPartitionsR
 	topic := kmsg.NewDescribeTopicPartitionsResponseTopic()
 	topic.Topic, topic.ErrorCode = &name, code
 	if code != kerr.InvalidRequest.Code && code != kerr.TopicAuthorizationFailed.Code {
-		topic.IsInternal, topic.AuthorizedOperations = internalTopic(name), c.access.Operations(acl.Topic(name))
+		topic.IsInternal, topic.AuthorizedOperations = topicname.Internal(name), c.access.Operations(acl.Topic(name))
 	}
 	return topic
 }

@@ -150,7 +150,7 @@ func hiddenTopic(name *string, id metadatapb.UUID) kmsg.MetadataResponseTopic {
 func topicMetadata(name *string, id metadatapb.UUID, code int16) kmsg.MetadataResponseTopic {
 	topic := kmsg.NewMetadataResponseTopic()
 	topic.Topic, topic.TopicID, topic.ErrorCode = name, id, code
-	topic.IsInternal = name != nil && internalTopic(*name)
+	topic.IsInternal = name != nil && topicname.Internal(*name)
 	return topic
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/balsa/balsa/internal/coordination"
 	"github.com/balsa/balsa/internal/records"
 	"github.com/balsa/balsa/internal/security/acl"
+	"github.com/balsa/balsa/internal/topicname"
 )
 
 var produceAPI = api{
@@ -110,7 +111,7 @@ func (p *produced) check(request *kmsg.ProduceRequest) error {
 		err = refusal(kerr.UnsupportedCompressionType, "zstd needs version 7 of Produce")
 	case request.Acks != acksAll && request.Acks != acksNone && request.Acks != acksLeader:
 		err = refusal(kerr.InvalidRequiredAcks, "acks is %d, and must be -1, 0 or 1", request.Acks)
-	case internalTopic(p.topic.Name()):
+	case topicname.Internal(p.topic.Name()):
 		err = refusal(kerr.InvalidTopicException, "only brokers may write to %s", p.topic.Name())
 	case transactional:
 		p.guard, p.opens, err = p.Guard(p.id, h)

@@ -16,8 +16,3 @@ func noSuchTopic(name string) *nodepb.Error {
 }
 
 var errNoTopic = refusal(kerr.UnknownTopicOrPartition, "there is no such topic")
-
-// internalTopic reports whether a topic is one in which coordinators keep their state.
-func internalTopic(name string) bool {
-	return topicname.Coordinated(name) || name == "__share_group_state"
-}

@@ -62,7 +62,7 @@ func appendBatch(e *producing, key *apipb.ReplicaKey, sent []byte) (none records
 		return none, err
 	case h.Attributes.Has(batch.Transactional):
 		return none, refuse(kerr.InvalidRecord, "transactions need Kafka's protocol")
-	case topicname.Coordinated(topic.Name()):
+	case topicname.Internal(topic.Name()):
 		return none, refuse(kerr.InvalidTopicException, "only brokers may write to %s", topic.Name())
 	}
 	return e.replicas(e.caller).Append(id, sent, true)
