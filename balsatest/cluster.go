@@ -45,7 +45,7 @@ type Config struct {
 
 	// Settings are for every node, under the keys of server.properties. So that a node that is cut off
 	// is noticed sooner, brokers heartbeat every 250 ms and are fenced after 3 s, unless set here.
-	// An unknown key is an error, unless there are Handlers, whose key it may be.
+	// An unknown key is an error.
 	Settings map[string]string
 	// NodeSettings adds to them, or overrules them, for single nodes by id.
 	NodeSettings map[int32]map[string]string
@@ -53,7 +53,7 @@ type Config struct {
 	// Topics are created before the cluster is handed over.
 	Topics []Topic
 
-	// Handlers are run on every broker, beside Kafka's.
+	// Handlers count as built in. Unless balsa.protocols is set, they are run on every broker, beside Kafka's.
 	Handlers []protocol.Definition
 	// Publishers, if set, is called for each start of a node. What it returns is installed after the
 	// node's own publishers.

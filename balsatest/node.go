@@ -117,6 +117,12 @@ func (n *Node) startOnce(ctx context.Context) error {
 func (n *Node) settings() (*config.Node, error) {
 	c := n.cluster
 	settings := map[string]string{"broker.heartbeat.interval.ms": "250", "broker.session.timeout.ms": "3000"}
+	if len(c.config.Handlers) > 0 && n.broker != "" {
+		settings["balsa.protocols"] = config.KafkaProtocol
+		for _, handler := range c.config.Handlers {
+			settings["balsa.protocols"] += "," + handler.Name
+		}
+	}
 	maps.Copy(settings, c.config.Settings)
 	maps.Copy(settings, c.config.NodeSettings[n.id])
 	layout := config.Shorthand{ID: n.id, Dir: n.dir, Quorum: c.quorum, Controller: n.controller, Listen: n.broker}.Settings()
@@ -127,7 +133,7 @@ func (n *Node) settings() (*config.Node, error) {
 	}
 	maps.Copy(settings, layout)
 	parsed, err := config.FromSettings(settings)
-	if err == nil && len(parsed.UnknownKeys) > 0 && len(c.config.Handlers) == 0 {
+	if err == nil && len(parsed.UnknownKeys) > 0 {
 		return nil, fmt.Errorf("unknown settings: %s", strings.Join(parsed.UnknownKeys, ", "))
 	}
 	return parsed, err

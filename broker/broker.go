@@ -51,6 +51,8 @@ type Config struct {
 	Waiting  func(why string)
 	// Broker is for the frontend, and nil on a node that is only a controller.
 	Broker *Broker
+	// DialBroker is for the frontend too. It connects to the [Frontend.NodeService] behind an inter-broker address, which may be this broker's.
+	DialBroker func(ctx context.Context, address string) (net.Conn, error)
 }
 
 // Broker is one start of a broker. Its owner installs its Publishers, calls Register, and starts

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net"
 	"slices"
 	"strings"
@@ -17,6 +16,7 @@ import (
 	"github.com/balsa/balsa/internal/handler"
 	"github.com/balsa/balsa/internal/notify"
 	"github.com/balsa/balsa/internal/quota"
+	"github.com/balsa/balsa/internal/security/acl"
 	"github.com/balsa/balsa/internal/transport"
 	"github.com/balsa/balsa/loader"
 )
@@ -67,7 +67,16 @@ const (
 func NewFrontend(config Config, definitions ...protocol.Definition) (*Frontend, error) {
 	f := &Frontend{config: config, routes: map[string]protocol.Handler{}}
 	security := config.Node.Security
-	f.service = service{config, quota.NewMeter(security.QuotaWindow, security.QuotaSpan), &tokenIndex{secret: security.TokenSecret}}
+	f.service = service{
+		config: config, policy: security.Policy, meter: quota.NewMeter(security.QuotaWindow, security.QuotaSpan),
+		tokens: &tokenIndex{secret: security.TokenSecret}, loginWarnings: new(notify.Warnings),
+	}
+	if config.Broker != nil {
+		var err error
+		if f.service.courier, err = newCourier(config); err != nil {
+			return nil, err
+		}
+	}
 	for _, definition := range definitions {
 		if err := f.add(definition); err != nil {
 			return nil, errors.Join(fmt.Errorf("the %s handler: %w", definition.Name, err), f.Close())
@@ -82,10 +91,9 @@ func (f *Frontend) add(definition protocol.Definition) error {
 		return errors.New("it does not accept the protocol that it is defined for")
 	}
 	err := handler.Initialize(protocol.Config{
-		NodeID:    f.config.Node.ID,
-		Settings:  maps.Clone(f.config.Node.Settings),
-		Listeners: f.nodeListeners(),
-		Logger:    f.config.Logger.With("handler", definition.Name),
+		NodeID:   f.config.Node.ID,
+		Settings: f.config.Node.HandlerSettings(definition.Name),
+		Logger:   f.config.Logger.With("handler", definition.Name),
 	})
 	if err != nil {
 		return err
@@ -115,6 +123,13 @@ func (f *Frontend) Publishers() []loader.MetadataPublisher {
 // Service returns what the handlers are started with.
 func (f *Frontend) Service() handler.Service { return f.service }
 
+// NodeService returns the service for other brokers, which have held their callers to the ACLs and quotas.
+func (f *Frontend) NodeService() handler.Service {
+	s := f.service
+	s.policy, s.meter = acl.Policy{}, nil
+	return s
+}
+
 // Protocols returns what the handlers advertise.
 func (f *Frontend) Protocols() []image.Protocol { return f.protocols }
 
@@ -136,6 +151,8 @@ func (f *Frontend) start(ctx context.Context, handler protocol.Handler) error {
 		name := strings.ToUpper(wanted.Name)
 		shared := slices.Contains(f.nodeListeners(), name)
 		switch {
+		case name == "":
+			return errors.New("it wants a listener that has no name")
 		case f.routes[name] != nil, shared && wanted.Address != "":
 			return fmt.Errorf("it wants a listener named %s, and that name is taken", name)
 		case !shared && wanted.Address == "":
@@ -208,6 +225,9 @@ func (f *Frontend) Drain(ctx context.Context) error {
 func (f *Frontend) Close() error {
 	for _, listener := range f.own {
 		listener.Close()
+	}
+	if f.service.courier != nil {
+		defer f.service.courier.close()
 	}
 	return f.each(protocol.Handler.Close)
 }

@@ -36,7 +36,7 @@ func newGreeter(t *testing.T) *greeter {
 
 func (g *greeter) cluster() balsatest.Config {
 	return balsatest.Config{
-		Settings: map[string]string{"greeting.language": "en"},
+		Settings: map[string]string{"balsa.protocol.greet.language": "en"},
 		Handlers: []protocol.Definition{{Name: "greet", New: func() protocol.Handler { return g }}},
 	}
 }
@@ -52,7 +52,7 @@ func (g *greeter) step(name string) error {
 func (g *greeter) Accept(name string) bool { return g.step("accept "+name) == nil }
 
 func (g *greeter) Initialize(config protocol.Config) error {
-	return g.step("initialize " + config.Settings["greeting.language"])
+	return g.step("initialize " + config.Settings["language"])
 }
 
 func (g *greeter) Advertise() string {

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"log/slog"
@@ -14,6 +15,7 @@ import (
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/coordination"
 	"github.com/balsa/balsa/internal/handler"
+	"github.com/balsa/balsa/internal/notify"
 	"github.com/balsa/balsa/internal/quota"
 	"github.com/balsa/balsa/internal/records"
 	"github.com/balsa/balsa/internal/security/acl"
@@ -28,8 +30,12 @@ const maxCallerBytes = 256
 // service is what handlers call.
 type service struct {
 	config Config
-	meter  *quota.Meter
-	tokens *tokenIndex
+	policy acl.Policy
+	// meter is nil where there are no quotas, and courier on a node that is only a controller.
+	meter         *quota.Meter
+	courier       *courier
+	tokens        *tokenIndex
+	loginWarnings *notify.Warnings
 }
 
 var _ handler.Service = service{}
@@ -39,10 +45,17 @@ func (s service) Image() *image.MetadataImage { return s.config.Cache.Image() }
 func (s service) LogLevel() *slog.LevelVar { return s.config.Settings.LogLevel() }
 
 func (s service) Access(caller protocol.Caller) acl.Access {
-	return s.config.Node.Security.Policy.For(s.Image(), caller.Principal, caller.Address)
+	return s.accessAsOf(s.Image(), caller)
+}
+
+func (s service) accessAsOf(img *image.MetadataImage, caller protocol.Caller) acl.Access {
+	return s.policy.For(img, cmp.Or(caller.Principal, protocol.Anonymous), caller.Address)
 }
 
 func (s service) Quota(caller protocol.Caller, key string) quota.Account {
+	if s.meter == nil {
+		return quota.Account{}
+	}
 	return quota.ForClient(s.Image().ClientQuotas(), key, caller.Principal, caller.ClientID)
 }
 
@@ -96,7 +109,7 @@ func (s service) Replicas(caller protocol.Caller) (records.Replicas, bool) {
 	switch {
 	case s.config.Broker == nil:
 		return nil, false
-	case s.config.Node.Security.Policy.Unbounded(caller.Principal):
+	case s.policy.Unbounded(caller.Principal):
 		return s.config.Broker.replicas, true
 	}
 	return &guardedReplicas{inner: s.config.Broker.replicas, service: s, caller: caller}, true
@@ -176,7 +189,7 @@ func (s service) LeaderEvents(ctx context.Context, caller protocol.Caller) iter.
 	return func(yield func(protocol.LeaderEvent) bool) {
 		for seen, hadAccess := image.Empty(), (acl.Access{}); ; {
 			img, changed := s.config.Cache.Watch()
-			access := s.config.Node.Security.Policy.For(img, caller.Principal, caller.Address)
+			access := s.accessAsOf(img, caller)
 			if !leaderChanges(topicView{seen.Topics(), hadAccess}, topicView{img.Topics(), access}, yield) {
 				return
 			}

@@ -65,7 +65,7 @@ func (s service) Tokens(caller protocol.Caller) (tokens []image.DelegationToken,
 	access, who := s.Access(caller), caller.Principal
 	for token := range s.Image().DelegationTokens().All() {
 		// Without an authorizer everybody may do everything, but an HMAC is a password.
-		granted := s.config.Node.Security.Policy.Enforce && (access.May(acl.Describe, acl.Resource{Kind: acl.KindToken, Name: token.ID}) ||
+		granted := s.policy.Enforce && (access.May(acl.Describe, acl.Resource{Kind: acl.KindToken, Name: token.ID}) ||
 			access.May(acl.DescribeTokens, acl.Resource{Kind: acl.KindUser, Name: token.Owner}))
 		if granted || who == token.Owner || who == token.Requester || slices.Contains(token.Renewers, who) {
 			tokens = append(tokens, token)

@@ -2,7 +2,6 @@ package client
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -81,7 +80,9 @@ func (f *feed) step(layout *layout) error {
 	case err != nil:
 		return err
 	case f.at.offset < 0:
-		return f.findStart(f.ctx, address)
+		f.at.epoch = -1
+		f.at.offset, err = f.client.findOffset(f.ctx, slot{address, f.lane}, f.startRequest())
+		return err
 	}
 	held := f.behind
 	if held > 0 {
@@ -111,17 +112,8 @@ func (f *feed) step(layout *layout) error {
 	return nil
 }
 
-func (f *feed) findStart(ctx context.Context, address string) error {
-	ctx, cancel := context.WithTimeout(ctx, openTimeout)
-	defer cancel()
-	return f.client.pool.call(ctx, slot{address, f.lane}, func(ctx context.Context, c *connection) error {
-		response, err := apipb.NewRecordServiceClient(c.rpc).FindOffset(ctx,
-			&apipb.FindOffsetRequest{Partition: f.key, Timestamp: f.start.timestamp(), Uncommitted: f.uncommitted})
-		if err = cmp.Or(err, errorOf(response.GetRefusal())); err == nil {
-			f.at = place{response.Offset, -1}
-		}
-		return err
-	})
+func (f *feed) startRequest() *apipb.FindOffsetRequest {
+	return &apipb.FindOffsetRequest{Partition: f.key, Timestamp: f.start.timestamp(), Uncommitted: f.uncommitted}
 }
 
 // fetch raises held if more comes than was claimed. One that may have to wait claims nothing beforehand, and asks for little.

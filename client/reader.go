@@ -68,7 +68,7 @@ func (r *Reader) begin(ctx context.Context, t *topic, options ReaderOptions) err
 	}
 	var feeds []*feed
 	placing, ctx := errgroup.WithContext(ctx)
-	placing.SetLimit(8)
+	placing.SetLimit(searchesAtOnce)
 	for _, p := range partitions {
 		f := in.newFeed(t, &apipb.ReplicaKey{TopicId: layout.id, Partition: p}, place{-1, -1}, options.Start)
 		if offset, given := options.Offsets[p]; given {
@@ -92,13 +92,11 @@ func (r *Reader) begin(ctx context.Context, t *topic, options ReaderOptions) err
 
 // place finds where a feed begins, before it is launched.
 func (f *feed) place(ctx context.Context) error {
-	return f.client.retry(ctx, func(ctx context.Context) error {
-		address, err := f.client.lookup.current(f.topic).leader(f.key.Partition)
-		if err != nil {
-			return err
-		}
-		return f.findStart(ctx, address)
-	})
+	offset, err := f.client.searchOffset(ctx, f.topic, f.lane, f.startRequest())
+	if err == nil {
+		f.at = place{offset, -1}
+	}
+	return err
 }
 
 func (r *Reader) addPartitions(t *topic, first *layout) {

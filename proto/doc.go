@@ -4,6 +4,7 @@
 //   - grouppb: the records in which groups of the consumer protocol are stored.
 //   - nodepb: the calls that nodes make to each other.
 //   - apipb: the gRPC API that every listener offers to programs.
+//   - handlerpb: the calls between a broker and a protocol handler in a process of its own.
 //
 // Stored data and adjacent releases depend on the field numbers: add fields, and never renumber
 // or reuse one.

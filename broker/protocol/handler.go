@@ -1,5 +1,7 @@
 // Package protocol is the contract between a broker and the handlers that speak wire protocols
 // for it. Kafka's protocol is one such handler; the broker's core knows none.
+//
+// A handler runs inside the broker, as in balsatest, or in a process of its own, for which there is package plugin.
 package protocol
 
 import (
@@ -29,7 +31,7 @@ type Handler interface {
 	// on other brokers can learn, say, its address.
 	Advertise() string
 	// Start is called once the broker has caught up with the metadata. The context bounds only the
-	// call; the service works until Close.
+	// call; the service works until Close. The broker leads no partition yet, so do not wait for records here.
 	Start(ctx context.Context, service BrokerService) error
 	// Listeners names what the broker should bind for this handler.
 	Listeners() []Listener
@@ -47,18 +49,16 @@ type Handler interface {
 // Config is what a handler is initialized with.
 type Config struct {
 	NodeID int32
-	// Settings are the node's settings as its operator gave them, under their Kafka-style keys.
+	// Settings are the handler's own: the node's balsa.protocol.NAME.KEY is here as KEY. Refuse those that you do not know.
 	Settings map[string]string
-	// Listeners are the names in the node's "listeners" setting, in upper case.
-	Listeners []string
-	Logger    *slog.Logger
+	// Logger writes to the broker's log.
+	Logger *slog.Logger
 }
 
 // Listener is a port on which a handler wants connections.
 type Listener struct {
 	Name string
-	// Address is the HOST:PORT to bind. If it is empty, Name is one of the node's own listeners,
-	// and the handler gets those of its connections that are not gRPC or from other nodes.
+	// Address is the HOST:PORT to bind. Only Kafka's handler leaves it empty, and so shares a listener of the node's.
 	Address string
 }
 

@@ -23,16 +23,30 @@ type Caller struct {
 }
 
 // BrokerService is what a broker offers its handlers. It deals in contexts and plain values, and
-// is safe for concurrent use. It holds each caller to the cluster's ACLs, and trusts the handler to say who that is.
+// is safe for concurrent use. It holds each caller to the cluster's ACLs and byte quotas, and trusts the handler to say who that is.
 //
 // It gains methods as the broker does. A test double should embed the interface.
 type BrokerService interface {
+	// Authenticate returns the caller with the principal of one of the cluster's users, if that is the password. It takes
+	// some milliseconds, and a failure 100 more.
+	Authenticate(ctx context.Context, caller Caller, user, password string) (Caller, error)
 	// Metadata describes the cluster and the named topics, or all topics if none is named. Unknown
 	// topics are left out, and so are those that the caller may not describe.
 	Metadata(ctx context.Context, caller Caller, topics ...string) (Metadata, error)
 	// LeaderEvents yields the leader of every partition that the caller may describe, and then each change, until ctx
 	// ends. A slow reader misses the states in between, never the newest.
 	LeaderEvents(ctx context.Context, caller Caller) iter.Seq[LeaderEvent]
+
+	// Produce stores records, wherever their partitions are led: each once, on every in-sync replica, and in this order within a partition.
+	// It takes up to 10,000 with 32 MiB, and gives up after 30 s. A request that is refused as a whole has no receipts. Otherwise each
+	// record has one, and the error is the first of theirs.
+	Produce(ctx context.Context, caller Caller, topic string, records ...Record) ([]Receipt, error)
+	// Offsets returns, for each partition, the offset of the first record with this timestamp or a later one, or else the end.
+	// The timestamp is in milliseconds since 1970, or is [Earliest] or [Latest].
+	Offsets(ctx context.Context, caller Caller, topic string, timestamp int64) ([]int64, error)
+	// Fetch checks a request, and returns its messages, which hold nothing until they are ranged over. They come in order for
+	// each partition, as they are committed, through changes of leader, until ctx ends. An error is the last, unless it is [ErrRecordsLost].
+	Fetch(ctx context.Context, caller Caller, request FetchRequest) (iter.Seq2[Message, error], error)
 }
 
 // Metadata is the cluster as one broker sees it.

@@ -28,3 +28,13 @@ func (n *Node) Endpoints(controller bool) (endpoints []image.Endpoint) {
 	}
 	return endpoints
 }
+
+// InterBrokerAddress returns the HOST:PORT at which other brokers dial this one.
+func (n *Node) InterBrokerAddress() string {
+	for _, endpoint := range n.Endpoints(false) {
+		if endpoint.Listener == n.InterBrokerListener {
+			return endpoint.Address()
+		}
+	}
+	return ""
+}

@@ -133,6 +133,9 @@ var nodeKeys = []key{
 
 	{keyProviders, configdef.List, "", nil},
 
+	{keyHandlers, configdef.List, KafkaProtocol, nil},
+	{keyHandlerDir, configdef.String, "", nil},
+
 	{"balsa.http.listener", configdef.String, "", readHTTPListener},
 	{keyLogLevel, configdef.String, "info", readLogLevel},
 }

@@ -108,6 +108,7 @@ func (s *settings) node(environ []string) (*Node, error) {
 	s.note(s.readListeners(n))
 	s.note(s.readDirs(n))
 	s.note(s.checkTimeouts(n))
+	s.readHandlers(n)
 	n.RackAwareReads = s.text(keyReplicaSelector) == rackAwareSelector
 	s.checkValues()
 	s.checkOrders()

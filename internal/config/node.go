@@ -26,6 +26,10 @@ type Node struct {
 	InterBrokerListener string // inter.broker.listener.name
 	HTTPListener        string // balsa.http.listener, as HOST:PORT; "" is off
 
+	// Protocols names the handlers to run, in lower case. ProtocolDir is absolute, or "".
+	Protocols   []string // balsa.protocols; kafka
+	ProtocolDir string   // balsa.protocols.dir
+
 	// LogDirs are absolute and distinct. A node that is no broker has none.
 	LogDirs []string // log.dirs
 	// MetadataDir is absolute, and may be one of LogDirs.
@@ -87,7 +91,7 @@ type Node struct {
 	Settings map[string]string
 	// Warnings are lines to log once at the start, such as the keys that have no effect.
 	Warnings []string
-	// UnknownKeys names the settings that neither balsa nor Kafka knows. They may be a handler's.
+	// UnknownKeys names the settings that neither balsa nor Kafka knows.
 	UnknownKeys []string
 }
 

@@ -69,6 +69,8 @@ func (s *settings) explainGiven(key string) Effective {
 	e := s.explain(key, &given.value, given.origin)
 	def, known := kafkaDef(key)
 	switch {
+	case handlerKey.MatchString(key): // of which only the handler knows whether it is a secret
+		e.Value, e.Hidden = nil, true
 	case honoured(key) || e.Honoured && !securityKeys.MatchString(key):
 	case def.Secret || !known && key != keySuperUsers && key != keyAllowEveryone:
 		e.Value, e.Hidden = nil, true

@@ -20,8 +20,10 @@ type settings struct {
 	protocols map[string]string
 	// consulted has the security keys that have been put to use.
 	consulted map[string]bool
-	warnings  []string
-	faults    []fault
+	// handlers names those that the node takes settings for.
+	handlers []string
+	warnings []string
+	faults   []fault
 }
 
 type setting struct {

@@ -26,7 +26,7 @@ func TestFormNoSettingsAtAll(t *testing.T) {
 	dir, err := filepath.Abs("/tmp/kafka-logs")
 	require.NoError(t, err)
 	assert.Equal(t, &Node{
-		ID: 1, Broker: true, Controller: true, Quorum: []Voter{{1, "localhost:9093"}},
+		ID: 1, Broker: true, Controller: true, Quorum: []Voter{{1, "localhost:9093"}}, Protocols: []string{"kafka"},
 		Listeners: []Listener{
 			{"PLAINTEXT", ":9092", "localhost", 9092, false, "PLAINTEXT"},
 			{"CONTROLLER", "localhost:9093", "localhost", 9093, true, "PLAINTEXT"},

@@ -29,11 +29,13 @@ var (
 	noUse       = reason{"this node has no use for it", "ignoring security settings that this node's roles, listeners and authorizer have no use for"}
 	otherLogin  = reason{"security works otherwise", "ignoring keys for Kerberos, OAuth, Java's providers of TLS, or clients"}
 	forHandler  = reason{"only for a handler's listener", "these keys count only if a protocol handler has a listener that the protocol map gives SSL"}
+	noHandler   = reason{"no such handler", "ignoring the keys of protocol handlers that this node does not run; balsa.protocols lists those of a broker"}
 	notYet      = reason{"not in balsa yet", "these keys of Kafka's have no effect in balsa yet"}
 
 	// reasons is in the order of the warnings.
 	reasons = []reason{
-		unknownKey, removedKey, jvmOnly, runtimeOnly, noListener, noProvider, noShare, otherLogs, noStreams, otherState, noUse, forHandler, otherLogin, notYet,
+		unknownKey, removedKey, jvmOnly, runtimeOnly, noListener, noProvider, noShare, otherLogs, noStreams, otherState, noUse, forHandler, noHandler,
+		otherLogin, notYet,
 	}
 )
 
@@ -72,6 +74,8 @@ func (s *settings) whyIgnored(key string) (why reason, ignored bool) {
 		return reason{}, false
 	case s.malformed(key):
 		return unknownKey, true
+	case handlerKey.MatchString(key):
+		return s.whyNotForHandler(key)
 	case strings.HasPrefix(key, providerKeyPrefix):
 		return noProvider, true
 	case !known && removedKeys.MatchString(key):
@@ -182,9 +186,11 @@ func (s *settings) warnOfUnhonoured() (unknown []string) {
 // refuseUnsupported finds the settings that it would be wrong to start without.
 func (s *settings) refuseUnsupported() {
 	for _, key := range s.sortedKeys() {
-		if strings.HasPrefix(key, ownPrefix) && !honoured(key) {
+		if strings.HasPrefix(key, ownPrefix) && !honoured(key) && !handlerKey.MatchString(key) {
 			hint := "its own are " + strings.Join(ownKeys(), ", ")
-			if meant := s.suggestion(key); meant != "" {
+			if meant := s.suggestion(key); strings.HasPrefix(key, "balsa.protocol") && (meant == "" || strings.Count(key, ".") > 2) {
+				hint = "a handler's keys are " + handlerPrefix + "NAME.KEY, with the name in lower case"
+			} else if meant != "" {
 				hint = "did you mean " + meant + "?"
 			}
 			s.note(s.errorf(key, "balsa has no such key: %s", hint))

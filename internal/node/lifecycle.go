@@ -132,6 +132,9 @@ func (n *Node) start(ctx context.Context) error {
 			n.logger.Warn(warning)
 		}
 	}
+	if n.broker != nil {
+		n.desk.open()
+	}
 	if err := n.frontend.Start(ctx); err != nil {
 		return err
 	}

@@ -35,7 +35,7 @@ type Options struct {
 	Network transport.Network
 	// Disk replaces the file system under a broker's logs.
 	Disk vfs.FS
-	// Handlers are run beside Kafka's, on a broker.
+	// Handlers count as built in, so that balsa.protocols may name them.
 	Handlers []protocol.Definition
 	// Publishers are installed after the node's own.
 	Publishers []loader.MetadataPublisher
@@ -67,6 +67,7 @@ type Node struct {
 	forwarder *forward.Client
 	frontend  *broker.Frontend
 	broker    *broker.Broker // nil on a node that is only a controller
+	desk      courierDesk    // only with a broker
 	// A node has one of these two.
 	controller *controllerRole
 	follower   *raftlog.Follower

@@ -10,6 +10,7 @@ import (
 	"github.com/balsa/balsa/internal/datadir"
 	"github.com/balsa/balsa/internal/forward"
 	"github.com/balsa/balsa/internal/handler/kafka"
+	"github.com/balsa/balsa/internal/handler/loaded"
 	"github.com/balsa/balsa/internal/transport"
 	"github.com/balsa/balsa/loader"
 	"github.com/balsa/balsa/publisher"
@@ -55,12 +56,16 @@ func (n *Node) open() (err error) {
 		Previous: n.previousImage, Waiting: n.phase.Set,
 	}
 	publishers := []loader.MetadataPublisher{n.cache, publisher.NewConfigs(n.config.ID, n.settings)}
-	handlers := []protocol.Definition{kafka.Definition(n.config, n.metrics)}
 	if n.config.Broker {
 		n.broker = broker.New(parts)
-		parts.Broker = n.broker
+		n.desk = courierDesk{n, transport.NewPublicRPCServer()}
+		parts.Broker, parts.DialBroker = n.broker, n.desk.dial
 		publishers = append(publishers, n.broker.Publishers()...)
-		handlers = append(handlers, n.options.Handlers...)
+	}
+	handlers, err := loaded.Choose(loaded.Config{Node: n.config, Transport: n.transport, Logger: n.logger, Metrics: n.metrics},
+		append([]protocol.Definition{kafka.Definition(n.config, n.metrics)}, n.options.Handlers...))
+	if err != nil {
+		return err
 	}
 	if n.frontend, err = broker.NewFrontend(parts, handlers...); err != nil {
 		return err

@@ -72,19 +72,22 @@ func (n *Node) newPublicServer() (*transport.RPCServer, *native.Server) {
 			}
 			return call(service, admittedStream{stream, admit})
 		}))
-	history := func() metadatapb.UUID { return n.transport.Cluster().History }
 	inspect.Register(server, inspect.Node{
 		ID: n.config.ID, Dir: n.config.MetadataDir, Published: n.cache.Image, Phase: n.phase.Get, Tail: n.tail,
-		History: history,
+		History: n.history,
 	})
 	apipb.RegisterAccessServiceServer(server, accessService{node: n})
 	apipb.RegisterQuorumServiceServer(server, quorumService{node: n})
 	apipb.RegisterReplicaServiceServer(server, replicaService{node: n})
 	return server, native.Register(server, native.Config{
-		Node: n.config, Service: n.frontend.Service(), Watch: n.cache.Watch, History: history, Caller: admittedCaller,
-		HangUp: func(ctx context.Context) { clientOf(ctx).hangUp() },
+		Node: n.config, Service: n.frontend.Service(), Watch: n.cache.Watch, History: n.history, Caller: admittedCaller, HangUp: hangUp,
 	})
 }
+
+func (n *Node) history() metadatapb.UUID { return n.transport.Cluster().History }
+
+// hangUp closes the connection of a call.
+func hangUp(ctx context.Context) { clientOf(ctx).hangUp() }
 
 // admittedCaller is for a call that has been admitted.
 func admittedCaller(ctx context.Context) protocol.Caller {

@@ -53,7 +53,7 @@ func (t *Transport) credentialsFor(channel nodepb.Channel) Credentials {
 	switch channel {
 	case nodepb.Channel_CHANNEL_WATCH:
 		return Credentials{}
-	case nodepb.Channel_CHANNEL_REPLICATION, nodepb.Channel_CHANNEL_BROKER_RPC:
+	case nodepb.Channel_CHANNEL_REPLICATION, nodepb.Channel_CHANNEL_BROKER_RPC, nodepb.Channel_CHANNEL_CLIENT:
 		return t.toBrokers
 	default:
 		return t.toControllers

@@ -62,6 +62,18 @@ func NewNodeRPCServer() *RPCServer {
 // ServeConn serves one connection for as long as it lasts.
 func (s *RPCServer) ServeConn(ctx context.Context, conn net.Conn) { s.queue.Serve(ctx, conn) }
 
+// Adopt makes a connection the server's, which closes it.
+func (s *RPCServer) Adopt(ctx context.Context, conn net.Conn) error {
+	select {
+	case s.queue.conns <- conn:
+		return nil
+	case <-s.queue.closed:
+		return net.ErrClosed
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
 // ServeNode is a [Handler]. Services learn who calls from [CallingNode].
 func (s *RPCServer) ServeNode(ctx context.Context, conn Conn) {
 	s.queue.Serve(ctx, identifiedConn{conn})

@@ -158,6 +158,12 @@ func New(network Network, nodeID int32, cluster Cluster) *Transport {
 	}
 }
 
+// ReserveSocket counts one more socket against the connections' share of open files, if there is room, until it is freed.
+func (t *Transport) ReserveSocket() (free func(), reserved bool) {
+	limits := []*Limit{t.sockets}
+	return func() { release(limits) }, acquire(limits)
+}
+
 // NodeID returns this node's id.
 func (t *Transport) NodeID() int32 { return t.nodeID }
 

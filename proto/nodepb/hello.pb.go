@@ -36,6 +36,8 @@ const (
 	Channel_CHANNEL_REPLICATION Channel = 5
 	// gRPC, with BrokerService.
 	Channel_CHANNEL_BROKER_RPC Channel = 6
+	// gRPC, with the services of balsa's client. The dialler acts for its handlers' clients, and has checked their rights and quotas.
+	Channel_CHANNEL_CLIENT Channel = 7
 )
 
 // Enum value maps for Channel.
@@ -48,6 +50,7 @@ var (
 		4: "CHANNEL_RPC",
 		5: "CHANNEL_REPLICATION",
 		6: "CHANNEL_BROKER_RPC",
+		7: "CHANNEL_CLIENT",
 	}
 	Channel_value = map[string]int32{
 		"CHANNEL_UNSPECIFIED": 0,
@@ -57,6 +60,7 @@ var (
 		"CHANNEL_RPC":         4,
 		"CHANNEL_REPLICATION": 5,
 		"CHANNEL_BROKER_RPC":  6,
+		"CHANNEL_CLIENT":      7,
 	}
 )
 
@@ -561,7 +565,7 @@ const file_balsa_node_v1_hello_proto_rawDesc = "" +
 	"\x04term\x18\x05 \x01(\x03R\x04term\x12\x1d\n" +
 	"\n" +
 	"last_index\x18\x06 \x01(\x03R\tlastIndex\x12\x1b\n" +
-	"\tlast_term\x18\a \x01(\x03R\blastTerm*\x9c\x01\n" +
+	"\tlast_term\x18\a \x01(\x03R\blastTerm*\xb0\x01\n" +
 	"\aChannel\x12\x17\n" +
 	"\x13CHANNEL_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rCHANNEL_PROBE\x10\x01\x12\x11\n" +
@@ -569,7 +573,8 @@ const file_balsa_node_v1_hello_proto_rawDesc = "" +
 	"\fCHANNEL_RAFT\x10\x03\x12\x0f\n" +
 	"\vCHANNEL_RPC\x10\x04\x12\x17\n" +
 	"\x13CHANNEL_REPLICATION\x10\x05\x12\x16\n" +
-	"\x12CHANNEL_BROKER_RPC\x10\x06B-Z+github.com/balsa/balsa/proto/nodepbb\x06proto3"
+	"\x12CHANNEL_BROKER_RPC\x10\x06\x12\x12\n" +
+	"\x0eCHANNEL_CLIENT\x10\aB-Z+github.com/balsa/balsa/proto/nodepbb\x06proto3"
 
 var (
 	file_balsa_node_v1_hello_proto_rawDescOnce sync.Once

@@ -12,7 +12,9 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"maps"
 	"math"
+	"slices"
 	"strings"
 	"sync"
 
@@ -26,17 +28,14 @@ import (
 	"github.com/balsa/balsa/internal/notify"
 )
 
-const (
-	protocolName = "kafka"
-	// allConnections is more than there can be.
-	allConnections = math.MaxInt32
-)
+// allConnections is more than there can be.
+const allConnections = math.MaxInt32
 
 // Definition describes the handler for a node with these settings. The registerer may be nil.
 func Definition(node *config.Node, metrics prometheus.Registerer) protocol.Definition {
 	shared := newMetrics(metrics)
 	return protocol.Definition{
-		Name:        protocolName,
+		Name:        config.KafkaProtocol,
 		Description: "Apache Kafka's wire protocol",
 		New:         func() protocol.Handler { return &server{node: node, metrics: shared, apis: apis} },
 	}
@@ -65,9 +64,12 @@ type server struct {
 	warnings    notify.Warnings
 }
 
-func (s *server) Accept(name string) bool { return strings.EqualFold(name, protocolName) }
+func (s *server) Accept(name string) bool { return strings.EqualFold(name, config.KafkaProtocol) }
 
 func (s *server) Initialize(cfg protocol.Config) error {
+	if len(cfg.Settings) > 0 {
+		return fmt.Errorf("it has no setting balsa.protocol.kafka.%s: its keys are Kafka's, without a prefix", slices.Min(slices.Collect(maps.Keys(cfg.Settings))))
+	}
 	s.logger = cfg.Logger
 	if s.logger == nil {
 		s.logger = slog.New(slog.DiscardHandler)
