@@ -1,0 +1,3 @@
+name: http
+description: POST to produce, and server-sent events to consume
+command: balsa-http
