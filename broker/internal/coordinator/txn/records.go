@@ -55,7 +55,7 @@ func (m *Machine) Replay(record machine.Record, _ int64) error {
 	if err == nil && record.Value != nil {
 		err = value.ReadFrom(record.Value)
 	}
-	if k.Version != keyVersion || value.Version > valueVersion || value.State > completeAbort {
+	if k.Version != keyVersion || value.Version < 0 || value.Version > valueVersion || value.State < 0 || value.State > completeAbort {
 		err = errUnknownFormat
 	}
 	if err != nil {
