@@ -138,9 +138,9 @@ func (m *Machine) Replay(record machine.Record, producerID int64) (err error) {
 	key, value := &kbin.Reader{Src: record.Key}, &kbin.Reader{Src: record.Value}
 	kind, g, version := key.Int16(), m.ensure(key.String()), value.Int16()
 	switch {
-	case kind == offsetType && version <= offsetVersion:
+	case kind == offsetType && version >= 0 && version <= offsetVersion:
 		err = m.replayOffset(g, coordination.Partition{Topic: key.String(), Index: key.Int32()}, record.Value, producerID)
-	case kind == classicType && version <= classicVersion:
+	case kind == classicType && version >= 0 && version <= classicVersion:
 		g.classic, err = readClassic(record.Value)
 	case kind == consumerKind && record.Value == nil:
 		g.consumer = nil

@@ -12,7 +12,9 @@ import (
 
 func FuzzReplay(f *testing.F) {
 	value := kmsg.TxnMetadataValue{Version: valueVersion, State: completeAbort, Topics: []kmsg.TxnMetadataValueTopic{{Topic: "t", Partitions: []int32{1}}}}
-	f.Add((&kmsg.TxnMetadataKey{Version: keyVersion, TransactionalID: "a"}).AppendTo(nil), value.AppendTo(nil))
+	for _, value.State = range []kmsg.TransactionState{completeAbort, -82} {
+		f.Add((&kmsg.TxnMetadataKey{Version: keyVersion, TransactionalID: "a"}).AppendTo(nil), value.AppendTo(nil))
+	}
 	f.Fuzz(func(t *testing.T, key, value []byte) {
 		m := &Machine{ids: map[string]*transaction{}}
 		if m.Replay(machine.Record{Key: key, Value: value}, batch.NoProducer) != nil {
