@@ -132,7 +132,7 @@ func (c *connection) dialOptions(socket net.Conn) []grpc.DialOption {
 		grpc.WithIdleTimeout(0), grpc.WithDisableRetry(), grpc.WithDisableServiceConfig(),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: silenceTimeout, Timeout: silenceTimeout, PermitWithoutStream: true}),
 		grpc.WithStaticStreamWindowSize(windowBytes), grpc.WithStaticConnWindowSize(windowBytes),
-		grpc.WithWriteBufferSize(bufferBytes),
+		grpc.WithWriteBufferSize(bufferBytes), grpc.WithReadBufferSize(bufferBytes),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxResponseBytes)),
 		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {
 			select {

@@ -48,8 +48,8 @@ type inbox struct {
 	feedCount   atomic.Int32
 	leave       func()
 
-	// reading is held by the caller of next, and guards current.
-	reading chan struct{}
+	// reading is set by the caller of next, and guards current.
+	reading atomic.Bool
 	current *chunk
 
 	mu sync.Mutex
@@ -62,7 +62,7 @@ type inbox struct {
 
 func (c *Client) newInbox(uncommitted bool) *inbox {
 	in := &inbox{
-		client: c, lane: c.pool.nextLane(), uncommitted: uncommitted, reading: make(chan struct{}, 1), putDown: make(bell, 1),
+		client: c, lane: c.pool.nextLane(), uncommitted: uncommitted, putDown: make(bell, 1),
 		queue: &receiveQueue{memory: c.memory, size: leastQueueBytes, arrived: make(bell, 1)},
 	}
 	in.ctx, in.stop = context.WithCancelCause(c.ctx)
@@ -114,12 +114,10 @@ func (in *inbox) finishMessage() {
 }
 
 func (in *inbox) next(ctx context.Context) (Message, error) {
-	select {
-	case in.reading <- struct{}{}:
-		defer func() { <-in.reading }()
-	default:
+	if in.reading.Swap(true) {
 		return Message{}, errors.New("messages are being read on another goroutine")
 	}
+	defer in.reading.Store(false)
 	in.mu.Lock()
 	in.finishMessage()
 	in.mu.Unlock()

@@ -71,7 +71,7 @@ func (p *pipe[Call]) with(id uint64, visit func(*Call)) {
 // carry opens a stream at a pipe's first call, and runs it until it fails.
 func carry[Call, Request, Response any](
 	ctx context.Context, p *pipe[Call], open func(context.Context, ...grpc.CallOption) (grpc.BidiStreamingClient[Request, Response], error),
-	write func(id uint64, call *Call, send func(*Request) error) error, read func(receive func() (*Response, error)) error,
+	write func(id uint64, call *Call, send func(*Request) error) error, read func(grpc.ClientStream) error,
 ) error {
 	select {
 	case <-p.queued:
@@ -79,13 +79,13 @@ func carry[Call, Request, Response any](
 		return ctx.Err()
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	stream, err := open(ctx)
+	stream, err := open(ctx, grpc.ForceCodecV2(newPieceCodec()))
 	if err != nil {
 		return translate(err)
 	}
 	group.Go(func() (err error) {
 		for err == nil {
-			err = read(stream.Recv)
+			err = read(stream)
 		}
 		return err
 	})
@@ -133,8 +133,9 @@ func (c *connection) carryProduces() error {
 			}
 			return err
 		},
-		func(receive func() (*apipb.ProduceResponse, error)) error {
-			response, err := receive()
+		func(stream grpc.ClientStream) error {
+			response := new(apipb.ProduceResponse)
+			err := stream.RecvMsg(response)
 			if err == nil {
 				c.produces.with(response.Id, func(call *produceCall) { offer(call.answer, response) })
 			}
@@ -167,9 +168,9 @@ func (c *connection) carryFetches() error {
 		c.readFetched)
 }
 
-func (c *connection) readFetched(receive func() (*apipb.FetchResponse, error)) error {
-	response, err := receive()
-	if err != nil {
+func (c *connection) readFetched(stream grpc.ClientStream) error {
+	response := new(apipb.FetchResponse)
+	if err := stream.RecvMsg(response); err != nil {
 		return err
 	}
 	size, admitted := int(response.Size), false
@@ -177,22 +178,16 @@ func (c *connection) readFetched(receive func() (*apipb.FetchResponse, error)) e
 		return errors.New("a response has an impossible size")
 	}
 	c.fetches.with(response.Id, func(call *fetchCall) { admitted = size > 0 && call.admit(size) })
-	missing := size - len(response.Data)
+	rest := &remainder{missing: size - len(response.Data)}
 	if !admitted {
 		response.Data = nil
-	} else if missing > 0 {
-		response.Data = append(make([]byte, 0, size), response.Data...)
+	} else if rest.missing > 0 {
+		whole := make([]byte, size)
+		rest.room, response.Data = whole[copy(whole, response.Data):], whole
 	}
-	for missing > 0 {
-		piece, err := receive()
-		if err != nil {
+	for rest.missing > 0 {
+		if err := stream.RecvMsg(rest); err != nil {
 			return err
-		}
-		if missing -= len(piece.Data); missing < 0 {
-			return errors.New("a response has more data than it said")
-		}
-		if admitted {
-			response.Data = append(response.Data, piece.Data...)
 		}
 	}
 	c.fetches.with(response.Id, func(call *fetchCall) { offer(call.answer, response) })

@@ -10,6 +10,8 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/encoding"
+	"google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/peer"
 
@@ -49,7 +51,7 @@ func NewPublicRPCServer(options ...grpc.ServerOption) *RPCServer {
 	return newRPCServer(append(options,
 		grpc.MaxRecvMsgSize(maxPublicRPCBytes), grpc.MaxHeaderListSize(maxPublicRPCBytes), grpc.MaxConcurrentStreams(maxPublicStreams),
 		grpc.StaticStreamWindowSize(windowBytes), grpc.StaticConnWindowSize(windowBytes),
-		grpc.WriteBufferSize(publicBufferBytes),
+		grpc.WriteBufferSize(publicBufferBytes), grpc.ForceServerCodecV2(passingCodec{encoding.GetCodecV2(proto.Name)}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}))...)
 }
 

@@ -106,7 +106,13 @@ func Send(w io.Writer, file File, offset, size int64, valid func() error) (sent 
 	room := buffer.Get(copyBytes)
 	defer room.Free()
 	for sent < size {
-		piece := room.Bytes[:min(size-sent, copyBytes)]
+		piece := room.Bytes[:copyBytes]
+		if lender, lends := w.(interface{ AvailableBuffer() []byte }); lends {
+			if lent := lender.AvailableBuffer(); cap(lent) > 0 {
+				piece = lent[:cap(lent)]
+			}
+		}
+		piece = piece[:min(size-sent, int64(len(piece)))]
 		if _, err := file.ReadAt(piece, offset+sent); err != nil {
 			return sent, err
 		}

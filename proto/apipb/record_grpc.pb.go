@@ -32,8 +32,9 @@ const (
 // RecordService writes and reads the partitions that a broker leads, in Kafka's record batches of version 2.
 //
 // One stream of each kind can serve a whole program. A request bears an id of the caller's choice, which its response
-// repeats, and responses come in any order. No message may have more than 64 KiB, so batches travel in pieces: the first
-// message states their size, and those that follow it have nothing but more data, until that size is reached.
+// repeats, and responses come in any order. No request may have more than 64 KiB, and no response has more than 512 KiB of
+// data, so batches travel in pieces: the first message states their size, and may have some of them, and those that follow
+// it have nothing but more data, until that size is reached.
 type RecordServiceClient interface {
 	// NewProducerId gives an id for idempotent batches. Its epochs, from 0, are the caller's to raise.
 	NewProducerId(ctx context.Context, in *NewProducerIdRequest, opts ...grpc.CallOption) (*NewProducerIdResponse, error)
@@ -105,8 +106,9 @@ func (c *recordServiceClient) FindOffset(ctx context.Context, in *FindOffsetRequ
 // RecordService writes and reads the partitions that a broker leads, in Kafka's record batches of version 2.
 //
 // One stream of each kind can serve a whole program. A request bears an id of the caller's choice, which its response
-// repeats, and responses come in any order. No message may have more than 64 KiB, so batches travel in pieces: the first
-// message states their size, and those that follow it have nothing but more data, until that size is reached.
+// repeats, and responses come in any order. No request may have more than 64 KiB, and no response has more than 512 KiB of
+// data, so batches travel in pieces: the first message states their size, and may have some of them, and those that follow
+// it have nothing but more data, until that size is reached.
 type RecordServiceServer interface {
 	// NewProducerId gives an id for idempotent batches. Its epochs, from 0, are the caller's to raise.
 	NewProducerId(context.Context, *NewProducerIdRequest) (*NewProducerIdResponse, error)

@@ -2,7 +2,6 @@ package native
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -16,9 +15,6 @@ import (
 	"github.com/balsa/balsa/internal/security/acl"
 	"github.com/balsa/balsa/proto/apipb"
 )
-
-// pieceBytes lets a message fit gRPC's buffers of 32 KiB. The next that it has are of a megabyte.
-const pieceBytes = 32<<10 - 256
 
 type fetching = exchange[apipb.FetchRequest, apipb.FetchResponse]
 
@@ -98,31 +94,15 @@ func (f *fetch) answer() error {
 	f.spend(f.caller, quota.FetchedBytes, float64(response.Size))
 	f.sending.Lock()
 	defer f.sending.Unlock()
-	out := &pieces{stream: f.stream, next: response}
+	out := &pieces{stream: f.stream, head: response, missing: int(response.Size)}
 	_, err := f.read.Batches.WriteTo(out)
 	switch {
 	case err == nil:
 		return nil
-	case out.next == response: // nothing has gone out, so the stream is still of use
+	case out.head != nil: // nothing has gone out, so the stream is still of use
 		return f.stream.Send(&apipb.FetchResponse{Id: response.Id, Refusal: refusalOf(refuse(kerr.KafkaStorageError, "%v", err))})
 	}
 	return status.Errorf(codes.Unavailable, "sending batches: %v", err)
-}
-
-// pieces sends what is written to it as the data of a response.
-type pieces struct {
-	stream apipb.RecordService_FetchServer
-	next   *apipb.FetchResponse
-}
-
-func (p *pieces) Write(data []byte) (sent int, _ error) {
-	for p.next.Data = range slices.Chunk(data, pieceBytes) {
-		if err := p.stream.Send(p.next); err != nil {
-			return sent, err
-		}
-		sent, p.next = sent+len(p.next.Data), new(apipb.FetchResponse)
-	}
-	return sent, nil
 }
 
 // FindOffset implements [apipb.RecordServiceServer].
