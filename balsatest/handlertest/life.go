@@ -16,7 +16,7 @@ var lifeChecks = []struct {
 }{
 	{"it accepts its protocol and no other", func(s Suite) error {
 		if !s.New().Accept(s.Name) || s.New().Accept("no-such-protocol") {
-			return fmt.Errorf("Accept must be true for %q, and false for a name that it does not know", s.Name) //nolint:staticcheck // a method's name
+			return fmt.Errorf("Accept must be true for %q, and false for a name that it does not know", s.Name)
 		}
 		return nil
 	}},

@@ -50,7 +50,7 @@ func Start(kind Kind, d Definition, logger *slog.Logger) (_ *Process, err error)
 		return nil, fmt.Errorf("making a folder for its sockets: %w; set TMPDIR", err)
 	}
 	if err = p.start(kind, logger); err != nil {
-		return nil, fmt.Errorf("%s %s; %s", d.Command, err, p.Stop())
+		return nil, fmt.Errorf("%s %w; %s", d.Command, err, p.Stop())
 	}
 	return p, nil
 }

@@ -54,14 +54,15 @@ func (s *Service) Close() { _ = s.conn.Close() }
 
 // outcome is the error of a call, or else that in its response.
 func outcome(ctx context.Context, response interface{ GetFailure() *handlerpb.Failure }, err error) error {
-	if err == nil {
+	switch status.Code(err) {
+	case codes.OK:
 		err = failureFrom(response.GetFailure())
 		if !errors.Is(err, protocol.ErrUnavailable) {
 			return err
 		}
-	} else if status.Code(err) == codes.ResourceExhausted {
+	case codes.ResourceExhausted:
 		err = failure.Of(protocol.ErrInvalid, status.Convert(err).Message())
-	} else {
+	default:
 		err = failure.Of(protocol.ErrUnavailable, "calling the broker: "+status.Convert(err).Message())
 	}
 	if deadline, has := ctx.Deadline(); has && !time.Now().Before(deadline) { // though the broker's timer may have been first

@@ -196,7 +196,7 @@ func TestAHandlerThatCannotRunStopsTheStart(t *testing.T) {
 		`no greeting; it ended with .*, after printing "no luck"`:            script("echo no luck >&2; exit 3"),
 		`has not answered as a protocol handler does: it printed "hello"`:    script("echo hello; sleep 600"),
 
-		`echo.yaml: line 1: "nmae" is none of`: func(s *site) { s.write("echo.yaml", "nmae: echo") },
+		`echo.yaml: line 1: "nome" is none of`: func(s *site) { s.write("echo.yaml", "nome: echo") },
 		"echo.yaml and .*echo.yml define it":   func(s *site) { s.write("echo.yml", s.definition("echo")) },
 		"this file is broken: .*other.yaml": func(s *site) {
 			s.write("echo.yaml", s.definition("ohce"))
