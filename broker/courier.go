@@ -21,6 +21,8 @@ const (
 	producerIdleTime = 5 * time.Minute
 	// maxFetchedPartitions bounds those that all fetches of a broker's handlers read at a time. Each costs a goroutine.
 	maxFetchedPartitions = 32 << 10
+	// leastFetchCost is what a fetch counts as, since each also holds up to a megabyte that no limit covers.
+	leastFetchCost = 8
 )
 
 // courier carries the records of handlers to and from the leaders, this broker among them, with one of balsa's clients.
@@ -143,8 +145,9 @@ func (c *courier) retire(topic metadatapb.UUID, shared *sharedProducer) {
 
 // read passes on messages, and errors about lost records, for as long as yield wants them. It returns any other error.
 func (c *courier) read(ctx context.Context, request protocol.FetchRequest, partitions int, yield func(protocol.Message, error) bool) error {
-	if !c.fetched.TryAcquire(int64(partitions)) {
-		return failf(protocol.ErrUnavailable, "the handlers of a broker may read %d partitions at a time", maxFetchedPartitions)
+	if partitions = max(partitions, leastFetchCost); !c.fetched.TryAcquire(int64(partitions)) {
+		return failf(protocol.ErrUnavailable, "the handlers of a broker may read %d partitions at a time, in %d fetches",
+			maxFetchedPartitions, maxFetchedPartitions/leastFetchCost)
 	}
 	defer c.fetched.Release(int64(partitions))
 	reader, err := c.client.NewReader(ctx, request.Topic,

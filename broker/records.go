@@ -78,6 +78,9 @@ func (s service) Produce(ctx context.Context, caller protocol.Caller, name strin
 		if size += sizeOf(r.Key, r.Value, r.Headers); r.Partition != nil {
 			err = cmp.Or(err, checkPartition(topic, *r.Partition))
 		}
+		if !r.Time.IsZero() && r.Time.Unix() < 0 {
+			err = cmp.Or(err, failf(protocol.ErrInvalid, "a record's time is before 1970"))
+		}
 	}
 	switch {
 	case topicname.Internal(name):
@@ -115,8 +118,16 @@ func (s service) Offsets(ctx context.Context, caller protocol.Caller, name strin
 	return offsets, failureOf(ctx, err)
 }
 
+func (s service) findFetched(img *image.MetadataImage, caller protocol.Caller, request protocol.FetchRequest) (*image.TopicImage, error) {
+	topic, err := s.findTopic(img, caller, acl.Read, request.Topic)
+	if err == nil && request.TopicID != [16]byte{} && request.TopicID != topic.ID() {
+		return nil, failf(protocol.ErrUnknownTopic, "the topic %s has been deleted, and another has its name", request.Topic)
+	}
+	return topic, err
+}
+
 func (s service) Fetch(ctx context.Context, caller protocol.Caller, request protocol.FetchRequest) (iter.Seq2[protocol.Message, error], error) {
-	topic, err := s.findTopic(s.Image(), caller, acl.Read, request.Topic)
+	topic, err := s.findFetched(s.Image(), caller, request)
 	if err != nil {
 		return nil, err
 	}
@@ -139,7 +150,7 @@ func (s service) Fetch(ctx context.Context, caller protocol.Caller, request prot
 		err := s.courier.read(ctx, request, partitions, func(m protocol.Message, loss error) bool {
 			if img := s.Image(); img != checked {
 				checked, account = img, s.Quota(caller, quota.FetchedBytes)
-				_, refusal = s.findTopic(img, caller, acl.Read, request.Topic)
+				_, refusal = s.findFetched(img, caller, request)
 			}
 			if refusal == nil {
 				refusal = s.throttle(ctx, account, sizeOf(m.Key, m.Value, m.Headers))

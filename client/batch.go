@@ -8,7 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// promiseBytes is what a record counts for beside its bytes, until its callback runs.
+// promiseBytes is what a record counts for beside its bytes, until it has its outcome.
 const promiseBytes = 64
 
 // promise is whom to tell of a record's outcome: a callback, or else a Send that waits.

@@ -26,9 +26,9 @@ type chunk struct {
 
 	start, end place
 	batches    []kmsg.RecordBatch
-	// batch is the one that is being read, and plain the rest of its records.
+	// batch is the one that is being read, and the inflater has the rest of its records.
 	batch *kmsg.RecordBatch
-	plain []byte
+	inflater
 }
 
 // newChunk leaves out the markers of transactions, and the batches of those that were aborted.
@@ -62,7 +62,9 @@ func newChunk(from *feed, start place, response *apipb.FetchResponse) (*chunk, e
 // next returns a message and the place after it, or false at the end. After an error it goes on with the next batch.
 func (c *chunk) next() (m Message, after place, more bool, err error) {
 	for err == nil {
-		switch {
+		switch err = c.fill(); {
+		case err != nil:
+			err = c.undecodable(err)
 		case len(c.plain) > 0:
 			if m, c.plain, err = cutRecord(c.batch, c.plain); err == nil && m.Offset >= c.start.offset {
 				m.Topic, m.Partition = c.from.topic.name, c.from.key.Partition
@@ -74,10 +76,15 @@ func (c *chunk) next() (m Message, after place, more bool, err error) {
 			if c.batch, c.batches = &c.batches[0], c.batches[1:]; c.batch.NumRecords == 0 {
 				continue
 			}
-			if c.plain, err = Compression(c.batch.Attributes & codecBits).decompress(c.batch.Records); err != nil {
-				c.plain, err = nil, fmt.Errorf("%w: that at offset %d cannot be decompressed: %w", errCorrupt, c.batch.FirstOffset, err)
+			if c.inflater, err = Compression(c.batch.Attributes & codecBits).inflate(c.batch.Records); err != nil {
+				err = c.undecodable(err)
 			}
 		}
 	}
+	c.inflater = inflater{}
 	return Message{}, after, true, c.from.failure(fmt.Errorf("%w: %w", ErrRecordsLost, err))
+}
+
+func (c *chunk) undecodable(err error) error {
+	return fmt.Errorf("%w: that at offset %d cannot be decompressed: %w", errCorrupt, c.batch.FirstOffset, err)
 }

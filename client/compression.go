@@ -3,7 +3,6 @@ package client
 import (
 	"bytes"
 	"cmp"
-	"fmt"
 	"io"
 	"sync"
 
@@ -25,10 +24,9 @@ const (
 	Zstd
 )
 
-// Coders are costly to make. Those of zstd are safe for concurrent use, and have no goroutines when used as here.
+// Coders are costly to make. That of zstd is safe for concurrent use, and has no goroutines when used as here.
 var (
 	zstdEncoder = sync.OnceValues(func() (*zstd.Encoder, error) { return zstd.NewWriter(nil, zstd.WithWindowSize(1<<20)) })
-	zstdDecoder = sync.OnceValues(func() (*zstd.Decoder, error) { return zstd.NewReader(nil, zstd.WithDecoderMaxMemory(maxBatchBytes)) })
 
 	writers = map[Compression]*sync.Pool{
 		Gzip: {New: func() any { return gzip.NewWriter(nil) }},
@@ -62,34 +60,4 @@ func (c Compression) compress(out, plain []byte) ([]byte, error) {
 	err = cmp.Or(err, w.Close())
 	w.Reset(nil)
 	return buffer.Bytes(), err
-}
-
-// decompress may return the bytes that it was given.
-func (c Compression) decompress(data []byte) (plain []byte, err error) {
-	var stream io.Reader
-	switch c {
-	case Uncompressed:
-		return data, nil
-	case Snappy: // which cannot grow by much
-		return xerial.Decode(data)
-	case Zstd:
-		decoder, err := zstdDecoder()
-		if err != nil {
-			return nil, err
-		}
-		return decoder.DecodeAll(data, nil)
-	case Gzip:
-		stream, err = gzip.NewReader(bytes.NewReader(data))
-	case LZ4:
-		stream = lz4.NewReader(bytes.NewReader(data))
-	default:
-		err = fmt.Errorf("there is no codec %d", c)
-	}
-	if err == nil {
-		plain, err = io.ReadAll(io.LimitReader(stream, maxBatchBytes+1))
-	}
-	if len(plain) > maxBatchBytes {
-		return nil, fmt.Errorf("it has more than %d bytes", maxBatchBytes)
-	}
-	return plain, err
 }

@@ -14,9 +14,9 @@ import (
 
 // ConsumerOptions sets up a consumer. The zero value has the defaults.
 type ConsumerOptions struct {
-	// Start says where to begin in a partition for which the group has no offset.
+	// Start says where to begin in a partition for which the group has no offset. That place is committed like any other.
 	Start Start
-	// ManualCommit has only Commit store offsets.
+	// ManualCommit has only Commit store offsets. What is not committed when its partition goes to another member is seen again there.
 	ManualCommit bool
 	// RebalanceTimeout is how long the caller may take over a message whose partition is wanted for another member. The
 	// default is 5 minutes.

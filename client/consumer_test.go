@@ -148,3 +148,20 @@ func TestAGroupCanHaveKafkaClientsToo(t *testing.T) {
 	require.Len(t, theirs, 1)
 	assert.ElementsMatch(t, []string{"a", "b"}, append(r.values(consumer, 1), string(theirs[0].Value)))
 }
+
+func TestAGroupKeepsItsStartInAPartitionThatHasGivenNothing(t *testing.T) {
+	r := newRig(t, 1, 1)
+	c := r.client(client.Options{})
+	p, latest := r.producer(c, client.ProducerOptions{}), client.ConsumerOptions{Start: client.Latest()}
+	r.send(p, 0, "before")
+	first, admin := r.consumer(c, latest), r.admin()
+	r.eventually(func() bool {
+		offsets, _ := admin.FetchOffsets(r.ctx, "billing")
+		return offsets["orders"][0].At == 1
+	})
+	require.NoError(t, first.Close(r.ctx))
+	r.send(p, 0, "between")
+	second := r.consumer(c, latest)
+	assert.Equal(t, []string{"between"}, r.values(second, 1))
+	require.NoError(t, second.Close(r.ctx))
+}

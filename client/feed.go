@@ -70,7 +70,17 @@ func (f *feed) run() {
 	}
 }
 
-func (f *feed) complain(err error) { f.queue.deliver(f.ctx, &chunk{from: f, err: f.failure(err)}) }
+// complain reports whether the caller has had the error, and is therefore done with all before it.
+func (f *feed) complain(err error) bool {
+	return f.queue.deliver(f.ctx, &chunk{from: f, err: f.failure(err)})
+}
+
+// settleAt counts what comes before an offset as done. A group must store that too: its start may mean another place next time.
+func (f *feed) settleAt(offset int64) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.at, f.behind, f.done = place{offset, -1}, 0, place{offset, -1}
+}
 
 func (f *feed) step(layout *layout) error {
 	address, err := layout.leader(f.key.Partition)
@@ -80,8 +90,10 @@ func (f *feed) step(layout *layout) error {
 	case err != nil:
 		return err
 	case f.at.offset < 0:
-		f.at.epoch = -1
-		f.at.offset, err = f.client.findOffset(f.ctx, slot{address, f.lane}, f.startRequest())
+		offset, err := f.client.findOffset(f.ctx, slot{address, f.lane}, f.startRequest())
+		if err == nil {
+			f.settleAt(offset)
+		}
 		return err
 	}
 	held := f.behind
@@ -175,6 +187,7 @@ func (f *feed) withoutRecords(response *apipb.FetchResponse, began time.Time) er
 }
 
 func (f *feed) skipTo(offset int64, why string) {
-	f.complain(fmt.Errorf("%w: the reader stood at offset %d, and goes on from %d: %s", ErrRecordsLost, f.at.offset, offset, why))
-	f.at, f.behind = place{offset, -1}, 0
+	if f.complain(fmt.Errorf("%w: the reader stood at offset %d, and goes on from %d: %s", ErrRecordsLost, f.at.offset, offset, why)) {
+		f.settleAt(offset)
+	}
 }

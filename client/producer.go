@@ -7,10 +7,14 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/balsa/balsa/proto/apipb"
 )
+
+// maxDueCallbacks is apart from the client's memory, so that one producer's slow callbacks hold up no other.
+const maxDueCallbacks = 1 << 18
 
 // ProducerOptions sets up a producer. The zero value has the defaults.
 type ProducerOptions struct {
@@ -36,6 +40,8 @@ type Producer struct {
 	ctx     context.Context
 	stop    context.CancelCauseFunc
 	release func()
+	// due counts the callbacks in finished.
+	due atomic.Int64
 
 	mu      sync.Mutex
 	closed  bool
@@ -123,18 +129,50 @@ func (p *Producer) Send(ctx context.Context, record Record) (Receipt, error) {
 // SendAsync copies a record into a batch, and waits only for memory. Unless it fails, done is called with the outcome.
 //
 // A producer calls these one at a time, in order for each partition, on a goroutine that does nothing else. A slow one delays only the later
-// ones, which count as 64 bytes of memory each. One may send, but not call Flush or Close.
+// ones, until 262,144 are due: this producer's SendAsync then waits, or fails, as it does for memory. So a callback that sends should
+// use Send, or another producer. It must not call Flush or Close.
 func (p *Producer) SendAsync(ctx context.Context, record Record, done func(Receipt, error)) error {
 	if done == nil {
 		return errors.New("SendAsync needs a callback, or a record's failure would go unseen")
 	}
+	if err := p.awaitCallbacks(ctx); err != nil {
+		return err
+	}
 	return p.take(ctx, &record, promise{callback: done})
+}
+
+// awaitCallbacks keeps those that are due within their bound.
+func (p *Producer) awaitCallbacks(ctx context.Context) error {
+	if p.due.Load() < maxDueCallbacks {
+		return nil
+	}
+	full := fmt.Errorf("%w: the producer's callbacks are %d behind", ErrMemoryFull, maxDueCallbacks)
+	if p.options.FailWhenFull {
+		return full
+	}
+	ctx, cancel := p.patience(ctx)
+	defer cancel()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err := p.awaitReports(ctx, func() bool { return p.due.Load() < maxDueCallbacks }); err != nil {
+		return fmt.Errorf("%w: %w", full, err)
+	}
+	return nil
+}
+
+// patience bounds a wait for room.
+func (p *Producer) patience(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, leave := within(ctx, p.ctx)
+	ctx, cancel := context.WithTimeout(ctx, p.options.DeliveryTimeout)
+	return ctx, func() { cancel(); leave() }
 }
 
 func (p *Producer) take(ctx context.Context, r *Record, told promise) error {
 	size := r.mostBytes()
 	if size > maxBatchBytes-headerBytes {
 		return fmt.Errorf("the record has %d bytes, and no topic takes more than 128 MiB", size)
+	} else if !r.Time.IsZero() && r.Time.Unix() < 0 {
+		return fmt.Errorf("the record's time is %s, and must not be before 1970", r.Time)
 	}
 	if err := p.reserve(ctx, size); err != nil {
 		return err
@@ -163,9 +201,7 @@ func (p *Producer) reserve(ctx context.Context, size int) error {
 	case p.options.FailWhenFull:
 		return ErrMemoryFull
 	}
-	ctx, cancel := within(ctx, p.ctx)
-	defer cancel()
-	ctx, cancel = context.WithTimeout(ctx, p.options.DeliveryTimeout)
+	ctx, cancel := p.patience(ctx)
 	defer cancel()
 	if err := p.client.memory.take(ctx, size); err != nil {
 		return fmt.Errorf("%w: %w", ErrMemoryFull, err)
@@ -245,7 +281,13 @@ func (p *Producer) Flush(ctx context.Context) error {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for due := p.queuedReports; p.doneReports < due; {
+	queued := p.queuedReports
+	return p.awaitReports(ctx, func() bool { return p.doneReports >= queued })
+}
+
+// awaitReports needs mu, and gives it up meanwhile.
+func (p *Producer) awaitReports(ctx context.Context, enough func() bool) error {
+	for !enough() {
 		reported := p.reported.wait()
 		p.mu.Unlock()
 		select {
@@ -277,7 +319,7 @@ func (p *Producer) report() {
 		f := p.finished[0]
 		p.finished[0], p.finished = finished{}, p.finished[1:]
 		p.mu.Unlock()
-		p.client.memory.add(-promiseBytes * len(f.promises))
+		p.due.Add(-int64(len(f.promises)))
 		for i, told := range f.promises {
 			if o := f.of(i); told.callback != nil {
 				told.callback(o.Receipt, o.err)

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -220,4 +222,30 @@ func TestClosingTheClientFailsWhatIsOnItsWay(t *testing.T) {
 	_, err := c.NewProducer(r.ctx, "orders", client.ProducerOptions{})
 	assert.ErrorIs(t, err, client.ErrClosed)
 	assert.Equal(t, client.Stats{}, c.Stats())
+}
+
+func TestCallbacksThatFallBehindHoldUpOnlyTheirProducer(t *testing.T) {
+	r := newRig(t, 1, 1)
+	c := r.client(client.Options{MemoryLimit: 1 << 20})
+	slow, free := r.producer(c, client.ProducerOptions{FailWhenFull: true}), make(chan struct{})
+	release := sync.OnceFunc(func() { close(free) })
+	defer release()
+	send := func() error { return slow.SendAsync(r.ctx, client.Record{}, func(client.Receipt, error) { <-free }) }
+	for err := send(); err == nil || !strings.Contains(err.Error(), "callbacks are 262144 behind"); err = send() {
+		if err != nil {
+			require.ErrorIs(t, err, client.ErrMemoryFull)
+			time.Sleep(time.Millisecond)
+		}
+	}
+	r.send(r.producer(c, client.ProducerOptions{}), 0, "another producer's")
+	r.eventually(func() bool { return c.Stats().Memory == 0 })
+	release()
+	require.NoError(t, slow.Flush(r.ctx))
+	require.NoError(t, send())
+}
+
+func TestATimeBefore1970IsRefused(t *testing.T) {
+	r := newRig(t, 1, 1)
+	_, err := r.producer(r.client(client.Options{}), client.ProducerOptions{}).Send(r.ctx, client.Record{Time: time.UnixMilli(-1)})
+	assert.ErrorContains(t, err, "before 1970")
 }

@@ -38,7 +38,7 @@ type Message struct {
 	Time time.Time
 }
 
-// PartitionOf returns the partition for a key, among so many. It is the one that Kafka's Java client chooses.
+// PartitionOf returns the partition for a key, among so many. It is the one that Kafka's Java client chooses. There must be at least one.
 func PartitionOf(key []byte, partitions int32) int32 {
 	// MurmurHash2, with Kafka's seed.
 	const factor = 0x5bd1e995

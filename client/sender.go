@@ -311,10 +311,9 @@ func (s *sender) finish(o outcome) {
 			told.waiter <- f.of(i)
 		}
 	}
-	if s.client.memory.add(-b.free()); callbacks {
+	if s.client.memory.add(-b.free() - promiseBytes*len(f.promises)); callbacks {
 		s.finished, s.queuedReports = append(s.finished, f), s.queuedReports+1
-	} else {
-		s.client.memory.add(-promiseBytes * len(f.promises))
+		s.due.Add(int64(len(f.promises)))
 	}
 	if callbacks && !s.reporting {
 		s.reporting = true

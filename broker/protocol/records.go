@@ -34,6 +34,8 @@ type Receipt struct {
 // FetchRequest says what to read. With only a topic, that is all of it from its start.
 type FetchRequest struct {
 	Topic string
+	// TopicID, unless zero, is the id that the topic must have. Offsets mean nothing in another topic of the same name.
+	TopicID [16]byte
 	// Partitions are those to read. With none it is all, and those that are added later.
 	Partitions []int32
 	// Offsets says where to begin in some of them. The others are read from their start.

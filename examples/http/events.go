@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,46 +20,58 @@ import (
 // quietTime is how long a stream is silent before it gets a comment, so that proxies keep it.
 const quietTime = 15 * time.Second
 
-// positions has the next offset of each partition. As text it is an event's id, from which a client can go on at any broker.
-type positions []int64
-
-func (p positions) String() string {
-	return strings.ReplaceAll(strings.Trim(fmt.Sprint([]int64(p)), "[]"), " ", ",")
+// place is a topic's id, and the next offset of each partition. As text it is an event's id, from which a client can go on at any broker.
+type place struct {
+	topic   [16]byte
+	offsets []int64
 }
 
-func (h *handler) startOf(r *http.Request, caller protocol.Caller) (start positions, _ error) {
+func (p place) String() string {
+	return fmt.Sprintf("%x:%s", p.topic, strings.ReplaceAll(strings.Trim(fmt.Sprint(p.offsets), "[]"), " ", ","))
+}
+
+// startOf also reports whether the client has come from an earlier topic of that name.
+func (h *handler) startOf(r *http.Request, caller protocol.Caller) (start place, replaced bool, _ error) {
 	query, err := queryOf(r, "from")
 	if err != nil {
-		return nil, err
+		return start, false, err
 	}
-	from := query.Get("from")
-	if id := r.Header.Get("Last-Event-ID"); id != "" {
-		from = id
+	name := r.PathValue("topic")
+	metadata, err := h.service.Metadata(r.Context(), caller, name)
+	if err != nil {
+		return start, false, err
+	} else if len(metadata.Topics) > 0 { // or else the next call says why not
+		start.topic = metadata.Topics[0].ID
 	}
-	switch from {
-	case "", "latest":
-		return h.service.Offsets(r.Context(), caller, r.PathValue("topic"), protocol.Latest)
-	case "earliest":
-		return h.service.Offsets(r.Context(), caller, r.PathValue("topic"), protocol.Earliest)
+	from := cmp.Or(r.Header.Get("Last-Event-ID"), query.Get("from"), "latest")
+	id, offsets, _ := strings.Cut(from, ":")
+	replaced = len(id) == hex.EncodedLen(len(start.topic)) && id != hex.EncodeToString(start.topic[:])
+	switch {
+	case from == "latest":
+		start.offsets, err = h.service.Offsets(r.Context(), caller, name, protocol.Latest)
+		return start, false, err
+	case from == "earliest" || replaced:
+		start.offsets, err = h.service.Offsets(r.Context(), caller, name, protocol.Earliest)
+		return start, replaced, err
 	}
-	for text := range strings.SplitSeq(from, ",") {
+	for text := range strings.SplitSeq(offsets, ",") {
 		offset, err := strconv.ParseInt(text, 10, 64)
-		if err != nil {
-			return nil, invalidf("a stream begins at earliest, latest or an event's id, and not at %.50q", from)
+		if err != nil || id != hex.EncodeToString(start.topic[:]) {
+			return start, false, invalidf("a stream begins at earliest, latest or an event's id, and not at %.50q", from)
 		}
-		start = append(start, offset)
+		start.offsets = append(start.offsets, offset)
 	}
-	return start, nil
+	return start, false, nil
 }
 
 func (h *handler) consume(w http.ResponseWriter, r *http.Request, caller protocol.Caller) error {
 	_ = http.NewResponseController(w).SetReadDeadline(time.Time{}) // which would end the request's context
-	at, err := h.startOf(r, caller)
+	at, replaced, err := h.startOf(r, caller)
 	if err != nil {
 		return err
 	}
-	request := protocol.FetchRequest{Topic: r.PathValue("topic"), Offsets: map[int32]int64{}}
-	for partition, offset := range at {
+	request := protocol.FetchRequest{Topic: r.PathValue("topic"), TopicID: at.topic, Offsets: map[int32]int64{}}
+	for partition, offset := range at.offsets {
 		request.Offsets[int32(partition)] = offset
 	}
 	ctx, cancel := context.WithCancel(r.Context())
@@ -77,6 +91,9 @@ func (h *handler) consume(w http.ResponseWriter, r *http.Request, caller protoco
 	}
 	out := &stream{w: w, broken: cancel}
 	out.send("id: %s\n\n", at)
+	if replaced {
+		out.send("event: gap\ndata: %s\n\n", encode("the topic has been deleted, and this is another of its name"))
+	}
 	helper.Go(func() { out.keepAlive(ctx) })
 	for m, err := range messages {
 		switch {
@@ -87,10 +104,10 @@ func (h *handler) consume(w http.ResponseWriter, r *http.Request, caller protoco
 		case err != nil:
 			out.send("event: failure\ndata: %s\n\n", encode(err.Error()))
 		default:
-			for int(m.Partition) >= len(at) { // the topic has grown
-				at = append(at, 0)
+			for int(m.Partition) >= len(at.offsets) { // the topic has grown
+				at.offsets = append(at.offsets, 0)
 			}
-			at[m.Partition] = m.Offset + 1
+			at.offsets[m.Partition] = m.Offset + 1
 			out.send("id: %s\ndata: %s\n\n", at, describe(m))
 		}
 	}

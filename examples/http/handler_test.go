@@ -121,21 +121,29 @@ func TestAStreamGoesOnFromAnEventsID(t *testing.T) {
 	}
 	require.NoError(t, post(ctx, c, "orders?partition=1", []byte("before")))
 	next := open()
-	assert.Equal(t, map[string]string{"id": "0,1"}, next())
+	topic, offsets, _ := strings.Cut(next()["id"], ":")
+	assert.Equal(t, "0,1", offsets)
 
 	require.NoError(t, post(ctx, c, "orders?partition=0&key=", []byte("two\n\nevent: lines")))
 	event := next()
-	assert.Equal(t, "1,1", event["id"])
+	assert.Equal(t, topic+":1,1", event["id"])
 	assert.Regexp(t, `^{"key":"","offset":0,"partition":0,"timestamp":\d+,"value":"two\\n\\nevent: lines"}$`, event["data"])
 
 	require.NoError(t, post(ctx, c, "orders?partition=1", []byte{0xff}))
-	next = open("Last-Event-ID", "1,1")
+	next = open("Last-Event-ID", topic+":1,1")
 	next()
 	assert.Regexp(t, `^{"key":null,"offset":1,"partition":1,"timestamp":\d+,"value_base64":"/w=="}$`, next()["data"])
 
-	next = open("Last-Event-ID", "1,99")
+	next = open("Last-Event-ID", topic+":1,99")
 	next()
 	assert.Equal(t, "gap", next()["event"])
+
+	next = open("Last-Event-ID", strings.Repeat("1", len(topic))+":1,1")
+	assert.Equal(t, topic+":0,0", next()["id"])
+	assert.Contains(t, next()["data"], "the topic has been deleted")
+
+	_, err := call(ctx, c, http.MethodGet, "orders?from="+topic+":0,-1", nil)
+	assert.ErrorContains(t, err, "400 the offset for partition 1")
 }
 
 func TestBadRequestsAreToldWhy(t *testing.T) {
@@ -148,7 +156,7 @@ func TestBadRequestsAreToldWhy(t *testing.T) {
 		"403 cross-origin":                      {http.MethodPost, "orders", "Sec-Fetch-Site", "cross-site"},
 		"401 log in":                            {http.MethodPost, "orders", "Authorization", "Bearer x"},
 		`and not at "now"`:                      {http.MethodGet, "orders?from=now"},
-		"400 the offset for partition 1":        {http.MethodGet, "orders?from=0,-1"},
+		`and not at "0,1"`:                      {http.MethodGet, "orders?from=0,1"},
 		"405":                                   {http.MethodPut, "orders"},
 	} {
 		_, err := call(ctx, c, request[0], request[1], nil, request[2:]...)

@@ -82,6 +82,9 @@ func (r *Rules) Admit(sent []byte, nowMs int64) (Batch, error) {
 	return admitted, r.checkSize(len(admitted), "has, in the topic's compression.type,")
 }
 
+// CheckSize refuses a batch by its size alone.
+func (r *Rules) CheckSize(size int) error { return r.checkSize(size, "has") }
+
 func (r *Rules) checkSize(size int, has string) error {
 	if most := min(r.MaxBytes, MaxSize); size > most {
 		return refuse(kerr.MessageTooLarge, "the batch %s %d bytes, and the topic's max.message.bytes allows %d", has, size, most)

@@ -133,6 +133,9 @@ func (f devFlags) layout() (nodes []*config.Node, err error) {
 		settings["balsa.http.listener"], settings["balsa.log.level"] = address(httpPortOffset+i), "warn"
 		settings["group.initial.rebalance.delay.ms"] = "0"
 		maps.Copy(settings, overrides)
+		if i < f.controllers {
+			maps.DeleteFunc(settings, func(key, _ string) bool { return config.OnlyForBrokers(key) })
+		}
 		n, err := config.FromSettings(settings)
 		if err != nil {
 			return nil, err
@@ -150,8 +153,8 @@ func runDev(life, asked context.Context, command *cobra.Command, settings []*con
 	logger := newLogger(command, settings[0].LogLevel)
 	nodes := make([]*node.Node, len(settings))
 	for i, s := range settings {
-		if i > 0 {
-			s.Warnings = nil // the nodes have the same settings
+		if i < len(settings)-1 {
+			s.Warnings = nil // the last has all the settings that the others have
 		}
 		nodes[i] = node.New(node.Options{Config: s, Logger: logger})
 	}

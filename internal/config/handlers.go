@@ -19,6 +19,11 @@ const (
 
 var handlerKey = regexp.MustCompile(`^` + regexp.QuoteMeta(handlerPrefix) + `([a-z][a-z0-9-]{0,31})\.([\w.-]{1,128})$`)
 
+// OnlyForBrokers reports whether a key is one of balsa's that a controller would warn of.
+func OnlyForBrokers(key string) bool {
+	return key == keyHandlers || key == keyHandlerDir || strings.HasPrefix(key, handlerPrefix)
+}
+
 // readHandlers needs the roles.
 func (s *settings) readHandlers(n *Node) {
 	n.Protocols = []string{KafkaProtocol}

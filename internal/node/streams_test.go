@@ -54,6 +54,15 @@ func TestBadPiecesEndAStreamAndBadBatchesAreRefused(t *testing.T) {
 		assert.EqualValues(t, 7, response.Id)
 		return response.GetRefusal().GetCode()
 	}
+	// Any two of these would take all the memory that there is for batches, if they were let in.
+	for _, key := range []*apipb.ReplicaKey{nil, nil, {TopicId: id}, {TopicId: id}} {
+		stream, err := service.Produce(soon(t))
+		require.NoError(t, err)
+		require.NoError(t, stream.Send(&apipb.ProduceRequest{Partition: key, Size: batch.MaxSize}))
+		for range 200 { // which is more than gRPC takes unread
+			require.NoError(t, stream.Send(&apipb.ProduceRequest{Data: make([]byte, 32<<10)}))
+		}
+	}
 	assert.Zero(t, send(&apipb.ReplicaKey{TopicId: id}, batch.Header{}))
 	assert.EqualValues(t, kerr.InvalidRecord.Code, send(&apipb.ReplicaKey{TopicId: id}, batch.Header{Attributes: batch.Transactional}))
 	assert.EqualValues(t, kerr.UnknownTopicOrPartition.Code, send(&apipb.ReplicaKey{TopicId: id, Partition: -1}, batch.Header{}))

@@ -213,8 +213,10 @@ func TestRefusalsHaveTheirKinds(t *testing.T) {
 			protocol.ErrUnknownTopic: {
 				second(r.Produce(r.ctx, alice, "\xff", in(0, ""))), second(r.Produce(r.ctx, alice, "orders", in(0, ""), in(2, ""))),
 				second(r.Offsets(r.ctx, alice, "", 0)), second(r.Fetch(r.ctx, alice, protocol.FetchRequest{Topic: "orders", Partitions: []int32{-1}})),
+				second(r.Fetch(r.ctx, alice, protocol.FetchRequest{Topic: "orders", TopicID: [16]byte{1}})),
 			},
 			protocol.ErrInvalid: {
+				second(r.Produce(r.ctx, alice, "orders", protocol.Record{Time: time.UnixMilli(-1)})),
 				second(r.Produce(r.ctx, alice, "orders", make([]protocol.Record, 10_001)...)),
 				second(r.Produce(r.ctx, alice, "orders", protocol.Record{Value: make([]byte, 32<<20)})), second(r.Offsets(r.ctx, alice, "orders", -3)),
 				second(r.Fetch(r.ctx, alice, protocol.FetchRequest{Topic: "orders", Partitions: []int32{0}, Offsets: map[int32]int64{1: 0}})),

@@ -60,7 +60,7 @@ func (s server) Offsets(ctx context.Context, r *handlerpb.OffsetsRequest) (*hand
 
 func (s server) Fetch(r *handlerpb.FetchRequest, stream handlerpb.BrokerService_FetchServer) error {
 	messages, refusal := s.service.Fetch(stream.Context(), callerFrom(r.Caller),
-		protocol.FetchRequest{Topic: string(r.Topic), Partitions: r.Partitions, Offsets: r.Offsets, Uncommitted: r.Uncommitted})
+		protocol.FetchRequest{Topic: string(r.Topic), TopicID: idFrom(r.TopicId), Partitions: r.Partitions, Offsets: r.Offsets, Uncommitted: r.Uncommitted})
 	if err := stream.Send(&handlerpb.FetchResponse{Failure: failureTo(refusal)}); err != nil || refusal != nil || r.OnlyCheck {
 		return err
 	}

@@ -129,7 +129,7 @@ func (s *Service) Offsets(ctx context.Context, caller protocol.Caller, topic str
 func (s *Service) Fetch(ctx context.Context, caller protocol.Caller, r protocol.FetchRequest) (iter.Seq2[protocol.Message, error], error) {
 	request := &handlerpb.FetchRequest{
 		Caller: callerTo(caller), Topic: []byte(r.Topic), Partitions: slices.Clone(r.Partitions), Offsets: maps.Clone(r.Offsets),
-		Uncommitted: r.Uncommitted, OnlyCheck: true,
+		TopicId: r.TopicID[:], Uncommitted: r.Uncommitted, OnlyCheck: true,
 	}
 	if err := s.fetch(ctx, request, nil); err != nil {
 		return nil, err

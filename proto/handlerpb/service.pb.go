@@ -1189,7 +1189,9 @@ type FetchRequest struct {
 	Offsets     map[int32]int64        `protobuf:"bytes,4,rep,name=offsets,proto3" json:"offsets,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	Uncommitted bool                   `protobuf:"varint,5,opt,name=uncommitted,proto3" json:"uncommitted,omitempty"`
 	// Ends the stream after its first response.
-	OnlyCheck     bool `protobuf:"varint,6,opt,name=only_check,json=onlyCheck,proto3" json:"only_check,omitempty"`
+	OnlyCheck bool `protobuf:"varint,6,opt,name=only_check,json=onlyCheck,proto3" json:"only_check,omitempty"`
+	// Unless it is empty or all zeros, the id that the topic must have.
+	TopicId       []byte `protobuf:"bytes,7,opt,name=topic_id,json=topicId,proto3" json:"topic_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1264,6 +1266,13 @@ func (x *FetchRequest) GetOnlyCheck() bool {
 		return x.OnlyCheck
 	}
 	return false
+}
+
+func (x *FetchRequest) GetTopicId() []byte {
+	if x != nil {
+		return x.TopicId
+	}
+	return nil
 }
 
 type FetchResponse struct {
@@ -1425,7 +1434,7 @@ const file_balsa_handler_v1_service_proto_rawDesc = "" +
 	"\ttimestamp\x18\x03 \x01(\x03R\ttimestamp\"`\n" +
 	"\x0fOffsetsResponse\x123\n" +
 	"\afailure\x18\x01 \x01(\v2\x19.balsa.handler.v1.FailureR\afailure\x12\x18\n" +
-	"\aoffsets\x18\x02 \x03(\x03R\aoffsets\"\xba\x02\n" +
+	"\aoffsets\x18\x02 \x03(\x03R\aoffsets\"\xd5\x02\n" +
 	"\fFetchRequest\x120\n" +
 	"\x06caller\x18\x01 \x01(\v2\x18.balsa.handler.v1.CallerR\x06caller\x12\x14\n" +
 	"\x05topic\x18\x02 \x01(\fR\x05topic\x12\x1e\n" +
@@ -1435,7 +1444,8 @@ const file_balsa_handler_v1_service_proto_rawDesc = "" +
 	"\aoffsets\x18\x04 \x03(\v2+.balsa.handler.v1.FetchRequest.OffsetsEntryR\aoffsets\x12 \n" +
 	"\vuncommitted\x18\x05 \x01(\bR\vuncommitted\x12\x1d\n" +
 	"\n" +
-	"only_check\x18\x06 \x01(\bR\tonlyCheck\x1a:\n" +
+	"only_check\x18\x06 \x01(\bR\tonlyCheck\x12\x19\n" +
+	"\btopic_id\x18\a \x01(\fR\atopicId\x1a:\n" +
 	"\fOffsetsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x05R\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\x8e\x01\n" +

@@ -65,6 +65,7 @@ func TestTheGuideLeadsToARunningHandler(t *testing.T) {
 	assert.Contains(t, printed, "stored at 0\nhello\n")
 	assert.Contains(t, printed, "PASS\nok  \texample.com/lines")
 	assert.Contains(t, s.run("balsa image cat /cluster/brokers/4"), "localhost:7070")
+	assert.NotContains(t, running[0].Output(), "WARN")
 	running[0].Terminate()
 }
 
@@ -122,13 +123,14 @@ func TestTheExampleHandlerBuiltOutside(t *testing.T) {
 
 	// A client that goes on from its last id misses nothing of what came while the handler was dead.
 	stream := s.spawn(curl + "-u alice:secret")
-	awaitOutput(t, stream, "id: 1\n")
+	awaitOutput(t, stream, ":1\n")
+	lastID := regexp.MustCompile(`\w{32}:1`).FindString(stream.Output())
 	require.NoError(t, syscall.Kill(handlerProcess(t, broker, 1), syscall.SIGKILL))
 	require.Error(t, stream.Wait())
 	s.run("echo five | kcat -P -b localhost:9092 -t orders")
 	second := handlerProcess(t, broker, 2)
 	assert.Contains(t, s.run(curl+"-u alice:secret -d six"), `"offset":2`)
-	stream = s.spawn(curl + "-u alice:secret -H 'Last-Event-ID: 1'")
+	stream = s.spawn(curl + "-u alice:secret -H 'Last-Event-ID: " + lastID + "'")
 	awaitOutput(t, stream, `"value":"six"`)
 	assert.Equal(t, []string{`"value":"five"`, `"value":"six"`}, regexp.MustCompile(`"value":"\w+"`).FindAllString(stream.Output(), -1))
 	assert.Equal(t, []string{"one", "five", "six"}, lines(s.run("kcat -C -b localhost:9092 -t orders -e -q")))

@@ -4,20 +4,26 @@ import (
 	"context"
 	"errors"
 	"io"
+	"strconv"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/batch"
 	"github.com/balsa/balsa/internal/buffer"
+	"github.com/balsa/balsa/internal/configdef"
 	"github.com/balsa/balsa/internal/quota"
 	"github.com/balsa/balsa/internal/records"
 	"github.com/balsa/balsa/internal/security/acl"
 	"github.com/balsa/balsa/internal/topicname"
 	"github.com/balsa/balsa/proto/apipb"
 )
+
+// usualBatchBytes is taken in without a look at the topic's settings.
+const usualBatchBytes = 1 << 20
 
 type producing = exchange[apipb.ProduceRequest, apipb.ProduceResponse]
 
@@ -37,11 +43,15 @@ func (s *Server) Produce(stream apipb.RecordService_ProduceServer) error {
 			refusal  error
 			work     time.Duration
 		)
-		err := assemble(e, request, func(whole []byte) {
+		use := func(whole []byte) {
 			began := time.Now()
 			appended, refusal = appendBatch(e, request.Partition, whole)
 			work = time.Since(began)
-		})
+		}
+		if refusal = vet(e, request); refusal != nil {
+			use = nil
+		}
+		err := assemble(e, request, use)
 		if err == nil {
 			err = answerProduce(e, request.Id, appended, refusal)
 		}
@@ -50,6 +60,28 @@ func (s *Server) Produce(stream apipb.RecordService_ProduceServer) error {
 		}
 		return e.throttle(e.ctx, e.caller, quota.ProducedBytes, int(request.Size), work)
 	})
+}
+
+// vet refuses, by its first piece, a batch that would hold the shared memory in vain.
+func vet(e *producing, first *apipb.ProduceRequest) error {
+	if int(first.Size) == len(first.Data) {
+		return nil
+	}
+	topic, _, err := e.locate(e.caller, acl.Write, first.Partition)
+	if err != nil || first.Size <= usualBatchBytes {
+		return err
+	}
+	configs, own := e.config.Service.Image().Configs(), map[string]string{}
+	for config := range configs.Of(image.TopicResource(topic.Name())) {
+		own[config.Key] = config.Value
+	}
+	var rules batch.Rules
+	for _, entry := range (configdef.Resolver{Configs: configs, NodeID: e.config.Node.ID, Static: e.config.Node.Settings}).Topic(own, 0) {
+		if entry.Key == "max.message.bytes" {
+			rules.MaxBytes, _ = strconv.Atoi(*entry.Value) // it was checked when it was set
+		}
+	}
+	return rules.CheckSize(int(first.Size))
 }
 
 func appendBatch(e *producing, key *apipb.ReplicaKey, sent []byte) (none records.Appended, _ error) {
@@ -87,6 +119,7 @@ func answerProduce(e *producing, id uint64, appended records.Appended, refusal e
 }
 
 // assemble lends use the batch that a request begins. That must not wait, since others may want the memory.
+// If use is nil, the batch is dropped as it comes.
 func assemble(e *producing, first *apipb.ProduceRequest, use func([]byte)) error {
 	size := int(first.Size)
 	switch {
@@ -95,6 +128,8 @@ func assemble(e *producing, first *apipb.ProduceRequest, use func([]byte)) error
 	case size == len(first.Data):
 		use(first.Data)
 		return nil
+	case use == nil:
+		return readPieces(e, size-len(first.Data), func([]byte) {})
 	}
 	ctx, cancel := context.WithTimeout(e.ctx, maxWait)
 	defer cancel()
@@ -105,20 +140,29 @@ func assemble(e *producing, first *apipb.ProduceRequest, use func([]byte)) error
 	defer e.assembling.Release(room)
 	whole := buffer.Get(size)
 	defer whole.Free()
+	rest := whole.Bytes[copy(whole.Bytes, first.Data):]
+	if err := readPieces(e, len(rest), func(piece []byte) { rest = rest[copy(rest, piece):] }); err != nil {
+		return err
+	}
+	use(whole.Bytes)
+	return nil
+}
+
+func readPieces(e *producing, missing int, take func([]byte)) error {
 	stalled := time.AfterFunc(maxWait, func() { e.config.HangUp(e.ctx) })
 	defer stalled.Stop()
-	for rest := whole.Bytes[copy(whole.Bytes, first.Data):]; len(rest) > 0; {
+	for missing > 0 {
 		piece, err := e.stream.Recv()
 		switch {
 		case errors.Is(err, io.EOF):
-			return status.Errorf(codes.InvalidArgument, "the stream ended %d bytes before its last batch did", len(rest))
+			return status.Errorf(codes.InvalidArgument, "the stream ended %d bytes before its last batch did", missing)
 		case err != nil:
 			return err
-		case piece.Size != 0 || len(piece.Data) == 0 || len(piece.Data) > len(rest):
-			return status.Errorf(codes.InvalidArgument, "a batch lacks %d bytes, and the next message is no piece of it", len(rest))
+		case piece.Size != 0 || len(piece.Data) == 0 || len(piece.Data) > missing:
+			return status.Errorf(codes.InvalidArgument, "a batch lacks %d bytes, and the next message is no piece of it", missing)
 		}
-		rest = rest[copy(rest, piece.Data):]
+		take(piece.Data)
+		missing -= len(piece.Data)
 	}
-	use(whole.Bytes)
 	return nil
 }
