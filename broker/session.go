@@ -42,6 +42,7 @@ func (b *Broker) Register(ctx context.Context, protocols []image.Protocol) error
 		Features:            image.SupportedFeatures(),
 		Directories:         b.config.Dirs.LogDirIDs(),
 		Protocols:           protocols,
+		Worker:              node.Worker.Enabled,
 	}
 	request := &nodepb.SubmitRequest{Kind: &nodepb.SubmitRequest_RegisterBroker{RegisterBroker: &nodepb.RegisterBrokerRequest{
 		ClusterId:         b.config.Transport.Cluster().ID,

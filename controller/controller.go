@@ -99,8 +99,8 @@ func (c *Controller) Name() string { return "controller" }
 
 // OnMetadataUpdate implements [loader.MetadataPublisher]. It tells the controller whom to watch.
 func (c *Controller) OnMetadataUpdate(d *delta.MetadataDelta, img *image.MetadataImage, _ loader.Manifest) error {
-	if len(d.Cluster().Brokers) > 0 {
-		c.watches.follow(img.Cluster().Brokers())
+	if changesWhoIsLive(d) {
+		c.watches.follow(watched(img))
 	}
 	return nil
 }

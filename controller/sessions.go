@@ -98,7 +98,7 @@ func (s *sessions) alive(broker image.Broker) bool { return !broker.Fenced && s.
 
 // nextLapse returns the earliest end of a session, if there is any session.
 func (s *sessions) nextLapse(img *image.MetadataImage) (next time.Time, found bool) {
-	for broker := range img.Cluster().Brokers() {
+	for broker := range watched(img) {
 		if broker.Fenced {
 			continue
 		}

@@ -43,6 +43,8 @@ func (c *Controller) submit(ctx context.Context, request *nodepb.SubmitRequest) 
 	switch request.GetKind().(type) {
 	case *nodepb.SubmitRequest_Heartbeat:
 		return w.heartbeat(ctx, request)
+	case *nodepb.SubmitRequest_WorkerHeartbeat:
+		return w.workerHeartbeat(ctx, request.GetWorkerHeartbeat())
 	case *nodepb.SubmitRequest_RegisterBroker:
 		return w.registerBroker(ctx, request.GetRegisterBroker())
 	case *nodepb.SubmitRequest_ChangeQuorum:
@@ -112,6 +114,8 @@ func (w *writer) decide(img *image.MetadataImage, request *nodepb.SubmitRequest)
 		return w.decider.AlterCredentials(img, request)
 	case *nodepb.SubmitRequest_AlterQuotas:
 		return w.decider.AlterQuotas(img, request)
+	case *nodepb.SubmitRequest_ChangeFunction:
+		return w.decider.ChangeFunction(img, request)
 	case *nodepb.SubmitRequest_CreateToken:
 		return w.decider.CreateToken(img, request, seam.Now())
 	case *nodepb.SubmitRequest_SetTokenExpiry:

@@ -37,6 +37,8 @@ type writer struct {
 	taken []*request
 	// unfinished is the last decision that left reconciling to be done, if any remains.
 	unfinished *decide.Outcome
+	// unplaced is the last event that changed who is live, if instances have not been placed since.
+	unplaced *metadatapb.Cause
 	// restUntil delays the next round that no request asks for.
 	restUntil time.Time
 }
@@ -77,7 +79,9 @@ func (w *writer) takeOver(ctx context.Context) error {
 	if err := w.add(b, w.decider.TakeOver(b.image, w.config.ClusterID, w.epoch)); err != nil {
 		return err
 	}
+	w.unplaced = b.operations[0].GetCause() // the last controller may have left some
 	w.decideEvents(b)
+	w.placeInstances(b)
 	return w.commit(ctx, b)
 }
 
@@ -91,6 +95,7 @@ func (w *writer) run(ctx context.Context) error {
 		b := newBatch(w.config.Image(), w.maxBatchBytes)
 		w.decideEvents(b)
 		w.decideRequests(b)
+		w.placeInstances(b)
 		if err := w.commit(ctx, b); err != nil {
 			return err
 		}
@@ -108,7 +113,7 @@ func (w *writer) close() {
 // awaitWork returns when there may be something to decide. While brokers send their heartbeats and
 // nobody asks for anything, that is about once in a session timeout.
 func (w *writer) awaitWork(ctx context.Context) error {
-	if len(w.taken) == 0 && w.unfinished == nil {
+	if len(w.taken) == 0 && w.unfinished == nil && w.unplaced == nil {
 		var lapse <-chan time.Time
 		if at, watched := w.sessions.nextLapse(w.config.Image()); watched {
 			timer := time.NewTimer(max(time.Until(at), time.Until(w.restUntil)))
@@ -142,6 +147,7 @@ func (w *writer) decideEvents(b *batch) {
 			}
 		}
 	}
+	w.dropLapsedWorkers(b)
 	if last := w.unfinished; last != nil {
 		w.unfinished = nil
 		if out := w.decider.Resume(b.image, *last); len(out.Records) > 0 && errors.Is(w.add(b, out), errBatchFull) {
@@ -198,6 +204,9 @@ func (w *writer) add(b *batch, out decide.Outcome) error {
 	switch {
 	case err == nil:
 		w.decider.Reports.Forget(change)
+		if changesWhoIsLive(change) || len(change.Functions().Functions) > 0 {
+			w.unplaced = out.Cause
+		}
 		if out.Unfinished {
 			w.unfinished = new(out)
 		}

@@ -66,6 +66,7 @@ func (d *MetadataDelta) registerBroker(r *metadatapb.RegisterBroker) {
 		Features:            featureRanges(r.GetFeatures()),
 		Fenced:              r.GetFenced(),
 		ShuttingDown:        r.GetShuttingDown(),
+		Worker:              r.GetWorker(),
 	}
 	for _, directory := range r.GetDirectories() {
 		broker.Directories = append(broker.Directories, metadatapb.UUIDFrom(directory))

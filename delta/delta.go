@@ -34,6 +34,9 @@ type MetadataDelta struct {
 	acls        keySet[metadatapb.UUID]
 	scram       keySet[scramKey]
 	tokens      keySet[string]
+	functions   keySet[string]
+	assignments keySet[instanceKey]
+	workers     keySet[int32]
 }
 
 // New begins a delta that changes nothing yet.
@@ -57,6 +60,9 @@ func Between(base, next *image.MetadataImage) *MetadataDelta {
 		addKeys(&d.acls, img.ACLs().All(), func(a image.ACL) metadatapb.UUID { return a.ID })
 		addKeys(&d.scram, img.SCRAM().All(), scramKeyOf)
 		addKeys(&d.tokens, img.DelegationTokens().All(), func(t image.DelegationToken) string { return t.ID })
+		addKeys(&d.functions, img.Functions().All(), func(f image.Function) string { return f.Name })
+		addKeys(&d.assignments, img.Functions().Assignments(), instanceKeyOf)
+		addKeys(&d.workers, img.Functions().Workers(), func(w image.Worker) int32 { return w.ID })
 	}
 	return d
 }
@@ -132,6 +138,18 @@ func (d *MetadataDelta) replay(record *metadatapb.Record) error {
 		d.setToken(r.DelegationToken)
 	case *metadatapb.Record_RemoveDelegationToken:
 		d.removeToken(r.RemoveDelegationToken)
+	case *metadatapb.Record_Function:
+		d.setFunction(r.Function)
+	case *metadatapb.Record_RemoveFunction:
+		return d.removeFunction(r.RemoveFunction)
+	case *metadatapb.Record_Assignment:
+		return d.assign(r.Assignment)
+	case *metadatapb.Record_RemoveAssignment:
+		d.removeAssignment(r.RemoveAssignment)
+	case *metadatapb.Record_RegisterWorker:
+		d.registerWorker(r.RegisterWorker)
+	case *metadatapb.Record_UnregisterWorker:
+		d.unregisterWorker(r.UnregisterWorker)
 	default:
 		return errors.New("it is in the schema, but replay does not handle it")
 	}

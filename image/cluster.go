@@ -97,6 +97,8 @@ type Broker struct {
 	// Fenced brokers are hidden from clients.
 	Fenced       bool
 	ShuttingDown bool
+	// Worker says that it runs instances of functions while it is active.
+	Worker bool
 }
 
 // Active reports whether the broker may lead partitions and join their in-sync sets.
@@ -124,6 +126,7 @@ func (b Broker) Record() *metadatapb.Record {
 		Features:            featureRangesProto(b.Features),
 		Fenced:              b.Fenced,
 		ShuttingDown:        b.ShuttingDown,
+		Worker:              b.Worker,
 	}
 	for _, directory := range b.Directories {
 		record.Directories = append(record.Directories, directory.Bytes())
@@ -145,7 +148,10 @@ func (b Broker) hash() uint64 {
 	for _, protocol := range b.Protocols {
 		d = d.text(protocol.Name).text(protocol.Data)
 	}
-	return d.flag(b.Fenced).flag(b.ShuttingDown).sum()
+	if d = d.flag(b.Fenced).flag(b.ShuttingDown); b.Worker {
+		d = d.flag(true)
+	}
+	return d.sum()
 }
 
 func (b Broker) compare(other Broker) int                 { return cmp.Compare(b.ID, other.ID) }

@@ -12,7 +12,7 @@ import (
 
 // subImages names the sums of a fingerprint, in their stored order.
 var subImages = [...]string{
-	"features", "cluster", "topics", "configs", "quotas", "producer-ids", "acls", "scram", "tokens",
+	"features", "cluster", "topics", "configs", "quotas", "producer-ids", "acls", "scram", "tokens", "functions",
 }
 
 // Fingerprint sums up an image's content, apart from its provenance. Two nodes that show the same
@@ -37,6 +37,7 @@ func (m *MetadataImage) Fingerprint() Fingerprint {
 		m.acls.rules.sum,
 		m.scram.credentials.sum,
 		m.tokens.tokens.sum,
+		m.functions.functions.sum + m.functions.assignments.sum + m.functions.workers.sum,
 	}}
 }
 

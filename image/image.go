@@ -38,6 +38,7 @@ type MetadataImage struct {
 	acls        ACLsImage
 	scram       SCRAMImage
 	tokens      DelegationTokensImage
+	functions   FunctionsImage
 }
 
 // Empty returns the image of a log that holds nothing.
@@ -75,6 +76,9 @@ func (m *MetadataImage) SCRAM() *SCRAMImage { return &m.scram }
 // DelegationTokens returns the delegation tokens.
 func (m *MetadataImage) DelegationTokens() *DelegationTokensImage { return &m.tokens }
 
+// Functions returns the functions, sources and sinks.
+func (m *MetadataImage) Functions() *FunctionsImage { return &m.functions }
+
 // Records yields records that rebuild the image from nothing, secrets included. Equal images
 // yield equal records in the same order. Records of partitions share their replica sets.
 func (m *MetadataImage) Records() iter.Seq[*metadatapb.Record] {
@@ -91,6 +95,9 @@ func (m *MetadataImage) Records() iter.Seq[*metadatapb.Record] {
 		m.acls.rules.records(),
 		m.scram.credentials.records(),
 		m.tokens.tokens.records(),
+		m.functions.workers.records(),
+		m.functions.functions.records(),
+		m.functions.assignments.records(),
 	}
 	return func(yield func(*metadatapb.Record) bool) {
 		for _, part := range parts {

@@ -49,6 +49,9 @@ func (ClusterIdentity) newSet() sortedSet[ClusterIdentity] { return newBTree[Clu
 func (Config) newSet() sortedSet[Config]                   { return newBTree[Config]() }
 func (Controller) newSet() sortedSet[Controller]           { return newBTree[Controller]() }
 func (DelegationToken) newSet() sortedSet[DelegationToken] { return newBTree[DelegationToken]() }
+func (Assignment) newSet() sortedSet[Assignment]           { return newBTree[Assignment]() }
+func (Function) newSet() sortedSet[Function]               { return newBTree[Function]() }
+func (Worker) newSet() sortedSet[Worker]                   { return newBTree[Worker]() }
 func (Feature) newSet() sortedSet[Feature]                 { return newBTree[Feature]() }
 func (ProducerIDs) newSet() sortedSet[ProducerIDs]         { return newBTree[ProducerIDs]() }
 func (Recovery) newSet() sortedSet[Recovery]               { return newBTree[Recovery]() }

@@ -5,6 +5,7 @@
 //   - nodepb: the calls that nodes make to each other.
 //   - apipb: the gRPC API that every listener offers to programs.
 //   - handlerpb: the calls between a broker and a protocol handler in a process of its own.
+//   - connectorpb: the calls of a worker to a connector in a process of its own.
 //
 // Stored data and adjacent releases depend on the field numbers: add fields, and never renumber
 // or reuse one.

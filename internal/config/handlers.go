@@ -21,7 +21,7 @@ var handlerKey = regexp.MustCompile(`^` + regexp.QuoteMeta(handlerPrefix) + `([a
 
 // OnlyForBrokers reports whether a key is one of balsa's that a controller would warn of.
 func OnlyForBrokers(key string) bool {
-	return key == keyHandlers || key == keyHandlerDir || strings.HasPrefix(key, handlerPrefix)
+	return key == keyHandlers || key == keyHandlerDir || strings.HasPrefix(key, handlerPrefix) || strings.HasPrefix(key, workerPrefix)
 }
 
 // readHandlers needs the roles.

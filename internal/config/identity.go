@@ -11,18 +11,22 @@ import (
 var podName = regexp.MustCompile(`^[a-z][a-z0-9.-]*-\d+$`)
 
 func (s *settings) readRoles(n *Node) error {
-	const wantRoles = "broker, controller, or both with a comma between"
+	const wantRoles = "broker, controller or worker, or several with commas between"
 	roles := s.list(keyRoles)
 	if len(roles) == 0 {
 		return s.errorf(keyRoles, "it must be set: want %s (the defaults of a single node apply only when none of "+
 			"Kafka's keys is set, and balsa does not use ZooKeeper)", wantRoles)
 	}
+	var worker bool
+	defer func() { s.readWorker(n, worker) }()
 	for _, role := range roles {
 		switch strings.ToLower(role) {
 		case "broker":
 			n.Broker = true
 		case "controller":
 			n.Controller = true
+		case "worker":
+			worker = true
 		default:
 			return s.invalid(keyRoles, role, wantRoles)
 		}

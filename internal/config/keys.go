@@ -55,7 +55,7 @@ type key struct {
 type reader func(n *Node, value string) (want string)
 
 // keys is in the order of docs/configuration.md, which a test compares it with.
-var keys = slices.Concat(nodeKeys, coordinatorKeys)
+var keys = slices.Concat(nodeKeys, workerKeys, coordinatorKeys)
 
 var nodeKeys = []key{
 	{keyRoles, configdef.List, "", nil},

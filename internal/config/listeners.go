@@ -67,7 +67,7 @@ func (s *settings) readListeners(n *Node) error {
 			Controller: slices.Contains(controllerNames, e.name), SecurityProtocol: s.protocols[e.name],
 		})
 	}
-	if n.Broker {
+	if n.reachesBrokers() {
 		return s.readInterBrokerListener(n, advertised)
 	}
 	for _, key := range []string{keyInterBrokerListener, keyInterBrokerProtocol} {
@@ -141,7 +141,7 @@ func (s *settings) checkListenerRoles(n *Node, bound, advertised endpoints, cont
 				name, s.name(keyControllerListeners), s.name(keyRoles))
 		}
 	}
-	if !n.Broker {
+	if !n.reachesBrokers() {
 		for _, e := range bound {
 			if !slices.Contains(controllerNames, e.name) {
 				return s.errorf(keyListeners, "%s is not in %s, but this node is only a controller: remove the listener, "+
@@ -205,7 +205,7 @@ func (s *settings) readInterBrokerListener(n *Node, advertised endpoints) error 
 	}
 	switch _, isAdvertised := advertised.find(name); {
 	case len(names) == 0:
-		return s.errorf(keyListeners, "a broker needs a listener that is not in %s", s.name(keyControllerListeners))
+		return s.errorf(keyListeners, "a broker or a worker needs a listener that is not in %s", s.name(keyControllerListeners))
 	case !slices.Contains(names, name):
 		return s.errorf(key, "brokers would talk over %.200q, which is none of this broker's listeners: set %s to one of %s",
 			name, keyInterBrokerListener, strings.Join(names, ", "))

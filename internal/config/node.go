@@ -22,7 +22,7 @@ type Node struct {
 
 	// Listeners is listeners, merged with advertised.listeners and listener.security.protocol.map.
 	Listeners []Listener
-	// InterBrokerListener names one of Listeners on a broker, and is "" on any other node.
+	// InterBrokerListener names one of Listeners on a broker or a worker, and is "" on any other node.
 	InterBrokerListener string // inter.broker.listener.name
 	HTTPListener        string // balsa.http.listener, as HOST:PORT; "" is off
 
@@ -68,6 +68,7 @@ type Node struct {
 	MinISR            int32 // min.insync.replicas
 
 	Security Security
+	Worker   Worker
 
 	Groups       Groups
 	Transactions Transactions

@@ -3,22 +3,17 @@
 package executable
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
+	"github.com/balsa/balsa/internal/yamlfile"
 )
 
-const (
-	maxDefinitionBytes = 64 << 10
-	formatVersion      = "1"
-)
+const formatVersion = "1"
 
 // Definition is what a YAML file says of a program.
 type Definition struct {
@@ -55,15 +50,9 @@ func ReadFolder(dir string) ([]Definition, error) {
 }
 
 func (d *Definition) read() error {
-	switch info, err := os.Stat(d.File); {
-	case err != nil:
-		return errors.Unwrap(err)
-	case !info.Mode().IsRegular() || info.Size() > maxDefinitionBytes:
-		return fmt.Errorf("it is no plain file of at most %d KiB", maxDefinitionBytes>>10)
-	}
-	text, err := os.ReadFile(d.File)
+	text, err := yamlfile.Read(d.File)
 	if err != nil {
-		return errors.Unwrap(err)
+		return err
 	}
 	if err := d.parse(text); err != nil {
 		return err
@@ -83,7 +72,7 @@ func (d *Definition) read() error {
 }
 
 func (d *Definition) parse(text []byte) error {
-	fields, err := onlyMapping(text)
+	fields, err := yamlfile.Mapping(text)
 	if err != nil {
 		return err
 	}
@@ -121,24 +110,4 @@ func (d *Definition) parse(text []byte) error {
 		return errors.New("it must have a name and a command")
 	}
 	return nil
-}
-
-// onlyMapping returns the keys and values, in turn, of a file's one document.
-func onlyMapping(text []byte) (fields []*yaml.Node, _ error) {
-	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
-		var document yaml.Node
-		switch err := decoder.Decode(&document); {
-		case errors.Is(err, io.EOF):
-			return fields, nil
-		case err != nil:
-			return nil, err
-		case len(document.Content) == 0 || document.Content[0].Tag == "!!null":
-		case document.Content[0].Kind != yaml.MappingNode:
-			return nil, errors.New(`it must have lines of the form "name: value"`)
-		case fields != nil:
-			return nil, fmt.Errorf("line %d: a second definition needs a file of its own", document.Content[0].Line)
-		default:
-			fields = document.Content[0].Content
-		}
-	}
 }

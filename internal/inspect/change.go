@@ -108,6 +108,7 @@ func changesIn(s scope, d *delta.MetadataDelta, after *image.MetadataImage) (all
 		addEach(add, "/scram/"+escape(cmp.Or(c.New, c.Old).User), []delta.Change[image.SCRAMCredential]{c}, credential)
 	}
 	addEach(add, "/tokens", d.DelegationTokens(), token)
+	addFunctions(add, d.Functions())
 	return all
 }
 
@@ -185,7 +186,7 @@ func (c change) kind() string {
 }
 
 // bookkeeping names the fields that change with others, and are left out of a line that has those.
-var bookkeeping = []string{"leader_epoch", "partition_epoch", "incarnation"}
+var bookkeeping = []string{"leader_epoch", "partition_epoch", "incarnation", "revision", "run"}
 
 // text describes the change in a few words, such as "leader 2 -> 3".
 func (c change) text() string {

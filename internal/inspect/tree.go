@@ -35,6 +35,8 @@ func (v View) Root() Entry {
 		named{"acls", each(img.ACLs().All(), acl)},
 		named{"scram", grouped(img.SCRAM().All(), func(c image.SCRAMCredential) string { return c.User }, credentials)},
 		named{"tokens", each(img.DelegationTokens().All(), token)},
+		named{"functions", functions(img)},
+		named{"workers", each(img.Functions().Workers(), worker)},
 	)
 	root.Path = "/"
 	return root
@@ -86,6 +88,7 @@ func broker(b image.Broker) (string, Entry) {
 		field{"directories", texts(b.Directories, metadatapb.UUID.String)},
 		field{"protocols", texts(b.Protocols, func(p image.Protocol) string { return strings.TrimSuffix(p.Name+"="+p.Data, "=") })},
 		field{"features", texts(b.Features, rangeText)},
+		field{"worker", b.Worker},
 	)
 }
 

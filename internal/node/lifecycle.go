@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/balsa/balsa/internal/transport"
+	"github.com/balsa/balsa/proto/nodepb"
 	"github.com/balsa/balsa/raftlog"
 )
 
@@ -116,8 +117,11 @@ func (n *Node) start(ctx context.Context) error {
 			return err
 		}
 	}
-	if n.broker != nil {
-		if err := n.startBroker(ctx); err != nil {
+	if n.worker != nil {
+		n.worker.answer()
+	}
+	if n.broker != nil || n.worker != nil {
+		if err := n.register(ctx); err != nil {
 			return err
 		}
 	}
@@ -134,6 +138,8 @@ func (n *Node) start(ctx context.Context) error {
 	}
 	if n.broker != nil {
 		n.desk.open()
+		n.transport.Handle(nodepb.Channel_CHANNEL_PROXY, func(ctx context.Context, conn transport.Conn) { n.proxies.serve(ctx, conn) })
+		n.spawn(infallible(n.proxies.run))
 	}
 	if err := n.frontend.Start(ctx); err != nil {
 		return err
@@ -146,6 +152,10 @@ func (n *Node) start(ctx context.Context) error {
 		}
 	}
 	n.frontend.Open()
+	if n.worker != nil {
+		n.worker.started = true
+		n.spawn(infallible(n.worker.Run))
+	}
 	if n.controller != nil {
 		if err := n.controller.awaitVote(ctx); err != nil {
 			return err
@@ -166,27 +176,26 @@ func (n *Node) announce() {
 	if n.broker != nil {
 		// Tools that start Kafka in a container wait for these words.
 		message = "the broker is ready: Transitioning from RECOVERY to RUNNING"
+	} else if n.controller == nil {
+		message = "the worker is ready"
 	}
 	n.logger.Info(message, "cluster_id", n.transport.Cluster().ID, "listeners", addresses)
 }
 
-// startBroker registers the broker. An empty directory is formatted only afterwards, so that a
+// register registers the broker, or else the worker. An empty directory is formatted only afterwards, so that a
 // broker which is turned down leaves nothing behind.
-func (n *Node) startBroker(ctx context.Context) error {
+func (n *Node) register(ctx context.Context) error {
 	if limit := n.config.RegistrationTimeout; limit > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, limit,
 			fmt.Errorf("the broker was not registered within initial.broker.registration.timeout.ms (%s)", limit))
 		defer cancel()
 	}
-	if n.follower != nil {
-		n.phase.Set("looking for the controllers")
-		if err := n.follower.Join(ctx); err != nil && ctx.Err() != nil {
-			return fmt.Errorf("%w: the controllers have no leader; start them, or check their addresses", err)
-		} else if err != nil {
-			return err
-		}
-		n.transport.Identify(n.transport.Cluster(), n.dirs.MetadataID())
+	if n.broker == nil {
+		return n.worker.register(ctx)
+	}
+	if err := n.findQuorum(ctx); err != nil {
+		return err
 	}
 	n.phase.Set("registering the broker")
 	if err := n.broker.Register(ctx, n.frontend.Protocols()); err != nil {
@@ -203,6 +212,20 @@ func (n *Node) startBroker(ctx context.Context) error {
 	return nil
 }
 
+// findQuorum has nothing to do on a controller.
+func (n *Node) findQuorum(ctx context.Context) error {
+	if n.follower != nil {
+		n.phase.Set("looking for the controllers")
+		if err := n.follower.Join(ctx); err != nil && ctx.Err() != nil {
+			return fmt.Errorf("%w: the controllers have no leader; start them, or check their addresses", err)
+		} else if err != nil {
+			return err
+		}
+		n.transport.Identify(n.transport.Cluster(), n.dirs.MetadataID())
+	}
+	return nil
+}
+
 // handOver is a planned stop. A step that fails costs clients a pause, and loses nothing.
 func (n *Node) handOver(ctx context.Context) {
 	n.phase.Set("stopping")
@@ -213,6 +236,9 @@ func (n *Node) handOver(ctx context.Context) {
 		if err := do(ctx); err != nil {
 			n.logger.Warn("stopping without having "+what, "error", err)
 		}
+	}
+	if n.worker != nil {
+		step("stopped the instances", n.worker.handOver)
 	}
 	if n.registered && n.config.ControlledShutdown {
 		step("moved the partitions", n.broker.HandOver)

@@ -1,4 +1,4 @@
-// Package node assembles a process: a controller, a broker, or both. It is the only package that
+// Package node assembles a process: a controller, a broker, a worker, or several. It is the only package that
 // knows all the parts, and the order in which they start and stop.
 package node
 
@@ -68,6 +68,8 @@ type Node struct {
 	frontend  *broker.Frontend
 	broker    *broker.Broker // nil on a node that is only a controller
 	desk      courierDesk    // only with a broker
+	proxies   proxyDesk
+	worker    *workerRole // nil on a node that is no worker
 	// A node has one of these two.
 	controller *controllerRole
 	follower   *raftlog.Follower

@@ -2,6 +2,7 @@ package node
 
 import (
 	"errors"
+	"net"
 	"slices"
 
 	"github.com/balsa/balsa/broker"
@@ -61,6 +62,10 @@ func (n *Node) open() (err error) {
 		n.desk = courierDesk{n, transport.NewPublicRPCServer()}
 		parts.Broker, parts.DialBroker = n.broker, n.desk.dial
 		publishers = append(publishers, n.broker.Publishers()...)
+	}
+	if n.proxies = (proxyDesk{n, make(chan net.Conn)}); n.config.Worker.Enabled {
+		n.worker = newWorkerRole(n)
+		publishers = append(publishers, n.worker.Worker)
 	}
 	handlers, err := loaded.Choose(loaded.Config{Node: n.config, Transport: n.transport, Logger: n.logger, Metrics: n.metrics},
 		append([]protocol.Definition{kafka.Definition(n.config, n.metrics)}, n.options.Handlers...))

@@ -22,6 +22,7 @@ import (
 	"github.com/balsa/balsa/internal/security/acl"
 	"github.com/balsa/balsa/internal/security/sasl"
 	"github.com/balsa/balsa/internal/transport"
+	"github.com/balsa/balsa/internal/worker/manage"
 	"github.com/balsa/balsa/proto/apipb"
 	"github.com/balsa/balsa/proto/metadatapb"
 	"github.com/balsa/balsa/raftlog"
@@ -54,6 +55,7 @@ var publicRights = map[string][]acl.Operation{
 // clientServices are those that only a broker serves, and that check the rights to each topic and group themselves.
 var clientServices = []string{
 	apipb.LookupService_ServiceDesc.ServiceName, apipb.RecordService_ServiceDesc.ServiceName, apipb.GroupService_ServiceDesc.ServiceName,
+	apipb.FunctionService_ServiceDesc.ServiceName,
 }
 
 // newPublicServer returns the gRPC server that every listener offers to programs, and its services for clients.
@@ -79,6 +81,14 @@ func (n *Node) newPublicServer() (*transport.RPCServer, *native.Server) {
 	apipb.RegisterAccessServiceServer(server, accessService{node: n})
 	apipb.RegisterQuorumServiceServer(server, quorumService{node: n})
 	apipb.RegisterReplicaServiceServer(server, replicaService{node: n})
+	functions := manage.Config{
+		Image: n.cache.Image, Caller: admittedCaller, HangUp: hangUp, Access: n.frontend.Service().Access, Forward: n.forwarder.Forward,
+		Dial: n.proxies.dial, Transport: n.transport,
+	}
+	if n.worker != nil {
+		functions.Local = n.worker.Worker
+	}
+	manage.Register(server, functions)
 	return server, native.Register(server, native.Config{
 		Node: n.config, Service: n.frontend.Service(), Watch: n.cache.Watch, History: n.history, Caller: admittedCaller, HangUp: hangUp,
 	})
@@ -94,6 +104,7 @@ func admittedCaller(ctx context.Context) protocol.Caller {
 	client := clientOf(ctx)
 	caller := protocol.Caller{Address: client.String(), Listener: client.listener}
 	caller.Principal, _ = client.principal(true)
+	caller.Delegated = client.delegated()
 	if ids := metadata.ValueFromIncomingContext(ctx, "balsa-client-id-bin"); len(ids) > 0 {
 		caller.ClientID = strings.ToValidUTF8(ids[0][:min(len(ids[0]), maxClientIDBytes)], "?")
 	}
@@ -200,6 +211,12 @@ func (c *publicClient) hangUpUnlessLoggedIn() {
 	if !c.session.Begun() {
 		c.hangUp()
 	}
+}
+
+func (c *publicClient) delegated() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.session.Delegated
 }
 
 func (c *publicClient) principal(caughtUp bool) (principal string, known bool) {

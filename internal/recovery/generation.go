@@ -88,6 +88,12 @@ func (s *survey) nextGeneration(chosen Candidate, source *image.MetadataImage, c
 	for controller := range source.Cluster().Controllers() {
 		b.Remove(controller)
 	}
+	for worker := range source.Functions().Workers() {
+		b.Remove(worker)
+	}
+	for assignment := range source.Functions().Assignments() {
+		b.Remove(assignment)
+	}
 	for broker := range source.Cluster().Brokers() {
 		// No process has had that epoch, so no broker's stop can count as clean.
 		broker.Epoch, broker.Fenced, broker.ShuttingDown = c.brokerEpoch, true, false

@@ -53,7 +53,8 @@ func (t *Transport) credentialsFor(channel nodepb.Channel) Credentials {
 	switch channel {
 	case nodepb.Channel_CHANNEL_WATCH:
 		return Credentials{}
-	case nodepb.Channel_CHANNEL_REPLICATION, nodepb.Channel_CHANNEL_BROKER_RPC, nodepb.Channel_CHANNEL_CLIENT:
+	case nodepb.Channel_CHANNEL_REPLICATION, nodepb.Channel_CHANNEL_BROKER_RPC, nodepb.Channel_CHANNEL_CLIENT,
+		nodepb.Channel_CHANNEL_PROXY, nodepb.Channel_CHANNEL_WORKER:
 		return t.toBrokers
 	default:
 		return t.toControllers

@@ -51,3 +51,9 @@ func readHello(r io.Reader, message proto.Message) error {
 	}
 	return proto.Unmarshal(body, message)
 }
+
+// WriteGreeting sends a channel's own first message, in the hello's framing.
+func WriteGreeting(w io.Writer, message proto.Message) error { return writeHello(w, message) }
+
+// ReadGreeting reads no more than that message.
+func ReadGreeting(r io.Reader, message proto.Message) error { return readHello(r, message) }

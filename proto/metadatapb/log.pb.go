@@ -40,6 +40,9 @@ const (
 	CauseKind_CAUSE_KIND_LEADER_BALANCE        CauseKind = 13
 	CauseKind_CAUSE_KIND_RECOVERY              CauseKind = 14
 	CauseKind_CAUSE_KIND_TOKENS_EXPIRED        CauseKind = 15
+	CauseKind_CAUSE_KIND_WORKER_REGISTERED     CauseKind = 16
+	CauseKind_CAUSE_KIND_WORKER_DROPPED        CauseKind = 17
+	CauseKind_CAUSE_KIND_INSTANCES_PLACED      CauseKind = 18
 )
 
 // Enum value maps for CauseKind.
@@ -61,6 +64,9 @@ var (
 		13: "CAUSE_KIND_LEADER_BALANCE",
 		14: "CAUSE_KIND_RECOVERY",
 		15: "CAUSE_KIND_TOKENS_EXPIRED",
+		16: "CAUSE_KIND_WORKER_REGISTERED",
+		17: "CAUSE_KIND_WORKER_DROPPED",
+		18: "CAUSE_KIND_INSTANCES_PLACED",
 	}
 	CauseKind_value = map[string]int32{
 		"CAUSE_KIND_UNSPECIFIED":           0,
@@ -79,6 +85,9 @@ var (
 		"CAUSE_KIND_LEADER_BALANCE":        13,
 		"CAUSE_KIND_RECOVERY":              14,
 		"CAUSE_KIND_TOKENS_EXPIRED":        15,
+		"CAUSE_KIND_WORKER_REGISTERED":     16,
+		"CAUSE_KIND_WORKER_DROPPED":        17,
+		"CAUSE_KIND_INSTANCES_PLACED":      18,
 	}
 )
 
@@ -568,7 +577,7 @@ const file_balsa_metadata_v1_log_proto_rawDesc = "" +
 	"\atime_ms\x18\x02 \x01(\x03R\x06timeMs\x12#\n" +
 	"\rcontroller_id\x18\x03 \x01(\x05R\fcontrollerId\x12)\n" +
 	"\x10controller_epoch\x18\x04 \x01(\x03R\x0fcontrollerEpoch\x12 \n" +
-	"\vfingerprint\x18\x05 \x03(\x06R\vfingerprint*\xf8\x03\n" +
+	"\vfingerprint\x18\x05 \x03(\x06R\vfingerprint*\xda\x04\n" +
 	"\tCauseKind\x12\x1a\n" +
 	"\x16CAUSE_KIND_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12CAUSE_KIND_REQUEST\x10\x01\x12\x17\n" +
@@ -586,7 +595,10 @@ const file_balsa_metadata_v1_log_proto_rawDesc = "" +
 	"\x17CAUSE_KIND_PRODUCER_IDS\x10\f\x12\x1d\n" +
 	"\x19CAUSE_KIND_LEADER_BALANCE\x10\r\x12\x17\n" +
 	"\x13CAUSE_KIND_RECOVERY\x10\x0e\x12\x1d\n" +
-	"\x19CAUSE_KIND_TOKENS_EXPIRED\x10\x0fB1Z/github.com/balsa/balsa/proto/metadatapbb\x06proto3"
+	"\x19CAUSE_KIND_TOKENS_EXPIRED\x10\x0f\x12 \n" +
+	"\x1cCAUSE_KIND_WORKER_REGISTERED\x10\x10\x12\x1d\n" +
+	"\x19CAUSE_KIND_WORKER_DROPPED\x10\x11\x12\x1f\n" +
+	"\x1bCAUSE_KIND_INSTANCES_PLACED\x10\x12B1Z/github.com/balsa/balsa/proto/metadatapbb\x06proto3"
 
 var (
 	file_balsa_metadata_v1_log_proto_rawDescOnce sync.Once

@@ -51,6 +51,12 @@ type Record struct {
 	//	*Record_DelegationToken
 	//	*Record_RemoveDelegationToken
 	//	*Record_Recovery
+	//	*Record_Function
+	//	*Record_RemoveFunction
+	//	*Record_Assignment
+	//	*Record_RemoveAssignment
+	//	*Record_RegisterWorker
+	//	*Record_UnregisterWorker
 	Kind          isRecord_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -282,6 +288,60 @@ func (x *Record) GetRecovery() *Recovery {
 	return nil
 }
 
+func (x *Record) GetFunction() *Function {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_Function); ok {
+			return x.Function
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetRemoveFunction() *RemoveFunction {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_RemoveFunction); ok {
+			return x.RemoveFunction
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetAssignment() *Assignment {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_Assignment); ok {
+			return x.Assignment
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetRemoveAssignment() *RemoveAssignment {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_RemoveAssignment); ok {
+			return x.RemoveAssignment
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetRegisterWorker() *RegisterWorker {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_RegisterWorker); ok {
+			return x.RegisterWorker
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetUnregisterWorker() *UnregisterWorker {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_UnregisterWorker); ok {
+			return x.UnregisterWorker
+		}
+	}
+	return nil
+}
+
 type isRecord_Kind interface {
 	isRecord_Kind()
 }
@@ -370,6 +430,30 @@ type Record_Recovery struct {
 	Recovery *Recovery `protobuf:"bytes,21,opt,name=recovery,proto3,oneof"`
 }
 
+type Record_Function struct {
+	Function *Function `protobuf:"bytes,22,opt,name=function,proto3,oneof"`
+}
+
+type Record_RemoveFunction struct {
+	RemoveFunction *RemoveFunction `protobuf:"bytes,23,opt,name=remove_function,json=removeFunction,proto3,oneof"`
+}
+
+type Record_Assignment struct {
+	Assignment *Assignment `protobuf:"bytes,24,opt,name=assignment,proto3,oneof"`
+}
+
+type Record_RemoveAssignment struct {
+	RemoveAssignment *RemoveAssignment `protobuf:"bytes,25,opt,name=remove_assignment,json=removeAssignment,proto3,oneof"`
+}
+
+type Record_RegisterWorker struct {
+	RegisterWorker *RegisterWorker `protobuf:"bytes,26,opt,name=register_worker,json=registerWorker,proto3,oneof"`
+}
+
+type Record_UnregisterWorker struct {
+	UnregisterWorker *UnregisterWorker `protobuf:"bytes,27,opt,name=unregister_worker,json=unregisterWorker,proto3,oneof"`
+}
+
 func (*Record_FeatureLevel) isRecord_Kind() {}
 
 func (*Record_Cluster) isRecord_Kind() {}
@@ -411,6 +495,18 @@ func (*Record_DelegationToken) isRecord_Kind() {}
 func (*Record_RemoveDelegationToken) isRecord_Kind() {}
 
 func (*Record_Recovery) isRecord_Kind() {}
+
+func (*Record_Function) isRecord_Kind() {}
+
+func (*Record_RemoveFunction) isRecord_Kind() {}
+
+func (*Record_Assignment) isRecord_Kind() {}
+
+func (*Record_RemoveAssignment) isRecord_Kind() {}
+
+func (*Record_RegisterWorker) isRecord_Kind() {}
+
+func (*Record_UnregisterWorker) isRecord_Kind() {}
 
 // FeatureLevel sets the level of a feature. Level 0 removes it.
 type FeatureLevel struct {
@@ -892,8 +988,10 @@ type RegisterBroker struct {
 	Protocols           []*Protocol     `protobuf:"bytes,9,rep,name=protocols,proto3" json:"protocols,omitempty"`
 	Fenced              bool            `protobuf:"varint,10,opt,name=fenced,proto3" json:"fenced,omitempty"`
 	ShuttingDown        bool            `protobuf:"varint,11,opt,name=shutting_down,json=shuttingDown,proto3" json:"shutting_down,omitempty"`
-	unknownFields       protoimpl.UnknownFields
-	sizeCache           protoimpl.SizeCache
+	// It runs instances of functions while it is active.
+	Worker        bool `protobuf:"varint,12,opt,name=worker,proto3" json:"worker,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RegisterBroker) Reset() {
@@ -999,6 +1097,13 @@ func (x *RegisterBroker) GetFenced() bool {
 func (x *RegisterBroker) GetShuttingDown() bool {
 	if x != nil {
 		return x.ShuttingDown
+	}
+	return false
+}
+
+func (x *RegisterBroker) GetWorker() bool {
+	if x != nil {
+		return x.Worker
 	}
 	return false
 }
@@ -2470,7 +2575,7 @@ var File_balsa_metadata_v1_records_proto protoreflect.FileDescriptor
 
 const file_balsa_metadata_v1_records_proto_rawDesc = "" +
 	"\n" +
-	"\x1fbalsa/metadata/v1/records.proto\x12\x11balsa.metadata.v1\"\x8f\f\n" +
+	"\x1fbalsa/metadata/v1/records.proto\x12\x11balsa.metadata.v1\x1a!balsa/metadata/v1/functions.proto\"\xcf\x0f\n" +
 	"\x06Record\x12F\n" +
 	"\rfeature_level\x18\x01 \x01(\v2\x1f.balsa.metadata.v1.FeatureLevelH\x00R\ffeatureLevel\x126\n" +
 	"\acluster\x18\x02 \x01(\v2\x1a.balsa.metadata.v1.ClusterH\x00R\acluster\x12L\n" +
@@ -2496,7 +2601,15 @@ const file_balsa_metadata_v1_records_proto_rawDesc = "" +
 	"\x17remove_scram_credential\x18\x12 \x01(\v2(.balsa.metadata.v1.RemoveScramCredentialH\x00R\x15removeScramCredential\x12O\n" +
 	"\x10delegation_token\x18\x13 \x01(\v2\".balsa.metadata.v1.DelegationTokenH\x00R\x0fdelegationToken\x12b\n" +
 	"\x17remove_delegation_token\x18\x14 \x01(\v2(.balsa.metadata.v1.RemoveDelegationTokenH\x00R\x15removeDelegationToken\x129\n" +
-	"\brecovery\x18\x15 \x01(\v2\x1b.balsa.metadata.v1.RecoveryH\x00R\brecoveryB\x06\n" +
+	"\brecovery\x18\x15 \x01(\v2\x1b.balsa.metadata.v1.RecoveryH\x00R\brecovery\x129\n" +
+	"\bfunction\x18\x16 \x01(\v2\x1b.balsa.metadata.v1.FunctionH\x00R\bfunction\x12L\n" +
+	"\x0fremove_function\x18\x17 \x01(\v2!.balsa.metadata.v1.RemoveFunctionH\x00R\x0eremoveFunction\x12?\n" +
+	"\n" +
+	"assignment\x18\x18 \x01(\v2\x1d.balsa.metadata.v1.AssignmentH\x00R\n" +
+	"assignment\x12R\n" +
+	"\x11remove_assignment\x18\x19 \x01(\v2#.balsa.metadata.v1.RemoveAssignmentH\x00R\x10removeAssignment\x12L\n" +
+	"\x0fregister_worker\x18\x1a \x01(\v2!.balsa.metadata.v1.RegisterWorkerH\x00R\x0eregisterWorker\x12R\n" +
+	"\x11unregister_worker\x18\x1b \x01(\v2#.balsa.metadata.v1.UnregisterWorkerH\x00R\x10unregisterWorkerB\x06\n" +
 	"\x04kind\"8\n" +
 	"\fFeatureLevel\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
@@ -2537,7 +2650,7 @@ const file_balsa_metadata_v1_records_proto_rawDesc = "" +
 	"\x03max\x18\x03 \x01(\x05R\x03max\"2\n" +
 	"\bProtocol\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
-	"\x04data\x18\x02 \x01(\tR\x04data\"\xb2\x03\n" +
+	"\x04data\x18\x02 \x01(\tR\x04data\"\xca\x03\n" +
 	"\x0eRegisterBroker\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x05R\x02id\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x03R\x05epoch\x12 \n" +
@@ -2550,7 +2663,8 @@ const file_balsa_metadata_v1_records_proto_rawDesc = "" +
 	"\tprotocols\x18\t \x03(\v2\x1b.balsa.metadata.v1.ProtocolR\tprotocols\x12\x16\n" +
 	"\x06fenced\x18\n" +
 	" \x01(\bR\x06fenced\x12#\n" +
-	"\rshutting_down\x18\v \x01(\bR\fshuttingDown\"\x98\x01\n" +
+	"\rshutting_down\x18\v \x01(\bR\fshuttingDown\x12\x16\n" +
+	"\x06worker\x18\f \x01(\bR\x06worker\"\x98\x01\n" +
 	"\fChangeBroker\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x05R\x02id\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x03R\x05epoch\x12\x1b\n" +
@@ -2725,6 +2839,12 @@ var file_balsa_metadata_v1_records_proto_goTypes = []any{
 	(*RemoveScramCredential)(nil), // 27: balsa.metadata.v1.RemoveScramCredential
 	(*DelegationToken)(nil),       // 28: balsa.metadata.v1.DelegationToken
 	(*RemoveDelegationToken)(nil), // 29: balsa.metadata.v1.RemoveDelegationToken
+	(*Function)(nil),              // 30: balsa.metadata.v1.Function
+	(*RemoveFunction)(nil),        // 31: balsa.metadata.v1.RemoveFunction
+	(*Assignment)(nil),            // 32: balsa.metadata.v1.Assignment
+	(*RemoveAssignment)(nil),      // 33: balsa.metadata.v1.RemoveAssignment
+	(*RegisterWorker)(nil),        // 34: balsa.metadata.v1.RegisterWorker
+	(*UnregisterWorker)(nil),      // 35: balsa.metadata.v1.UnregisterWorker
 }
 var file_balsa_metadata_v1_records_proto_depIdxs = []int32{
 	1,  // 0: balsa.metadata.v1.Record.feature_level:type_name -> balsa.metadata.v1.FeatureLevel
@@ -2748,26 +2868,32 @@ var file_balsa_metadata_v1_records_proto_depIdxs = []int32{
 	28, // 18: balsa.metadata.v1.Record.delegation_token:type_name -> balsa.metadata.v1.DelegationToken
 	29, // 19: balsa.metadata.v1.Record.remove_delegation_token:type_name -> balsa.metadata.v1.RemoveDelegationToken
 	3,  // 20: balsa.metadata.v1.Record.recovery:type_name -> balsa.metadata.v1.Recovery
-	4,  // 21: balsa.metadata.v1.RegisterBroker.endpoints:type_name -> balsa.metadata.v1.Endpoint
-	5,  // 22: balsa.metadata.v1.RegisterBroker.features:type_name -> balsa.metadata.v1.FeatureRange
-	6,  // 23: balsa.metadata.v1.RegisterBroker.protocols:type_name -> balsa.metadata.v1.Protocol
-	4,  // 24: balsa.metadata.v1.RegisterController.endpoints:type_name -> balsa.metadata.v1.Endpoint
-	5,  // 25: balsa.metadata.v1.RegisterController.features:type_name -> balsa.metadata.v1.FeatureRange
-	14, // 26: balsa.metadata.v1.Partitions.sets:type_name -> balsa.metadata.v1.ReplicaSets
-	16, // 27: balsa.metadata.v1.PartitionPatch.replicas:type_name -> balsa.metadata.v1.BrokerList
-	16, // 28: balsa.metadata.v1.PartitionPatch.isr:type_name -> balsa.metadata.v1.BrokerList
-	16, // 29: balsa.metadata.v1.PartitionPatch.elr:type_name -> balsa.metadata.v1.BrokerList
-	16, // 30: balsa.metadata.v1.PartitionPatch.last_known:type_name -> balsa.metadata.v1.BrokerList
-	16, // 31: balsa.metadata.v1.PartitionPatch.adding:type_name -> balsa.metadata.v1.BrokerList
-	16, // 32: balsa.metadata.v1.PartitionPatch.removing:type_name -> balsa.metadata.v1.BrokerList
-	17, // 33: balsa.metadata.v1.PartitionChanges.patches:type_name -> balsa.metadata.v1.PartitionPatch
-	19, // 34: balsa.metadata.v1.PartitionChanges.topics:type_name -> balsa.metadata.v1.PatchedTopic
-	21, // 35: balsa.metadata.v1.ClientQuota.entity:type_name -> balsa.metadata.v1.QuotaEntity
-	36, // [36:36] is the sub-list for method output_type
-	36, // [36:36] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	30, // 21: balsa.metadata.v1.Record.function:type_name -> balsa.metadata.v1.Function
+	31, // 22: balsa.metadata.v1.Record.remove_function:type_name -> balsa.metadata.v1.RemoveFunction
+	32, // 23: balsa.metadata.v1.Record.assignment:type_name -> balsa.metadata.v1.Assignment
+	33, // 24: balsa.metadata.v1.Record.remove_assignment:type_name -> balsa.metadata.v1.RemoveAssignment
+	34, // 25: balsa.metadata.v1.Record.register_worker:type_name -> balsa.metadata.v1.RegisterWorker
+	35, // 26: balsa.metadata.v1.Record.unregister_worker:type_name -> balsa.metadata.v1.UnregisterWorker
+	4,  // 27: balsa.metadata.v1.RegisterBroker.endpoints:type_name -> balsa.metadata.v1.Endpoint
+	5,  // 28: balsa.metadata.v1.RegisterBroker.features:type_name -> balsa.metadata.v1.FeatureRange
+	6,  // 29: balsa.metadata.v1.RegisterBroker.protocols:type_name -> balsa.metadata.v1.Protocol
+	4,  // 30: balsa.metadata.v1.RegisterController.endpoints:type_name -> balsa.metadata.v1.Endpoint
+	5,  // 31: balsa.metadata.v1.RegisterController.features:type_name -> balsa.metadata.v1.FeatureRange
+	14, // 32: balsa.metadata.v1.Partitions.sets:type_name -> balsa.metadata.v1.ReplicaSets
+	16, // 33: balsa.metadata.v1.PartitionPatch.replicas:type_name -> balsa.metadata.v1.BrokerList
+	16, // 34: balsa.metadata.v1.PartitionPatch.isr:type_name -> balsa.metadata.v1.BrokerList
+	16, // 35: balsa.metadata.v1.PartitionPatch.elr:type_name -> balsa.metadata.v1.BrokerList
+	16, // 36: balsa.metadata.v1.PartitionPatch.last_known:type_name -> balsa.metadata.v1.BrokerList
+	16, // 37: balsa.metadata.v1.PartitionPatch.adding:type_name -> balsa.metadata.v1.BrokerList
+	16, // 38: balsa.metadata.v1.PartitionPatch.removing:type_name -> balsa.metadata.v1.BrokerList
+	17, // 39: balsa.metadata.v1.PartitionChanges.patches:type_name -> balsa.metadata.v1.PartitionPatch
+	19, // 40: balsa.metadata.v1.PartitionChanges.topics:type_name -> balsa.metadata.v1.PatchedTopic
+	21, // 41: balsa.metadata.v1.ClientQuota.entity:type_name -> balsa.metadata.v1.QuotaEntity
+	42, // [42:42] is the sub-list for method output_type
+	42, // [42:42] is the sub-list for method input_type
+	42, // [42:42] is the sub-list for extension type_name
+	42, // [42:42] is the sub-list for extension extendee
+	0,  // [0:42] is the sub-list for field type_name
 }
 
 func init() { file_balsa_metadata_v1_records_proto_init() }
@@ -2775,6 +2901,7 @@ func file_balsa_metadata_v1_records_proto_init() {
 	if File_balsa_metadata_v1_records_proto != nil {
 		return
 	}
+	file_balsa_metadata_v1_functions_proto_init()
 	file_balsa_metadata_v1_records_proto_msgTypes[0].OneofWrappers = []any{
 		(*Record_FeatureLevel)(nil),
 		(*Record_Cluster)(nil),
@@ -2797,6 +2924,12 @@ func file_balsa_metadata_v1_records_proto_init() {
 		(*Record_DelegationToken)(nil),
 		(*Record_RemoveDelegationToken)(nil),
 		(*Record_Recovery)(nil),
+		(*Record_Function)(nil),
+		(*Record_RemoveFunction)(nil),
+		(*Record_Assignment)(nil),
+		(*Record_RemoveAssignment)(nil),
+		(*Record_RegisterWorker)(nil),
+		(*Record_UnregisterWorker)(nil),
 	}
 	file_balsa_metadata_v1_records_proto_msgTypes[8].OneofWrappers = []any{}
 	file_balsa_metadata_v1_records_proto_msgTypes[17].OneofWrappers = []any{}

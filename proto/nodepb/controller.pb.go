@@ -44,6 +44,7 @@ type SubmitRequest struct {
 	//	*SubmitRequest_AllocateProducerIds
 	//	*SubmitRequest_Rejoin
 	//	*SubmitRequest_GiveUp
+	//	*SubmitRequest_WorkerHeartbeat
 	//	*SubmitRequest_CreateTopics
 	//	*SubmitRequest_DeleteTopics
 	//	*SubmitRequest_CreatePartitions
@@ -60,6 +61,7 @@ type SubmitRequest struct {
 	//	*SubmitRequest_AlterQuotas
 	//	*SubmitRequest_CreateToken
 	//	*SubmitRequest_SetTokenExpiry
+	//	*SubmitRequest_ChangeFunction
 	Kind          isSubmitRequest_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -209,6 +211,15 @@ func (x *SubmitRequest) GetGiveUp() *GiveUpRequest {
 	return nil
 }
 
+func (x *SubmitRequest) GetWorkerHeartbeat() *WorkerHeartbeatRequest {
+	if x != nil {
+		if x, ok := x.Kind.(*SubmitRequest_WorkerHeartbeat); ok {
+			return x.WorkerHeartbeat
+		}
+	}
+	return nil
+}
+
 func (x *SubmitRequest) GetCreateTopics() *CreateTopicsRequest {
 	if x != nil {
 		if x, ok := x.Kind.(*SubmitRequest_CreateTopics); ok {
@@ -353,6 +364,15 @@ func (x *SubmitRequest) GetSetTokenExpiry() *SetTokenExpiryRequest {
 	return nil
 }
 
+func (x *SubmitRequest) GetChangeFunction() *ChangeFunctionRequest {
+	if x != nil {
+		if x, ok := x.Kind.(*SubmitRequest_ChangeFunction); ok {
+			return x.ChangeFunction
+		}
+	}
+	return nil
+}
+
 type isSubmitRequest_Kind interface {
 	isSubmitRequest_Kind()
 }
@@ -388,6 +408,10 @@ type SubmitRequest_Rejoin struct {
 
 type SubmitRequest_GiveUp struct {
 	GiveUp *GiveUpRequest `protobuf:"bytes,17,opt,name=give_up,json=giveUp,proto3,oneof"`
+}
+
+type SubmitRequest_WorkerHeartbeat struct {
+	WorkerHeartbeat *WorkerHeartbeatRequest `protobuf:"bytes,18,opt,name=worker_heartbeat,json=workerHeartbeat,proto3,oneof"`
 }
 
 type SubmitRequest_CreateTopics struct {
@@ -455,6 +479,10 @@ type SubmitRequest_SetTokenExpiry struct {
 	SetTokenExpiry *SetTokenExpiryRequest `protobuf:"bytes,45,opt,name=set_token_expiry,json=setTokenExpiry,proto3,oneof"`
 }
 
+type SubmitRequest_ChangeFunction struct {
+	ChangeFunction *ChangeFunctionRequest `protobuf:"bytes,46,opt,name=change_function,json=changeFunction,proto3,oneof"`
+}
+
 func (*SubmitRequest_RegisterBroker) isSubmitRequest_Kind() {}
 
 func (*SubmitRequest_RegisterController) isSubmitRequest_Kind() {}
@@ -470,6 +498,8 @@ func (*SubmitRequest_AllocateProducerIds) isSubmitRequest_Kind() {}
 func (*SubmitRequest_Rejoin) isSubmitRequest_Kind() {}
 
 func (*SubmitRequest_GiveUp) isSubmitRequest_Kind() {}
+
+func (*SubmitRequest_WorkerHeartbeat) isSubmitRequest_Kind() {}
 
 func (*SubmitRequest_CreateTopics) isSubmitRequest_Kind() {}
 
@@ -502,6 +532,8 @@ func (*SubmitRequest_AlterQuotas) isSubmitRequest_Kind() {}
 func (*SubmitRequest_CreateToken) isSubmitRequest_Kind() {}
 
 func (*SubmitRequest_SetTokenExpiry) isSubmitRequest_Kind() {}
+
+func (*SubmitRequest_ChangeFunction) isSubmitRequest_Kind() {}
 
 type SubmitResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1638,7 +1670,7 @@ var File_balsa_node_v1_controller_proto protoreflect.FileDescriptor
 
 const file_balsa_node_v1_controller_proto_rawDesc = "" +
 	"\n" +
-	"\x1ebalsa/node/v1/controller.proto\x12\rbalsa.node.v1\x1a\x1bbalsa/metadata/v1/log.proto\x1a\x1fbalsa/metadata/v1/records.proto\x1a\x19balsa/node/v1/admin.proto\x1a\x1cbalsa/node/v1/recovery.proto\x1a\x1cbalsa/node/v1/security.proto\"\x84\x10\n" +
+	"\x1ebalsa/node/v1/controller.proto\x12\rbalsa.node.v1\x1a\x1bbalsa/metadata/v1/log.proto\x1a\x1fbalsa/metadata/v1/records.proto\x1a\x19balsa/node/v1/admin.proto\x1a\x1cbalsa/node/v1/recovery.proto\x1a\x1cbalsa/node/v1/security.proto\x1a\x1abalsa/node/v1/worker.proto\"\xa9\x11\n" +
 	"\rSubmitRequest\x12\x17\n" +
 	"\anode_id\x18\x01 \x01(\x05R\x06nodeId\x12)\n" +
 	"\x10controller_epoch\x18\x02 \x01(\x03R\x0fcontrollerEpoch\x12\x1d\n" +
@@ -1655,7 +1687,8 @@ const file_balsa_node_v1_controller_proto_rawDesc = "" +
 	"reportLogs\x12_\n" +
 	"\x15allocate_producer_ids\x18\x0f \x01(\v2).balsa.node.v1.AllocateProducerIdsRequestH\x00R\x13allocateProducerIds\x126\n" +
 	"\x06rejoin\x18\x10 \x01(\v2\x1c.balsa.node.v1.RejoinRequestH\x00R\x06rejoin\x127\n" +
-	"\agive_up\x18\x11 \x01(\v2\x1c.balsa.node.v1.GiveUpRequestH\x00R\x06giveUp\x12I\n" +
+	"\agive_up\x18\x11 \x01(\v2\x1c.balsa.node.v1.GiveUpRequestH\x00R\x06giveUp\x12R\n" +
+	"\x10worker_heartbeat\x18\x12 \x01(\v2%.balsa.node.v1.WorkerHeartbeatRequestH\x00R\x0fworkerHeartbeat\x12I\n" +
 	"\rcreate_topics\x18\x1e \x01(\v2\".balsa.node.v1.CreateTopicsRequestH\x00R\fcreateTopics\x12I\n" +
 	"\rdelete_topics\x18\x1f \x01(\v2\".balsa.node.v1.DeleteTopicsRequestH\x00R\fdeleteTopics\x12U\n" +
 	"\x11create_partitions\x18  \x01(\v2&.balsa.node.v1.CreatePartitionsRequestH\x00R\x10createPartitions\x12I\n" +
@@ -1673,7 +1706,8 @@ const file_balsa_node_v1_controller_proto_rawDesc = "" +
 	"\x11alter_credentials\x18* \x01(\v2&.balsa.node.v1.AlterCredentialsRequestH\x00R\x10alterCredentials\x12F\n" +
 	"\falter_quotas\x18+ \x01(\v2!.balsa.node.v1.AlterQuotasRequestH\x00R\valterQuotas\x12F\n" +
 	"\fcreate_token\x18, \x01(\v2!.balsa.node.v1.CreateTokenRequestH\x00R\vcreateToken\x12P\n" +
-	"\x10set_token_expiry\x18- \x01(\v2$.balsa.node.v1.SetTokenExpiryRequestH\x00R\x0esetTokenExpiryB\x06\n" +
+	"\x10set_token_expiry\x18- \x01(\v2$.balsa.node.v1.SetTokenExpiryRequestH\x00R\x0esetTokenExpiry\x12O\n" +
+	"\x0fchange_function\x18. \x01(\v2$.balsa.node.v1.ChangeFunctionRequestH\x00R\x0echangeFunctionB\x06\n" +
 	"\x04kind\"\xd9\n" +
 	"\n" +
 	"\x0eSubmitResponse\x12*\n" +
@@ -1796,38 +1830,40 @@ var file_balsa_node_v1_controller_proto_goTypes = []any{
 	(*metadatapb.Caller)(nil),             // 14: balsa.metadata.v1.Caller
 	(*RejoinRequest)(nil),                 // 15: balsa.node.v1.RejoinRequest
 	(*GiveUpRequest)(nil),                 // 16: balsa.node.v1.GiveUpRequest
-	(*CreateTopicsRequest)(nil),           // 17: balsa.node.v1.CreateTopicsRequest
-	(*DeleteTopicsRequest)(nil),           // 18: balsa.node.v1.DeleteTopicsRequest
-	(*CreatePartitionsRequest)(nil),       // 19: balsa.node.v1.CreatePartitionsRequest
-	(*AlterConfigsRequest)(nil),           // 20: balsa.node.v1.AlterConfigsRequest
-	(*ElectLeadersRequest)(nil),           // 21: balsa.node.v1.ElectLeadersRequest
-	(*UpdateFeaturesRequest)(nil),         // 22: balsa.node.v1.UpdateFeaturesRequest
-	(*UnregisterBrokerRequest)(nil),       // 23: balsa.node.v1.UnregisterBrokerRequest
-	(*UnregisterControllerRequest)(nil),   // 24: balsa.node.v1.UnregisterControllerRequest
-	(*ChangeQuorumRequest)(nil),           // 25: balsa.node.v1.ChangeQuorumRequest
-	(*ReassignRequest)(nil),               // 26: balsa.node.v1.ReassignRequest
-	(*CreateAclsRequest)(nil),             // 27: balsa.node.v1.CreateAclsRequest
-	(*DeleteAclsRequest)(nil),             // 28: balsa.node.v1.DeleteAclsRequest
-	(*AlterCredentialsRequest)(nil),       // 29: balsa.node.v1.AlterCredentialsRequest
-	(*AlterQuotasRequest)(nil),            // 30: balsa.node.v1.AlterQuotasRequest
-	(*CreateTokenRequest)(nil),            // 31: balsa.node.v1.CreateTokenRequest
-	(*SetTokenExpiryRequest)(nil),         // 32: balsa.node.v1.SetTokenExpiryRequest
-	(*Error)(nil),                         // 33: balsa.node.v1.Error
-	(*metadatapb.Position)(nil),           // 34: balsa.metadata.v1.Position
-	(*RejoinResponse)(nil),                // 35: balsa.node.v1.RejoinResponse
-	(*GiveUpResponse)(nil),                // 36: balsa.node.v1.GiveUpResponse
-	(*CreateTopicsResponse)(nil),          // 37: balsa.node.v1.CreateTopicsResponse
-	(*DeleteTopicsResponse)(nil),          // 38: balsa.node.v1.DeleteTopicsResponse
-	(*CreatePartitionsResponse)(nil),      // 39: balsa.node.v1.CreatePartitionsResponse
-	(*AlterConfigsResponse)(nil),          // 40: balsa.node.v1.AlterConfigsResponse
-	(*ElectLeadersResponse)(nil),          // 41: balsa.node.v1.ElectLeadersResponse
-	(*ChangeQuorumResponse)(nil),          // 42: balsa.node.v1.ChangeQuorumResponse
-	(*ReassignResponse)(nil),              // 43: balsa.node.v1.ReassignResponse
-	(*ItemResults)(nil),                   // 44: balsa.node.v1.ItemResults
-	(*DeleteAclsResponse)(nil),            // 45: balsa.node.v1.DeleteAclsResponse
-	(*metadatapb.DelegationToken)(nil),    // 46: balsa.metadata.v1.DelegationToken
-	(*metadatapb.RegisterBroker)(nil),     // 47: balsa.metadata.v1.RegisterBroker
-	(*metadatapb.RegisterController)(nil), // 48: balsa.metadata.v1.RegisterController
+	(*WorkerHeartbeatRequest)(nil),        // 17: balsa.node.v1.WorkerHeartbeatRequest
+	(*CreateTopicsRequest)(nil),           // 18: balsa.node.v1.CreateTopicsRequest
+	(*DeleteTopicsRequest)(nil),           // 19: balsa.node.v1.DeleteTopicsRequest
+	(*CreatePartitionsRequest)(nil),       // 20: balsa.node.v1.CreatePartitionsRequest
+	(*AlterConfigsRequest)(nil),           // 21: balsa.node.v1.AlterConfigsRequest
+	(*ElectLeadersRequest)(nil),           // 22: balsa.node.v1.ElectLeadersRequest
+	(*UpdateFeaturesRequest)(nil),         // 23: balsa.node.v1.UpdateFeaturesRequest
+	(*UnregisterBrokerRequest)(nil),       // 24: balsa.node.v1.UnregisterBrokerRequest
+	(*UnregisterControllerRequest)(nil),   // 25: balsa.node.v1.UnregisterControllerRequest
+	(*ChangeQuorumRequest)(nil),           // 26: balsa.node.v1.ChangeQuorumRequest
+	(*ReassignRequest)(nil),               // 27: balsa.node.v1.ReassignRequest
+	(*CreateAclsRequest)(nil),             // 28: balsa.node.v1.CreateAclsRequest
+	(*DeleteAclsRequest)(nil),             // 29: balsa.node.v1.DeleteAclsRequest
+	(*AlterCredentialsRequest)(nil),       // 30: balsa.node.v1.AlterCredentialsRequest
+	(*AlterQuotasRequest)(nil),            // 31: balsa.node.v1.AlterQuotasRequest
+	(*CreateTokenRequest)(nil),            // 32: balsa.node.v1.CreateTokenRequest
+	(*SetTokenExpiryRequest)(nil),         // 33: balsa.node.v1.SetTokenExpiryRequest
+	(*ChangeFunctionRequest)(nil),         // 34: balsa.node.v1.ChangeFunctionRequest
+	(*Error)(nil),                         // 35: balsa.node.v1.Error
+	(*metadatapb.Position)(nil),           // 36: balsa.metadata.v1.Position
+	(*RejoinResponse)(nil),                // 37: balsa.node.v1.RejoinResponse
+	(*GiveUpResponse)(nil),                // 38: balsa.node.v1.GiveUpResponse
+	(*CreateTopicsResponse)(nil),          // 39: balsa.node.v1.CreateTopicsResponse
+	(*DeleteTopicsResponse)(nil),          // 40: balsa.node.v1.DeleteTopicsResponse
+	(*CreatePartitionsResponse)(nil),      // 41: balsa.node.v1.CreatePartitionsResponse
+	(*AlterConfigsResponse)(nil),          // 42: balsa.node.v1.AlterConfigsResponse
+	(*ElectLeadersResponse)(nil),          // 43: balsa.node.v1.ElectLeadersResponse
+	(*ChangeQuorumResponse)(nil),          // 44: balsa.node.v1.ChangeQuorumResponse
+	(*ReassignResponse)(nil),              // 45: balsa.node.v1.ReassignResponse
+	(*ItemResults)(nil),                   // 46: balsa.node.v1.ItemResults
+	(*DeleteAclsResponse)(nil),            // 47: balsa.node.v1.DeleteAclsResponse
+	(*metadatapb.DelegationToken)(nil),    // 48: balsa.metadata.v1.DelegationToken
+	(*metadatapb.RegisterBroker)(nil),     // 49: balsa.metadata.v1.RegisterBroker
+	(*metadatapb.RegisterController)(nil), // 50: balsa.metadata.v1.RegisterController
 }
 var file_balsa_node_v1_controller_proto_depIdxs = []int32{
 	14, // 0: balsa.node.v1.SubmitRequest.caller:type_name -> balsa.metadata.v1.Caller
@@ -1839,53 +1875,55 @@ var file_balsa_node_v1_controller_proto_depIdxs = []int32{
 	4,  // 6: balsa.node.v1.SubmitRequest.allocate_producer_ids:type_name -> balsa.node.v1.AllocateProducerIdsRequest
 	15, // 7: balsa.node.v1.SubmitRequest.rejoin:type_name -> balsa.node.v1.RejoinRequest
 	16, // 8: balsa.node.v1.SubmitRequest.give_up:type_name -> balsa.node.v1.GiveUpRequest
-	17, // 9: balsa.node.v1.SubmitRequest.create_topics:type_name -> balsa.node.v1.CreateTopicsRequest
-	18, // 10: balsa.node.v1.SubmitRequest.delete_topics:type_name -> balsa.node.v1.DeleteTopicsRequest
-	19, // 11: balsa.node.v1.SubmitRequest.create_partitions:type_name -> balsa.node.v1.CreatePartitionsRequest
-	20, // 12: balsa.node.v1.SubmitRequest.alter_configs:type_name -> balsa.node.v1.AlterConfigsRequest
-	21, // 13: balsa.node.v1.SubmitRequest.elect_leaders:type_name -> balsa.node.v1.ElectLeadersRequest
-	22, // 14: balsa.node.v1.SubmitRequest.update_features:type_name -> balsa.node.v1.UpdateFeaturesRequest
-	23, // 15: balsa.node.v1.SubmitRequest.unregister_broker:type_name -> balsa.node.v1.UnregisterBrokerRequest
-	24, // 16: balsa.node.v1.SubmitRequest.unregister_controller:type_name -> balsa.node.v1.UnregisterControllerRequest
-	25, // 17: balsa.node.v1.SubmitRequest.change_quorum:type_name -> balsa.node.v1.ChangeQuorumRequest
-	26, // 18: balsa.node.v1.SubmitRequest.reassign:type_name -> balsa.node.v1.ReassignRequest
-	27, // 19: balsa.node.v1.SubmitRequest.create_acls:type_name -> balsa.node.v1.CreateAclsRequest
-	28, // 20: balsa.node.v1.SubmitRequest.delete_acls:type_name -> balsa.node.v1.DeleteAclsRequest
-	29, // 21: balsa.node.v1.SubmitRequest.alter_credentials:type_name -> balsa.node.v1.AlterCredentialsRequest
-	30, // 22: balsa.node.v1.SubmitRequest.alter_quotas:type_name -> balsa.node.v1.AlterQuotasRequest
-	31, // 23: balsa.node.v1.SubmitRequest.create_token:type_name -> balsa.node.v1.CreateTokenRequest
-	32, // 24: balsa.node.v1.SubmitRequest.set_token_expiry:type_name -> balsa.node.v1.SetTokenExpiryRequest
-	33, // 25: balsa.node.v1.SubmitResponse.error:type_name -> balsa.node.v1.Error
-	34, // 26: balsa.node.v1.SubmitResponse.position:type_name -> balsa.metadata.v1.Position
-	3,  // 27: balsa.node.v1.SubmitResponse.register_broker:type_name -> balsa.node.v1.RegisterBrokerResponse
-	8,  // 28: balsa.node.v1.SubmitResponse.heartbeat:type_name -> balsa.node.v1.HeartbeatResponse
-	11, // 29: balsa.node.v1.SubmitResponse.alter_partitions:type_name -> balsa.node.v1.AlterPartitionsResponse
-	5,  // 30: balsa.node.v1.SubmitResponse.allocate_producer_ids:type_name -> balsa.node.v1.ProducerIdBlock
-	35, // 31: balsa.node.v1.SubmitResponse.rejoin:type_name -> balsa.node.v1.RejoinResponse
-	36, // 32: balsa.node.v1.SubmitResponse.give_up:type_name -> balsa.node.v1.GiveUpResponse
-	37, // 33: balsa.node.v1.SubmitResponse.create_topics:type_name -> balsa.node.v1.CreateTopicsResponse
-	38, // 34: balsa.node.v1.SubmitResponse.delete_topics:type_name -> balsa.node.v1.DeleteTopicsResponse
-	39, // 35: balsa.node.v1.SubmitResponse.create_partitions:type_name -> balsa.node.v1.CreatePartitionsResponse
-	40, // 36: balsa.node.v1.SubmitResponse.alter_configs:type_name -> balsa.node.v1.AlterConfigsResponse
-	41, // 37: balsa.node.v1.SubmitResponse.elect_leaders:type_name -> balsa.node.v1.ElectLeadersResponse
-	42, // 38: balsa.node.v1.SubmitResponse.change_quorum:type_name -> balsa.node.v1.ChangeQuorumResponse
-	43, // 39: balsa.node.v1.SubmitResponse.reassign:type_name -> balsa.node.v1.ReassignResponse
-	44, // 40: balsa.node.v1.SubmitResponse.items:type_name -> balsa.node.v1.ItemResults
-	45, // 41: balsa.node.v1.SubmitResponse.delete_acls:type_name -> balsa.node.v1.DeleteAclsResponse
-	46, // 42: balsa.node.v1.SubmitResponse.token:type_name -> balsa.metadata.v1.DelegationToken
-	47, // 43: balsa.node.v1.RegisterBrokerRequest.broker:type_name -> balsa.metadata.v1.RegisterBroker
-	5,  // 44: balsa.node.v1.RegisterBrokerResponse.producer_ids:type_name -> balsa.node.v1.ProducerIdBlock
-	48, // 45: balsa.node.v1.RegisterControllerRequest.controller:type_name -> balsa.metadata.v1.RegisterController
-	34, // 46: balsa.node.v1.HeartbeatRequest.published:type_name -> balsa.metadata.v1.Position
-	10, // 47: balsa.node.v1.AlterPartitionsRequest.proposals:type_name -> balsa.node.v1.IsrProposal
-	13, // 48: balsa.node.v1.ReportLogsRequest.reports:type_name -> balsa.node.v1.LogReport
-	0,  // 49: balsa.node.v1.ControllerService.Submit:input_type -> balsa.node.v1.SubmitRequest
-	1,  // 50: balsa.node.v1.ControllerService.Submit:output_type -> balsa.node.v1.SubmitResponse
-	50, // [50:51] is the sub-list for method output_type
-	49, // [49:50] is the sub-list for method input_type
-	49, // [49:49] is the sub-list for extension type_name
-	49, // [49:49] is the sub-list for extension extendee
-	0,  // [0:49] is the sub-list for field type_name
+	17, // 9: balsa.node.v1.SubmitRequest.worker_heartbeat:type_name -> balsa.node.v1.WorkerHeartbeatRequest
+	18, // 10: balsa.node.v1.SubmitRequest.create_topics:type_name -> balsa.node.v1.CreateTopicsRequest
+	19, // 11: balsa.node.v1.SubmitRequest.delete_topics:type_name -> balsa.node.v1.DeleteTopicsRequest
+	20, // 12: balsa.node.v1.SubmitRequest.create_partitions:type_name -> balsa.node.v1.CreatePartitionsRequest
+	21, // 13: balsa.node.v1.SubmitRequest.alter_configs:type_name -> balsa.node.v1.AlterConfigsRequest
+	22, // 14: balsa.node.v1.SubmitRequest.elect_leaders:type_name -> balsa.node.v1.ElectLeadersRequest
+	23, // 15: balsa.node.v1.SubmitRequest.update_features:type_name -> balsa.node.v1.UpdateFeaturesRequest
+	24, // 16: balsa.node.v1.SubmitRequest.unregister_broker:type_name -> balsa.node.v1.UnregisterBrokerRequest
+	25, // 17: balsa.node.v1.SubmitRequest.unregister_controller:type_name -> balsa.node.v1.UnregisterControllerRequest
+	26, // 18: balsa.node.v1.SubmitRequest.change_quorum:type_name -> balsa.node.v1.ChangeQuorumRequest
+	27, // 19: balsa.node.v1.SubmitRequest.reassign:type_name -> balsa.node.v1.ReassignRequest
+	28, // 20: balsa.node.v1.SubmitRequest.create_acls:type_name -> balsa.node.v1.CreateAclsRequest
+	29, // 21: balsa.node.v1.SubmitRequest.delete_acls:type_name -> balsa.node.v1.DeleteAclsRequest
+	30, // 22: balsa.node.v1.SubmitRequest.alter_credentials:type_name -> balsa.node.v1.AlterCredentialsRequest
+	31, // 23: balsa.node.v1.SubmitRequest.alter_quotas:type_name -> balsa.node.v1.AlterQuotasRequest
+	32, // 24: balsa.node.v1.SubmitRequest.create_token:type_name -> balsa.node.v1.CreateTokenRequest
+	33, // 25: balsa.node.v1.SubmitRequest.set_token_expiry:type_name -> balsa.node.v1.SetTokenExpiryRequest
+	34, // 26: balsa.node.v1.SubmitRequest.change_function:type_name -> balsa.node.v1.ChangeFunctionRequest
+	35, // 27: balsa.node.v1.SubmitResponse.error:type_name -> balsa.node.v1.Error
+	36, // 28: balsa.node.v1.SubmitResponse.position:type_name -> balsa.metadata.v1.Position
+	3,  // 29: balsa.node.v1.SubmitResponse.register_broker:type_name -> balsa.node.v1.RegisterBrokerResponse
+	8,  // 30: balsa.node.v1.SubmitResponse.heartbeat:type_name -> balsa.node.v1.HeartbeatResponse
+	11, // 31: balsa.node.v1.SubmitResponse.alter_partitions:type_name -> balsa.node.v1.AlterPartitionsResponse
+	5,  // 32: balsa.node.v1.SubmitResponse.allocate_producer_ids:type_name -> balsa.node.v1.ProducerIdBlock
+	37, // 33: balsa.node.v1.SubmitResponse.rejoin:type_name -> balsa.node.v1.RejoinResponse
+	38, // 34: balsa.node.v1.SubmitResponse.give_up:type_name -> balsa.node.v1.GiveUpResponse
+	39, // 35: balsa.node.v1.SubmitResponse.create_topics:type_name -> balsa.node.v1.CreateTopicsResponse
+	40, // 36: balsa.node.v1.SubmitResponse.delete_topics:type_name -> balsa.node.v1.DeleteTopicsResponse
+	41, // 37: balsa.node.v1.SubmitResponse.create_partitions:type_name -> balsa.node.v1.CreatePartitionsResponse
+	42, // 38: balsa.node.v1.SubmitResponse.alter_configs:type_name -> balsa.node.v1.AlterConfigsResponse
+	43, // 39: balsa.node.v1.SubmitResponse.elect_leaders:type_name -> balsa.node.v1.ElectLeadersResponse
+	44, // 40: balsa.node.v1.SubmitResponse.change_quorum:type_name -> balsa.node.v1.ChangeQuorumResponse
+	45, // 41: balsa.node.v1.SubmitResponse.reassign:type_name -> balsa.node.v1.ReassignResponse
+	46, // 42: balsa.node.v1.SubmitResponse.items:type_name -> balsa.node.v1.ItemResults
+	47, // 43: balsa.node.v1.SubmitResponse.delete_acls:type_name -> balsa.node.v1.DeleteAclsResponse
+	48, // 44: balsa.node.v1.SubmitResponse.token:type_name -> balsa.metadata.v1.DelegationToken
+	49, // 45: balsa.node.v1.RegisterBrokerRequest.broker:type_name -> balsa.metadata.v1.RegisterBroker
+	5,  // 46: balsa.node.v1.RegisterBrokerResponse.producer_ids:type_name -> balsa.node.v1.ProducerIdBlock
+	50, // 47: balsa.node.v1.RegisterControllerRequest.controller:type_name -> balsa.metadata.v1.RegisterController
+	36, // 48: balsa.node.v1.HeartbeatRequest.published:type_name -> balsa.metadata.v1.Position
+	10, // 49: balsa.node.v1.AlterPartitionsRequest.proposals:type_name -> balsa.node.v1.IsrProposal
+	13, // 50: balsa.node.v1.ReportLogsRequest.reports:type_name -> balsa.node.v1.LogReport
+	0,  // 51: balsa.node.v1.ControllerService.Submit:input_type -> balsa.node.v1.SubmitRequest
+	1,  // 52: balsa.node.v1.ControllerService.Submit:output_type -> balsa.node.v1.SubmitResponse
+	52, // [52:53] is the sub-list for method output_type
+	51, // [51:52] is the sub-list for method input_type
+	51, // [51:51] is the sub-list for extension type_name
+	51, // [51:51] is the sub-list for extension extendee
+	0,  // [0:51] is the sub-list for field type_name
 }
 
 func init() { file_balsa_node_v1_controller_proto_init() }
@@ -1896,6 +1934,7 @@ func file_balsa_node_v1_controller_proto_init() {
 	file_balsa_node_v1_admin_proto_init()
 	file_balsa_node_v1_recovery_proto_init()
 	file_balsa_node_v1_security_proto_init()
+	file_balsa_node_v1_worker_proto_init()
 	file_balsa_node_v1_controller_proto_msgTypes[0].OneofWrappers = []any{
 		(*SubmitRequest_RegisterBroker)(nil),
 		(*SubmitRequest_RegisterController)(nil),
@@ -1905,6 +1944,7 @@ func file_balsa_node_v1_controller_proto_init() {
 		(*SubmitRequest_AllocateProducerIds)(nil),
 		(*SubmitRequest_Rejoin)(nil),
 		(*SubmitRequest_GiveUp)(nil),
+		(*SubmitRequest_WorkerHeartbeat)(nil),
 		(*SubmitRequest_CreateTopics)(nil),
 		(*SubmitRequest_DeleteTopics)(nil),
 		(*SubmitRequest_CreatePartitions)(nil),
@@ -1921,6 +1961,7 @@ func file_balsa_node_v1_controller_proto_init() {
 		(*SubmitRequest_AlterQuotas)(nil),
 		(*SubmitRequest_CreateToken)(nil),
 		(*SubmitRequest_SetTokenExpiry)(nil),
+		(*SubmitRequest_ChangeFunction)(nil),
 	}
 	file_balsa_node_v1_controller_proto_msgTypes[1].OneofWrappers = []any{
 		(*SubmitResponse_RegisterBroker)(nil),

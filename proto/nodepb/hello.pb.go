@@ -38,6 +38,10 @@ const (
 	Channel_CHANNEL_BROKER_RPC Channel = 6
 	// gRPC, with the services of balsa's client. The dialler acts for its handlers' clients, and has checked their rights and quotas.
 	Channel_CHANNEL_CLIENT Channel = 7
+	// A Proxy, and then Kafka's protocol, with the rights of whom that names.
+	Channel_CHANNEL_PROXY Channel = 8
+	// gRPC, with WorkerService.
+	Channel_CHANNEL_WORKER Channel = 9
 )
 
 // Enum value maps for Channel.
@@ -51,6 +55,8 @@ var (
 		5: "CHANNEL_REPLICATION",
 		6: "CHANNEL_BROKER_RPC",
 		7: "CHANNEL_CLIENT",
+		8: "CHANNEL_PROXY",
+		9: "CHANNEL_WORKER",
 	}
 	Channel_value = map[string]int32{
 		"CHANNEL_UNSPECIFIED": 0,
@@ -61,6 +67,8 @@ var (
 		"CHANNEL_REPLICATION": 5,
 		"CHANNEL_BROKER_RPC":  6,
 		"CHANNEL_CLIENT":      7,
+		"CHANNEL_PROXY":       8,
+		"CHANNEL_WORKER":      9,
 	}
 )
 
@@ -565,7 +573,7 @@ const file_balsa_node_v1_hello_proto_rawDesc = "" +
 	"\x04term\x18\x05 \x01(\x03R\x04term\x12\x1d\n" +
 	"\n" +
 	"last_index\x18\x06 \x01(\x03R\tlastIndex\x12\x1b\n" +
-	"\tlast_term\x18\a \x01(\x03R\blastTerm*\xb0\x01\n" +
+	"\tlast_term\x18\a \x01(\x03R\blastTerm*\xd7\x01\n" +
 	"\aChannel\x12\x17\n" +
 	"\x13CHANNEL_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rCHANNEL_PROBE\x10\x01\x12\x11\n" +
@@ -574,7 +582,9 @@ const file_balsa_node_v1_hello_proto_rawDesc = "" +
 	"\vCHANNEL_RPC\x10\x04\x12\x17\n" +
 	"\x13CHANNEL_REPLICATION\x10\x05\x12\x16\n" +
 	"\x12CHANNEL_BROKER_RPC\x10\x06\x12\x12\n" +
-	"\x0eCHANNEL_CLIENT\x10\aB-Z+github.com/balsa/balsa/proto/nodepbb\x06proto3"
+	"\x0eCHANNEL_CLIENT\x10\a\x12\x11\n" +
+	"\rCHANNEL_PROXY\x10\b\x12\x12\n" +
+	"\x0eCHANNEL_WORKER\x10\tB-Z+github.com/balsa/balsa/proto/nodepbb\x06proto3"
 
 var (
 	file_balsa_node_v1_hello_proto_rawDescOnce sync.Once

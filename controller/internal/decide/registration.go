@@ -164,6 +164,9 @@ func checkRegistration(img *image.MetadataImage, request *nodepb.RegisterBrokerR
 	if err := checkNode("broker", broker.GetId(), broker.GetIncarnation()); err != nil {
 		return err
 	}
+	if _, taken := img.Functions().Worker(broker.GetId()); taken {
+		return Errorf(kerr.InvalidRegistration, "a worker has the id %d; give this broker another node.id", broker.GetId())
+	}
 	if recovery, _ := img.Cluster().Recovery(); recovery.Closed() {
 		return Errorf(kerr.InvalidRegistration, "the cluster has been recovered, and has yet to open")
 	}

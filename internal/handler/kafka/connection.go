@@ -18,6 +18,7 @@ import (
 	"github.com/balsa/balsa/broker/protocol"
 	"github.com/balsa/balsa/internal/buffer"
 	"github.com/balsa/balsa/internal/config"
+	"github.com/balsa/balsa/internal/handler"
 	"github.com/balsa/balsa/internal/socket"
 )
 
@@ -49,7 +50,7 @@ type connection struct {
 }
 
 func newConnection(s *server, conn protocol.Conn) *connection {
-	return &connection{
+	c := &connection{
 		server: s, conn: conn, reader: bufio.NewReaderSize(conn, firstReadBytes), address: conn.RemoteAddr().String(),
 		prompt: socket.PromptOf(conn.Conn),
 		onController: slices.ContainsFunc(s.node.Listeners, func(l config.Listener) bool {
@@ -57,6 +58,10 @@ func newConnection(s *server, conn protocol.Conn) *connection {
 		}),
 		login: login{guard: s.node.Security.Guards[conn.Listener], due: time.Now().Add(s.node.Security.HandshakeTimeout)},
 	}
+	if proxy, proxied := conn.Conn.(handler.ProxyConn); proxied {
+		c.conn.Principal, c.address, c.login.guard = proxy.Principal, proxy.Address, nil
+	}
+	return c
 }
 
 func (c *connection) serve(ctx context.Context) {

@@ -1,0 +1,83 @@
+package config
+
+import (
+	"math"
+	"net"
+	"strconv"
+	"strings"
+
+	"github.com/balsa/balsa/internal/configdef"
+)
+
+const (
+	workerPrefix  = "balsa.worker."
+	keyWorker     = workerPrefix + "enable"
+	keyFiles      = workerPrefix + "files"
+	keyHosts      = workerPrefix + "hosts"
+	keySecrets    = workerPrefix + "secrets.dir"
+	keyConnectors = workerPrefix + "connectors.dir"
+)
+
+// Worker is the settings of the part that runs functions, sources and sinks. Its paths are absolute, or "".
+type Worker struct {
+	// Enabled is set by the role worker, and on a broker by balsa.worker.enable.
+	Enabled bool
+
+	Files          []string // balsa.worker.files
+	Hosts          []string // balsa.worker.hosts
+	SecretDir      string   // balsa.worker.secrets.dir
+	ConnectorDir   string   // balsa.worker.connectors.dir
+	MaxInstances   int      // balsa.worker.max.instances; 64
+	MaxMemoryBytes int64    // balsa.worker.max.memory.bytes; 256 MiB
+}
+
+var workerKeys = []key{
+	{keyWorker, configdef.Boolean, "true", flag(func(n *Node) *bool { return &n.Worker.Enabled })},
+	{keyFiles, configdef.List, "", nil},
+	{keyHosts, configdef.List, "", nil},
+	{keySecrets, configdef.String, "", nil},
+	{keyConnectors, configdef.String, "", nil},
+	{workerPrefix + "max.instances", configdef.Int, "64", number(1, math.MaxInt32, func(n *Node) *int { return &n.Worker.MaxInstances })},
+	{workerPrefix + "max.memory.bytes", configdef.Long, "268435456", number(16<<20, math.MaxInt64, func(n *Node) *int64 { return &n.Worker.MaxMemoryBytes })},
+}
+
+// OnlyWorker reports whether the node is a worker that must register as one, since it is no broker.
+func (n *Node) OnlyWorker() bool { return n.Worker.Enabled && !n.Broker }
+
+// reachesBrokers reports whether the node has an inter-broker listener.
+func (n *Node) reachesBrokers() bool { return n.Broker || n.Worker.Enabled }
+
+// readWorker follows the plain keys. Named says that the role is in process.roles.
+func (s *settings) readWorker(n *Node, named bool) {
+	w := &n.Worker
+	if named && !w.Enabled && s.sound(keyWorker) {
+		s.note(s.errorf(keyWorker, "it is false, and %s has worker: change one", s.name(keyRoles)))
+	}
+	if w.Enabled = named || n.Broker && w.Enabled; !w.Enabled {
+		for _, k := range workerKeys {
+			if k.name != keyWorker || !n.Broker {
+				s.overrule(k.name, "this node is no worker")
+			}
+		}
+		return
+	}
+	absolute := func(key, dir string) (path string) {
+		if dir != "" {
+			var err error
+			path, err = s.absolute(key, dir)
+			s.note(err)
+		}
+		return path
+	}
+	w.SecretDir, w.ConnectorDir = absolute(keySecrets, s.text(keySecrets)), absolute(keyConnectors, s.text(keyConnectors))
+	for _, dir := range s.list(keyFiles) {
+		w.Files = append(w.Files, absolute(keyFiles, dir))
+	}
+	for _, member := range s.list(keyHosts) {
+		host, port, _ := net.SplitHostPort(member)
+		if _, err := strconv.ParseUint(port, 10, 16); host == "" || strings.ContainsAny(host, "*/") || err != nil && port != "*" {
+			s.note(s.invalid(keyHosts, member, "HOST:PORT, or HOST:* for any port"))
+		}
+		w.Hosts = append(w.Hosts, member)
+	}
+}

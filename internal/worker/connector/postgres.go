@@ -1,0 +1,136 @@
+package connector
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/balsa/balsa/function"
+)
+
+// maxPrepared bounds the statements that a connection keeps. Records need one for each set of fields.
+const maxPrepared = 64
+
+// postgresSink keeps a row for each key, or appends one for each record. A batch is one round trip and one transaction.
+type postgresSink struct {
+	builtIn
+	config *pgconn.Config
+	table  table
+
+	conn     *pgconn.PgConn
+	prepared map[string]string
+}
+
+func (s *postgresSink) Configure(setup function.Setup) (err error) {
+	// Whatever the worker's own environment says of passwords, hosts and certificates is overwritten below.
+	if s.config, err = pgconn.ParseConfig("sslmode=disable target_session_attrs=any"); err != nil {
+		return err
+	}
+	o, c := s.options(setup), s.config
+	address := o.required("host")
+	if _, _, err := net.SplitHostPort(address); err != nil {
+		address = net.JoinHostPort(address, "5432")
+	}
+	o.note(s.policy.checkHost(address))
+	host, portText, _ := net.SplitHostPort(address)
+	port, err := strconv.ParseUint(portText, 10, 16)
+	if err != nil {
+		o.note(fmt.Errorf("the option host has the port %.20q", portText))
+	}
+	c.Host, c.Port, c.User, c.Password, c.Fallbacks = host, uint16(port), o.required("user"), o.secret("password"), nil
+	c.Database, c.RuntimeParams = o.text("database", c.User), map[string]string{"application_name": "balsa " + setup.Name, "client_encoding": "UTF8"}
+	if c.TLSConfig = o.tls(o.choice("tls", "on", "off") == "on"); c.TLSConfig != nil {
+		c.TLSConfig.ServerName = host
+	}
+	c.LookupFunc = func(_ context.Context, host string) ([]string, error) { return []string{host}, nil }
+	c.DialFunc = func(ctx context.Context, network, _ string) (net.Conn, error) {
+		return s.policy.dial(ctx, network, address)
+	}
+	s.table = table{name: o.required("table"), key: o.text("key", ""), value: o.text("value", "")}
+	if s.table.key != "" && s.table.key == s.table.value {
+		o.note(errors.New("the options key and value name the same column"))
+	}
+	return o.done()
+}
+
+func (s *postgresSink) Open(ctx context.Context) (err error) {
+	if s.conn, err = pgconn.ConnectConfig(ctx, s.config); err != nil {
+		return err
+	}
+	s.prepared = map[string]string{}
+	if err := s.table.load(ctx, s.conn); err != nil {
+		return err
+	}
+	// Planning them shows a missing right or unique index now.
+	for _, trial := range s.table.trials() {
+		if _, err := s.conn.ExecParams(ctx, "EXPLAIN "+trial.sql, trial.values, nil, nil, nil).Close(); err != nil {
+			return fmt.Errorf("the table %s cannot be written: %w", s.table.name, err)
+		}
+	}
+	return nil
+}
+
+func (s *postgresSink) Close() error {
+	if s.conn == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	return s.conn.Close(ctx)
+}
+
+func (s *postgresSink) Write(ctx context.Context, records []function.Record) (int, error) {
+	var statements []statement
+	for _, record := range records {
+		next, err := s.table.statementFor(record)
+		if err != nil && len(statements) == 0 { // a column may have been added since
+			if err := s.table.load(ctx, s.conn); err != nil {
+				return 0, err
+			}
+			if next, err = s.table.statementFor(record); err != nil {
+				return 0, err
+			}
+		} else if err != nil {
+			break
+		}
+		statements = append(statements, next)
+	}
+	// What comes before a bad record is rolled back with it, so that is found by halves.
+	for {
+		err := s.execute(ctx, statements)
+		switch failure, fromServer := errors.AsType[*pgconn.PgError](err); {
+		case err == nil:
+			return len(statements), nil
+		case !fromServer || !slices.Contains([]string{"22", "23", "54", "P0"}, failure.Code[:min(len(failure.Code), 2)]): // data, constraints, limits, triggers
+			return 0, err
+		case len(statements) == 1:
+			return 0, badRecord("%.500s", failure)
+		}
+		statements = statements[:len(statements)/2]
+	}
+}
+
+func (s *postgresSink) execute(ctx context.Context, statements []statement) error {
+	batch := new(pgconn.Batch)
+	for _, st := range statements {
+		if s.prepared[st.sql] == "" && len(s.prepared) < maxPrepared {
+			name := fmt.Sprint("balsa", len(s.prepared))
+			if _, err := s.conn.Prepare(ctx, name, st.sql, nil); err != nil {
+				return err
+			}
+			s.prepared[st.sql] = name
+		}
+		if name := s.prepared[st.sql]; name != "" {
+			batch.ExecPrepared(name, st.values, nil, nil)
+		} else {
+			batch.ExecParams(st.sql, st.values, nil, nil, nil)
+		}
+	}
+	return s.conn.ExecBatch(ctx, batch).Close()
+}

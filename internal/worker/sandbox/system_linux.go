@@ -1,0 +1,30 @@
+package sandbox
+
+import (
+	"fmt"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// ownExecutable is the running one, even if its file has been replaced.
+func ownExecutable() (string, error) { return "/proc/self/exe", nil }
+
+// ownGroup keeps the signals of the node's terminal from a sandbox.
+func ownGroup() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
+
+// demote lets the node have the processor first, and the kernel kill the sandbox first. The sandbox works without either.
+func demote(pid int) {
+	_ = unix.Setpriority(unix.PRIO_PGRP, pid, 5)
+	_ = os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", pid), []byte("1000"), 0)
+}
+
+// widen saves wake-ups, where the system allows it.
+func widen(pipes ...*os.File) {
+	for _, pipe := range pipes {
+		if raw, err := pipe.SyscallConn(); err == nil {
+			_ = raw.Control(func(fd uintptr) { _, _ = unix.FcntlInt(fd, unix.F_SETPIPE_SZ, bufferBytes) })
+		}
+	}
+}
