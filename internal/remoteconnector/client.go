@@ -31,6 +31,8 @@ type client struct {
 	isSink     bool
 	service    connectorpb.ConnectorServiceClient
 	stop       func() (ending string)
+	// died says that its end has been reported.
+	died bool
 }
 
 func (c *client) Configure(setup function.Setup) error {
@@ -55,6 +57,9 @@ func (c *client) Configure(setup function.Setup) error {
 }
 
 func (c *client) Close() error {
+	if c.died {
+		return nil
+	}
 	defer c.stop()
 	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
 	defer cancel()
@@ -67,7 +72,12 @@ func (c *client) explain(err error) error {
 	switch status.Code(err) {
 	case codes.OK:
 		return nil
+	case codes.Canceled:
+		return context.Canceled
+	case codes.DeadlineExceeded:
+		return fmt.Errorf("%s has not answered in time: %w", c.definition.Command, context.DeadlineExceeded)
 	case codes.Unavailable:
+		c.died = true
 		return fmt.Errorf("%s has stopped answering; %s", c.definition.Command, c.stop())
 	}
 	return errors.New(status.Convert(err).Message())

@@ -2,6 +2,7 @@
 package remoteconnector
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -10,6 +11,8 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/balsa/balsa/function"
 	"github.com/balsa/balsa/internal/executable"
@@ -51,16 +54,16 @@ func (s *server) Configure(_ context.Context, r *connectorpb.ConfigureRequest) (
 	for key, value := range r.Secrets {
 		setup.Secrets[key] = string(value)
 	}
-	return new(connectorpb.ConfigureResponse), s.chosen().Configure(setup)
+	return new(connectorpb.ConfigureResponse), asStatus(s.chosen().Configure(setup))
 }
 
 func (s *server) Open(ctx context.Context, r *connectorpb.OpenRequest) (*connectorpb.OpenResponse, error) {
 	s.turn.Lock()
 	defer s.turn.Unlock()
 	if s.isSink {
-		return new(connectorpb.OpenResponse), s.sink.Open(ctx)
+		return new(connectorpb.OpenResponse), asStatus(s.sink.Open(ctx))
 	}
-	return new(connectorpb.OpenResponse), s.source.Open(ctx, r.Positions)
+	return new(connectorpb.OpenResponse), asStatus(s.source.Open(ctx, r.Positions))
 }
 
 func (s *server) Read(ctx context.Context, _ *connectorpb.ReadRequest) (*connectorpb.ReadResponse, error) {
@@ -72,7 +75,7 @@ func (s *server) Read(ctx context.Context, _ *connectorpb.ReadRequest) (*connect
 		response.Entries = append(response.Entries,
 			&connectorpb.Entry{Record: recordTo(e.Record), Cursor: e.Cursor, Position: e.Position, TopicPartitions: e.TopicPartitions})
 	}
-	return response, err
+	return response, asStatus(err)
 }
 
 func (s *server) Write(ctx context.Context, r *connectorpb.WriteRequest) (*connectorpb.WriteResponse, error) {
@@ -85,7 +88,7 @@ func (s *server) Write(ctx context.Context, r *connectorpb.WriteRequest) (*conne
 	written, err := s.sink.Write(ctx, records)
 	response := &connectorpb.WriteResponse{Written: int32(written), BadRecord: errors.Is(err, function.ErrBadRecord)}
 	if err != nil {
-		response.Error = strings.ToValidUTF8(err.Error(), "?")
+		response.Error = textOf(err)
 	}
 	return response, nil
 }
@@ -93,7 +96,19 @@ func (s *server) Write(ctx context.Context, r *connectorpb.WriteRequest) (*conne
 func (s *server) Close(context.Context, *connectorpb.CloseRequest) (*connectorpb.CloseResponse, error) {
 	s.turn.Lock()
 	defer s.turn.Unlock()
-	return new(connectorpb.CloseResponse), s.chosen().Close()
+	return new(connectorpb.CloseResponse), asStatus(s.chosen().Close())
+}
+
+// asStatus keeps only the words. A connector may use gRPC itself, and the status of its own peer would pass for that of this process.
+func asStatus(err error) error {
+	if err == nil {
+		return nil
+	}
+	return status.Error(codes.Unknown, textOf(err))
+}
+
+func textOf(err error) string {
+	return cmp.Or(strings.ToValidUTF8(err.Error(), "?"), "it has failed, and does not say why")
 }
 
 func recordTo(r function.Record) *connectorpb.Record {

@@ -5,15 +5,12 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
-	"syscall"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -60,7 +57,9 @@ func (p filePosition) readAt(file *os.File, room []byte) (data []byte, tail int,
 // fileSource makes a record of each line, and follows the file when it is renamed or copied and truncated.
 type fileSource struct {
 	builtIn
-	place  place
+	place place
+	// cursor is the path as it was given, which stays when the operator allows other folders.
+	cursor string
 	logger *slog.Logger
 	root   *os.Root
 	// file is nil while it is yet to be found.
@@ -71,6 +70,7 @@ type fileSource struct {
 
 func (s *fileSource) Configure(setup function.Setup) error {
 	o := s.options(setup)
+	s.cursor = filepath.Clean(setup.Options["path"])
 	if s.place, s.logger = o.place("path"), setup.Logger; setup.Instances > 1 {
 		o.note(errors.New("one file is read by one instance, so parallelism must be 1"))
 	}
@@ -79,7 +79,7 @@ func (s *fileSource) Configure(setup function.Setup) error {
 
 func (s *fileSource) Open(_ context.Context, positions map[string][]byte) (err error) {
 	s.at, s.room = fileStart, make([]byte, tailBytes+maxLineBytes)
-	if stored := positions[s.place.name]; len(stored) == filePositionBytes && stored[0] == filePositionVersion {
+	if stored := positions[s.cursor]; len(stored) == filePositionBytes && stored[0] == filePositionVersion {
 		s.at = filePosition{int64(binary.BigEndian.Uint64(stored[1:])), binary.BigEndian.Uint64(stored[9:])}
 	} else if stored != nil {
 		return errors.New("the stored position is in no format that this release knows")
@@ -103,35 +103,6 @@ func (s *fileSource) Close() error {
 func (s *fileSource) use(file *os.File) {
 	_ = s.file.Close() // which was only read, and may be nil
 	s.file = file
-}
-
-// openPlain does not hang on a pipe.
-func openPlain(root *os.Root, name string, flags int) (*os.File, error) {
-	file, err := root.OpenFile(name, flags|syscall.O_NONBLOCK, 0o666)
-	if err != nil {
-		return nil, err
-	}
-	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
-		return nil, errors.Join(fmt.Errorf("%s is no plain file", file.Name()), file.Close())
-	}
-	return file, nil
-}
-
-// rotated returns the files that the path has been rotated to, such as log.1 or log-20260101, oldest first.
-func (s *fileSource) rotated() (infos []fs.FileInfo, _ error) {
-	entries, err := fs.ReadDir(s.root.FS(), filepath.Dir(s.place.name))
-	for _, entry := range entries {
-		ending, named := strings.CutPrefix(entry.Name(), filepath.Base(s.place.name))
-		if info, err := entry.Info(); err == nil && named && ending != "" && strings.Trim(ending, "0123456789.-_") == "" && !strings.ContainsAny(ending[:1], "0123456789") {
-			infos = append(infos, info)
-		}
-	}
-	slices.SortFunc(infos, func(a, b fs.FileInfo) int { return a.ModTime().Compare(b.ModTime()) })
-	return infos, err
-}
-
-func (s *fileSource) nameOf(info fs.FileInfo) string {
-	return filepath.Join(filepath.Dir(s.place.name), info.Name())
 }
 
 // find opens whichever file has the position.
@@ -164,30 +135,6 @@ func (s *fileSource) find() error {
 	s.logger.Warn("the file that was being read is gone, with any lines that were left; going on with the start of the present one", "path", s.place)
 	s.at = fileStart
 	return s.find()
-}
-
-// successor opens the file that was written after the one in hand, once that has begun. Until then a writer may still have the old one open.
-func (s *fileSource) successor() (*os.File, error) {
-	own, err := s.file.Stat()
-	if err != nil {
-		return nil, err
-	}
-	present, err := s.root.Stat(s.place.name)
-	if errors.Is(err, fs.ErrNotExist) || err == nil && os.SameFile(own, present) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	rotated, err := s.rotated()
-	for _, info := range rotated {
-		if info.ModTime().After(own.ModTime()) && info.Size() > 0 && !os.SameFile(info, own) {
-			return openPlain(s.root, s.nameOf(info), os.O_RDONLY)
-		}
-	}
-	if err != nil || present.Size() == 0 {
-		return nil, err
-	}
-	return openPlain(s.root, s.place.name, os.O_RDONLY)
 }
 
 func (s *fileSource) Read(ctx context.Context) ([]function.Entry, error) {
@@ -231,11 +178,13 @@ func (s *fileSource) lines(last bool) (entries []function.Entry, _ error) {
 	}
 	for data = bytes.Clone(data); begin < len(data) && len(entries) < 10_000; {
 		line, _, whole := bytes.Cut(data[begin:], []byte("\n"))
-		entry, size := function.Entry{Record: function.Record{Offset: s.at.offset, Value: line}, Cursor: s.place.name}, len(line)
+		entry, size := function.Entry{Record: function.Record{Offset: s.at.offset, Value: line}, Cursor: s.cursor}, len(line)
 		switch {
 		case whole:
 			entry.Value, size = bytes.TrimSuffix(line, []byte("\r")), size+1
 		case size == maxLineBytes:
+			entry.Value = bytes.TrimSuffix(line, []byte("\r")) // which may be half of the line's end, and so waits for the next piece
+			size = len(entry.Value)
 			entry.Headers = []function.Header{{Key: continuedHeader, Value: []byte("true")}}
 		case !last || len(entries) > 0:
 			return entries, nil

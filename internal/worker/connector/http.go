@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -35,6 +36,7 @@ type httpSink struct {
 	builtIn
 	url, address, method string
 	headers              http.Header
+	tls                  *tls.Config
 	client               *http.Client
 }
 
@@ -58,20 +60,29 @@ func (s *httpSink) Configure(setup function.Setup) error {
 	}
 	s.address = net.JoinHostPort(parsed.Hostname(), cmp.Or(parsed.Port(), map[string]string{"http": "80", "https": "443"}[parsed.Scheme]))
 	o.note(s.policy.checkHost(s.address))
+	if s.tls = o.tls(parsed.Scheme == "https"); s.tls != nil {
+		s.tls.ServerName = parsed.Hostname()
+	}
 	s.client = &http.Client{
 		Transport: &http.Transport{
-			DialContext: s.policy.dial, TLSClientConfig: o.tls(parsed.Scheme == "https"), IdleConnTimeout: time.Minute, MaxResponseHeaderBytes: 64 << 10,
+			DialContext: s.policy.dial, TLSClientConfig: s.tls, IdleConnTimeout: time.Minute, MaxResponseHeaderBytes: 64 << 10,
 		},
 		Timeout: requestTimeout, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 	return o.done()
 }
 
-// Open only connects, since any request might have an effect.
+// Open only connects and checks the certificate, since any request might have an effect.
 func (s *httpSink) Open(ctx context.Context) error {
 	conn, err := s.policy.dial(ctx, "", s.address)
 	if err != nil {
 		return err
+	}
+	if s.tls != nil {
+		if err := tls.Client(conn, s.tls).HandshakeContext(ctx); err != nil {
+			err = fmt.Errorf("TLS with %s: %w", s.address, err)
+			return cmp.Or(err, conn.Close())
+		}
 	}
 	return conn.Close()
 }

@@ -122,6 +122,7 @@ func (s *kafkaSource) survey(ctx context.Context) error {
 			}
 		}
 		if len(starts) > 0 {
+			s.warnOfGaps(ctx, name, starts)
 			s.client.AddConsumePartitions(map[string]map[int32]kgo.Offset{name: starts})
 		}
 		if len(topic.Partitions) > len(old.Partitions) {
@@ -130,6 +131,21 @@ func (s *kafkaSource) survey(ctx context.Context) error {
 	}
 	s.surveyDue = time.Now().Add(surveyInterval)
 	return nil
+}
+
+// warnOfGaps tells of records that were deleted before they were read, which the client passes over in silence.
+func (s *kafkaSource) warnOfGaps(ctx context.Context, topic string, starts map[int32]kgo.Offset) {
+	if len(s.positions) == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	earliest, _ := kadm.NewClient(s.client).ListStartOffsets(ctx, topic) // a partition without a leader must not hold up the others
+	for partition, start := range starts {
+		if first, from := earliest[topic][partition], start.EpochOffset().Offset; from >= 0 && first.Err == nil && first.Offset > from {
+			s.setup.Logger.Warn("the other cluster has deleted records before they were read", "topic", topic, "partition", partition, "from", from, "until", first.Offset)
+		}
+	}
 }
 
 func (s *kafkaSource) startOf(topic kadm.TopicDetail, partition int32) (kgo.Offset, error) {

@@ -2,12 +2,14 @@ package connector
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -28,6 +30,18 @@ func (p place) String() string { return filepath.Join(p.root, p.name) }
 
 // open returns the allowed folder, out of which no link can lead.
 func (p place) open() (*os.Root, error) { return os.OpenRoot(p.root) }
+
+// openPlain does not hang on a pipe.
+func openPlain(root *os.Root, name string, flags int) (*os.File, error) {
+	file, err := root.OpenFile(name, flags|syscall.O_NONBLOCK, 0o666)
+	if err != nil {
+		return nil, err
+	}
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+		return nil, errors.Join(fmt.Errorf("%s is no plain file", file.Name()), file.Close())
+	}
+	return file, nil
+}
 
 // locate takes a relative path to begin at the first allowed folder.
 func (p Policy) locate(path string) (place, error) {

@@ -17,7 +17,7 @@ import (
 // maxPrepared bounds the statements that a connection keeps. Records need one for each set of fields.
 const maxPrepared = 64
 
-// postgresSink keeps a row for each key, or appends one for each record. A batch is one round trip and one transaction.
+// postgresSink keeps a row for each key, or appends one for each record. A batch is one transaction.
 type postgresSink struct {
 	builtIn
 	config *pgconn.Config
@@ -67,9 +67,9 @@ func (s *postgresSink) Open(ctx context.Context) (err error) {
 	if err := s.table.load(ctx, s.conn); err != nil {
 		return err
 	}
-	// Planning them shows a missing right or unique index now.
+	// Planning them shows a missing right or unique index now. A domain may refuse their nulls, which says nothing of either.
 	for _, trial := range s.table.trials() {
-		if _, err := s.conn.ExecParams(ctx, "EXPLAIN "+trial.sql, trial.values, nil, nil, nil).Close(); err != nil {
+		if _, err := s.conn.ExecParams(ctx, "EXPLAIN "+trial.sql, trial.values, nil, nil, nil).Close(); err != nil && !blamesTheData(err) {
 			return fmt.Errorf("the table %s cannot be written: %w", s.table.name, err)
 		}
 	}
@@ -85,17 +85,25 @@ func (s *postgresSink) Close() error {
 	return s.conn.Close(ctx)
 }
 
+// refresh notices that the table has been altered. A prepared statement would go on reading values as the old types, and round or refuse them.
+func (s *postgresSink) refresh(ctx context.Context) error {
+	before := s.table.columns
+	if err := s.table.load(ctx, s.conn); err != nil || slices.Equal(before, s.table.columns) {
+		return err
+	}
+	clear(s.prepared)
+	return s.conn.Exec(ctx, "DEALLOCATE ALL").Close()
+}
+
 func (s *postgresSink) Write(ctx context.Context, records []function.Record) (int, error) {
+	if err := s.refresh(ctx); err != nil {
+		return 0, err
+	}
 	var statements []statement
 	for _, record := range records {
 		next, err := s.table.statementFor(record)
-		if err != nil && len(statements) == 0 { // a column may have been added since
-			if err := s.table.load(ctx, s.conn); err != nil {
-				return 0, err
-			}
-			if next, err = s.table.statementFor(record); err != nil {
-				return 0, err
-			}
+		if err != nil && len(statements) == 0 {
+			return 0, err
 		} else if err != nil {
 			break
 		}
@@ -103,17 +111,22 @@ func (s *postgresSink) Write(ctx context.Context, records []function.Record) (in
 	}
 	// What comes before a bad record is rolled back with it, so that is found by halves.
 	for {
-		err := s.execute(ctx, statements)
-		switch failure, fromServer := errors.AsType[*pgconn.PgError](err); {
+		switch err := s.execute(ctx, statements); {
 		case err == nil:
 			return len(statements), nil
-		case !fromServer || !slices.Contains([]string{"22", "23", "54", "P0"}, failure.Code[:min(len(failure.Code), 2)]): // data, constraints, limits, triggers
+		case !blamesTheData(err):
 			return 0, err
 		case len(statements) == 1:
-			return 0, badRecord("%.500s", failure)
+			return 0, badRecord("%.500s", err)
 		}
 		statements = statements[:len(statements)/2]
 	}
+}
+
+// blamesTheData reports whether the server has refused a value, or a constraint, a limit or a trigger has.
+func blamesTheData(err error) bool {
+	failure, fromServer := errors.AsType[*pgconn.PgError](err)
+	return fromServer && slices.Contains([]string{"22", "23", "54", "P0"}, failure.Code[:min(len(failure.Code), 2)])
 }
 
 func (s *postgresSink) execute(ctx context.Context, statements []statement) error {

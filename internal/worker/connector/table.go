@@ -16,7 +16,7 @@ import (
 )
 
 // columnsQuery has the server quote all names. It leaves out the columns that cannot be written.
-const columnsQuery = `SELECT attrelid::regclass::text, attname, quote_ident(attname), atttypid::regtype::text,
+const columnsQuery = `SELECT attrelid::regclass::text, attname, quote_ident(attname), atttypid, (SELECT typoutput::text FROM pg_type WHERE oid = atttypid),
 	attidentity <> '' OR pg_get_serial_sequence(attrelid::regclass::text, attname) IS NOT NULL
 FROM pg_attribute WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped AND attgenerated = '' AND attidentity <> 'a' ORDER BY attnum`
 
@@ -30,7 +30,9 @@ type table struct {
 }
 
 type column struct {
-	name, quoted, kind string
+	name, quoted, typeID string
+	// printer is the function that makes text of its type, which a domain shares with its base.
+	printer string
 	// numbered says that it is filled from a sequence, and so keeps its value unless a record has one.
 	numbered bool
 }
@@ -49,7 +51,7 @@ func (t *table) load(ctx context.Context, conn *pgconn.PgConn) error {
 	}
 	t.columns = nil
 	for _, row := range result.Rows {
-		t.quoted, t.columns = string(row[0]), append(t.columns, column{string(row[1]), string(row[2]), string(row[3]), string(row[4]) == "t"})
+		t.quoted, t.columns = string(row[0]), append(t.columns, column{string(row[1]), string(row[2]), string(row[3]), string(row[4]), string(row[5]) == "t"})
 	}
 	for _, name := range []string{t.key, t.value} {
 		if name != "" && t.column(name) == nil {
@@ -71,7 +73,7 @@ func (t *table) trials() []statement {
 	if t.key == "" {
 		return []statement{t.insert(nil)}
 	}
-	return []statement{t.insert(map[string][]byte{t.key: nil}), t.delete(nil)}
+	return []statement{t.insert(map[string][]byte{t.key: nil, t.value: nil}), t.delete(nil)}
 }
 
 func (t *table) statementFor(r function.Record) (statement, error) {
@@ -103,7 +105,7 @@ func (t *table) statementFor(r function.Record) (statement, error) {
 }
 
 func (c *column) text(value []byte) []byte {
-	if c.kind == "bytea" && value != nil {
+	if c.printer == "byteaout" && value != nil {
 		return hex.AppendEncode([]byte(`\x`), value)
 	}
 	return value
@@ -115,7 +117,7 @@ func (c *column) fromJSON(field json.RawMessage) []byte {
 	switch {
 	case string(field) == "null":
 		return nil
-	case c.kind != "json" && c.kind != "jsonb" && json.Unmarshal(field, &text) == nil:
+	case c.printer != "json_out" && c.printer != "jsonb_out" && json.Unmarshal(field, &text) == nil:
 		return c.text(append([]byte{}, text...))
 	}
 	return c.text(field)
