@@ -99,7 +99,7 @@ func (c *Controller) Name() string { return "controller" }
 
 // OnMetadataUpdate implements [loader.MetadataPublisher]. It tells the controller whom to watch.
 func (c *Controller) OnMetadataUpdate(d *delta.MetadataDelta, img *image.MetadataImage, _ loader.Manifest) error {
-	if changesWhoIsLive(d) {
+	if len(d.Cluster().Brokers) > 0 || len(d.Functions().Workers) > 0 {
 		c.watches.follow(watched(img))
 	}
 	return nil

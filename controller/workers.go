@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"slices"
 
 	"github.com/balsa/balsa/controller/internal/decide"
 	"github.com/balsa/balsa/delta"
@@ -33,8 +34,12 @@ func watched(img *image.MetadataImage) iter.Seq[image.Broker] {
 	}
 }
 
-func changesWhoIsLive(d *delta.MetadataDelta) bool {
-	return len(d.Cluster().Brokers) > 0 || len(d.Functions().Workers) > 0
+// mayMoveInstances leaves out what happens to a broker that runs none, so that a move is not put down to that.
+func mayMoveInstances(d *delta.MetadataDelta) bool {
+	works := func(b *image.Broker) bool { return b != nil && b.Worker && b.Active() }
+	functions := d.Functions()
+	return len(functions.Workers) > 0 || len(functions.Functions) > 0 ||
+		slices.ContainsFunc(d.Cluster().Brokers, func(c delta.Change[image.Broker]) bool { return works(c.Old) != works(c.New) })
 }
 
 // workerHeartbeat answers at once if nothing changes.
@@ -69,7 +74,7 @@ func (w *writer) dropLapsedWorkers(b *batch) {
 	}
 }
 
-// placeInstances ends a round in which a worker may have come or gone.
+// placeInstances leaves unplaced set if the batch has no room.
 func (w *writer) placeInstances(b *batch) {
 	if w.unplaced == nil {
 		return

@@ -37,7 +37,7 @@ type writer struct {
 	taken []*request
 	// unfinished is the last decision that left reconciling to be done, if any remains.
 	unfinished *decide.Outcome
-	// unplaced is the last event that changed who is live, if instances have not been placed since.
+	// unplaced is the last event that changed the workers or their load, if instances have not been placed since.
 	unplaced *metadatapb.Cause
 	// restUntil delays the next round that no request asks for.
 	restUntil time.Time
@@ -94,8 +94,11 @@ func (w *writer) run(ctx context.Context) error {
 		}
 		b := newBatch(w.config.Image(), w.maxBatchBytes)
 		w.decideEvents(b)
-		w.decideRequests(b)
-		w.placeInstances(b)
+		// A lost worker's runs must end before a request can bring its id back, or its last start and its next would share them.
+		if w.placeInstances(b); w.unplaced == nil {
+			w.decideRequests(b)
+			w.placeInstances(b)
+		}
 		if err := w.commit(ctx, b); err != nil {
 			return err
 		}
@@ -204,7 +207,7 @@ func (w *writer) add(b *batch, out decide.Outcome) error {
 	switch {
 	case err == nil:
 		w.decider.Reports.Forget(change)
-		if changesWhoIsLive(change) || len(change.Functions().Functions) > 0 {
+		if mayMoveInstances(change) {
 			w.unplaced = out.Cause
 		}
 		if out.Unfinished {

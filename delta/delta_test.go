@@ -130,6 +130,8 @@ func TestRecordsThatRemoveAKey(t *testing.T) {
 		"scram":   {&metadatapb.ScramCredential{User: "x"}, &metadatapb.RemoveScramCredential{User: "x"}},
 		"token":   {&metadatapb.DelegationToken{Id: "x"}, &metadatapb.RemoveDelegationToken{Id: "x"}},
 		"node":    {&metadatapb.RegisterController{Id: 1}, &metadatapb.UnregisterController{Id: 1}},
+		"worker":  {&metadatapb.RegisterWorker{Id: 1}, &metadatapb.UnregisterWorker{Id: 1}},
+		"sink":    {&metadatapb.Function{Spec: &metadatapb.FunctionSpec{Name: "x"}}, &metadatapb.RemoveFunction{Name: "x"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			set, remove := metatest.Record(records[0]), metatest.Record(records[1])
@@ -147,7 +149,8 @@ func TestRecordsThatDoNotFitAreRefused(t *testing.T) {
 			SetIndexes: []uint32{set}, Leaders: leaders, LeaderEpochs: []int32{0}, PartitionEpochs: []int32{0},
 		}
 	}
-	base := withOrders(t, image.ProducerIDs{Next: 1000}.Record())
+	base := withOrders(t, image.ProducerIDs{Next: 1000}.Record(),
+		image.Function{FunctionSpec: image.FunctionSpec{Name: "f"}}.Record(), image.Assignment{Function: "f", Instance: 1}.Record())
 	for _, c := range []struct {
 		body proto.Message
 		want string
@@ -176,6 +179,9 @@ func TestRecordsThatDoNotFitAreRefused(t *testing.T) {
 		{&metadatapb.ProducerIds{Next: 1000}, "cannot go to 1000"},
 		{&metadatapb.Acl{}, "has no id"},
 		{&metadatapb.RemoveAcl{Id: unknown}, "no rule has id"},
+		{&metadatapb.RemoveFunction{Name: "f"}, `instance 1 of "f" is still assigned`},
+		{&metadatapb.Assignment{Function: "g"}, `no instance 0 of "g"`},
+		{&metadatapb.Assignment{Function: "f", Instance: -1}, `no instance -1 of "f"`},
 	} {
 		require.ErrorContains(t, delta.New(base).Replay(metatest.Record(c.body)), c.want)
 	}

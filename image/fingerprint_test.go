@@ -36,9 +36,9 @@ func TestFingerprintOfLevel1NeverChanges(t *testing.T) {
 	fingerprint := metatest.Image(t, fixedHistory(t)...).Fingerprint()
 	assert.Equal(t, []uint64{
 		0xc738a58a2d9ccae6, 0x46b0d053d306aa68, 0xda727b5e3ec603de, 0x5f7c92cba42589df, 0xe95de919d93ea86c,
-		0xef104b23fc4907d1, 0xf83b5e13617e8a29, 0xfe3f5bae1cdede48, 0xc88aaadc2f7203b4,
+		0xef104b23fc4907d1, 0xf83b5e13617e8a29, 0xfe3f5bae1cdede48, 0xc88aaadc2f7203b4, 0xaf3c6c38e19692a5,
 	}, fingerprint.Sums())
-	assert.Equal(t, "df4c1ce366e61f6d", fingerprint.String())
+	assert.Equal(t, "8e88891c487cb212", fingerprint.String())
 	assert.Equal(t, "0000000000000000", image.Empty().Fingerprint().String())
 }
 
@@ -93,6 +93,8 @@ func another(value protoreflect.Value) protoreflect.Value {
 	case uint32:
 		return protoreflect.ValueOf(v + 1)
 	case int64:
+		return protoreflect.ValueOf(v + 1)
+	case protoreflect.EnumNumber:
 		return protoreflect.ValueOf(v + 1)
 	case float64:
 		return protoreflect.ValueOf(v + 1)
@@ -168,6 +170,7 @@ func TestMismatchesNameTheSubImage(t *testing.T) {
 		"acls":         image.ACL{ID: metatest.ID(1)}.Record(),
 		"scram":        image.SCRAMCredential{User: "x"}.Record(),
 		"tokens":       image.DelegationToken{ID: "x"}.Record(),
+		"functions":    image.Function{ID: metatest.ID(1)}.Record(),
 	} {
 		assert.Equal(t, []string{name}, metatest.Image(t, record).Fingerprint().Mismatches(base.Fingerprint().Sums()))
 	}

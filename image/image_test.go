@@ -126,6 +126,9 @@ func TestRecordsShareNoMemoryWithImages(t *testing.T) {
 		clear(record.GetScramCredential().GetServerKey())
 		clear(record.GetDelegationToken().GetRenewers())
 		clear(record.GetTopic().GetId())
+		clear(record.GetFunction().GetFormerParallelisms())
+		clear(record.GetFunction().GetSpec().GetInputs())
+		clear(record.GetFunction().GetSpec().GetWorkers())
 		for _, directory := range record.GetRegisterBroker().GetDirectories() {
 			clear(directory)
 		}
@@ -169,4 +172,15 @@ func TestOnlyUnfencedBrokersThatAreNotStoppingAreActive(t *testing.T) {
 	assert.True(t, image.Broker{}.Active())
 	assert.False(t, image.Broker{Fenced: true}.Active())
 	assert.False(t, image.Broker{ShuttingDown: true}.Active())
+}
+
+func TestLiveWorkersAreTheWorkersAndTheActiveBrokersThatAreOne(t *testing.T) {
+	endpoints := []image.Endpoint{{Listener: "OUT", Host: "outside", Port: 1}, {Listener: "IN", Host: "inside", Port: 2}}
+	img := metatest.Image(t,
+		image.Broker{ID: 1, Epoch: 9, Worker: true, Endpoints: endpoints, InterBrokerListener: "IN"}.Record(),
+		image.Broker{ID: 2}.Record(),
+		image.Broker{ID: 3, Worker: true, Fenced: true}.Record(),
+		image.Broker{ID: 4, Worker: true, ShuttingDown: true}.Record(),
+		image.Worker{ID: 5}.Record())
+	assert.Equal(t, []image.Worker{{ID: 1, Epoch: 9, Host: "inside", Port: 2}, {ID: 5}}, img.LiveWorkers())
 }

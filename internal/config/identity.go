@@ -96,7 +96,7 @@ func (s *settings) readQuorum(n *Node) error {
 	case key == keyVoters && n.Controller && !listed:
 		return s.errorf(key, "it does not list this controller: add %d@HOST:PORT, or correct %s", n.ID, s.name(keyNodeID))
 	case !n.Controller && listed:
-		return s.errorf(key, "it lists id %d, but that is this node, which is only a broker: change %s or %s",
+		return s.errorf(key, "it lists id %d, but that is this node, which is no controller: change %s or %s",
 			n.ID, s.name(keyNodeID), s.name(keyRoles))
 	}
 	return nil

@@ -82,7 +82,7 @@ func TestIdentitiesThatCannotBeRight(t *testing.T) {
 	refusals(t, map[string]string{
 		anonymous:                `node.id: it must be set`,
 		anonymous + "node.id=-1": `from 0 to`,
-		combined + "process.roles=broker;controller": `want broker, controller, or both`,
+		combined + "process.roles=broker;controller": `want broker, controller or worker, or several`,
 		"broker.id=1\nzookeeper.connect=z:2181":      `does not use ZooKeeper`,
 	})
 }
@@ -97,7 +97,7 @@ func TestQuorumsThatCannotBeRight(t *testing.T) {
 		combined + "controller.quorum.voters=1@a:1,1@b:1":                `id 1 twice`,
 		combined + "controller.quorum.voters=1@a:1,2@A:1":                `A:1 twice`,
 		combined + "node.id=2":                                           `does not list this controller`,
-		brokerOnly + "node.id=1":                                         `only a broker`,
+		brokerOnly + "node.id=1":                                         `which is no controller`,
 		"process.roles=broker\nnode.id=1\n" + keyBootstrap + "=1@c:9093": `want HOST:PORT`,
 	})
 }

@@ -137,7 +137,7 @@ func (s *settings) checkListenerRoles(n *Node, bound, advertised endpoints, cont
 			return s.errorf(keyControllerListeners, "%s is not among %s: add %[1]s://HOST:PORT there",
 				name, s.name(keyListeners))
 		case !n.Controller && isBound:
-			return s.errorf(keyListeners, "%s is in %s, but this node is only a broker: remove the listener, or change %s",
+			return s.errorf(keyListeners, "%s is in %s, but this node is no controller: remove the listener, or change %s",
 				name, s.name(keyControllerListeners), s.name(keyRoles))
 		}
 	}

@@ -152,9 +152,9 @@ func TestListenersThatCannotBeRight(t *testing.T) {
 
 		combined + "controller.listener.names=":                                      `a controller must set it`,
 		combined + "listeners=PLAINTEXT://:1":                                        `CONTROLLER is not among listeners`,
-		combined + "listeners=CONTROLLER://:1":                                       `a broker needs a listener`,
+		combined + "listeners=CONTROLLER://:1":                                       `a broker or a worker needs a listener`,
 		combined + "process.roles=controller":                                        `PLAINTEXT is not in .*only a controller`,
-		combined + "process.roles=broker\nnode.id=4":                                 `CONTROLLER is in .*only a broker`,
+		combined + "process.roles=broker\nnode.id=4":                                 `CONTROLLER is in .*is no controller`,
 		combined + "inter.broker.listener.name=CONTROLLER":                           `one of PLAINTEXT`,
 		combined + keyInterBrokerListener + "=A\n" + keyInterBrokerProtocol + "=SSL": `both set`,
 	})

@@ -44,6 +44,7 @@ func TestFormNoSettingsAtAll(t *testing.T) {
 			TokenLifetime: 7 * 24 * time.Hour, TokenPeriod: 24 * time.Hour, TokenCheckInterval: time.Hour,
 			QuotaWindow: time.Second, QuotaSpan: 10 * time.Second, MutationSpan: 11 * time.Second,
 		},
+		Worker: Worker{Enabled: true, MaxInstances: 64, MaxMemoryBytes: 256 << 20},
 		Groups: Groups{
 			InitialDelay: 3 * time.Second, ClassicSession: Allowed{0, 6 * time.Second, 30 * time.Minute}, ClassicMaxSize: 1<<31 - 1,
 			ConsumerSession: Allowed{45 * time.Second, 45 * time.Second, time.Minute}, ConsumerMaxSize: 1<<31 - 1,

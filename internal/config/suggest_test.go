@@ -37,7 +37,7 @@ func TestARefusalCarriesTheSuggestion(t *testing.T) {
 	refusals(t, map[string]string{
 		combined + "balsa.http.listen=:80":  `^balsa.http.listen .*no such key: did you mean balsa.http.listener\?$`,
 		combined + "balsa.num.partitions=1": `did you mean num.partitions\?$`,
-		combined + "balsa.nonsense=1":       `its own are .*balsa.log.level$`,
+		combined + "balsa.nonsense=1":       `its own are .*balsa.log.level, .*balsa.worker.max.memory.bytes$`,
 		anonymous + "node.di=4":             `^node.id: it must be set.*\nnode.di \(.*line 3\).*did you mean node.id\?$`,
 
 		combined + "logs.dir=a\nnum.partitions=0": `^num.partitions [^\n]*$`,

@@ -75,7 +75,8 @@ func (s *settings) readWorker(n *Node, named bool) {
 	}
 	for _, member := range s.list(keyHosts) {
 		host, port, _ := net.SplitHostPort(member)
-		if _, err := strconv.ParseUint(port, 10, 16); host == "" || strings.ContainsAny(host, "*/") || err != nil && port != "*" {
+		// Hosts are compared as text, so a port of 0 or with a 0 before it would allow nothing.
+		if _, err := strconv.ParseUint(port, 10, 16); host == "" || strings.ContainsAny(host, "*/") || port != "*" && (err != nil || port[0] == '0') {
 			s.note(s.invalid(keyHosts, member, "HOST:PORT, or HOST:* for any port"))
 		}
 		w.Hosts = append(w.Hosts, member)

@@ -50,7 +50,7 @@ func TestABrokenDefinitionSaysWhy(t *testing.T) {
 		"name: a\ncommand: gone":              "no such file",
 		"name: a\ncommand: plain":             "chmod +x",
 		"name: a\nversion: 2\nnew: field":     "this release reads 1",
-		"name: a\ncommand: run\n---\nname: b": "line 4: a second definition",
+		"name: a\ncommand: run\n---\nname: b": "line 4: a second document",
 		"#" + strings.Repeat(" ", 64<<10):     "at most 64 KiB",
 	} {
 		d, _ := readOne(t, text)

@@ -186,7 +186,7 @@ func (c change) kind() string {
 }
 
 // bookkeeping names the fields that change with others, and are left out of a line that has those.
-var bookkeeping = []string{"leader_epoch", "partition_epoch", "incarnation", "revision", "run"}
+var bookkeeping = []string{"leader_epoch", "partition_epoch", "incarnation", "revision", "run", "former_parallelisms"}
 
 // text describes the change in a few words, such as "leader 2 -> 3".
 func (c change) text() string {

@@ -26,7 +26,7 @@ func function(f image.Function) (string, Entry) {
 	for _, value := range spec.Values(f.FunctionSpec) {
 		fields = append(fields, field{strings.ReplaceAll(value.Name, "-", "_"), value.Text})
 	}
-	return f.Name, leaf(fields...)
+	return f.Name, leaf(append(fields, field{"owner_address", f.OwnerAddress}, field{"former_parallelisms", append([]int32{}, f.FormerParallelisms...)})...)
 }
 
 func assignment(a image.Assignment) (string, Entry) {
@@ -43,4 +43,10 @@ func addFunctions(add func(change), d delta.FunctionsDelta) {
 	for i, c := range d.Assignments {
 		addEach(add, "/functions/"+escape(cmp.Or(c.New, c.Old).Function), d.Assignments[i:i+1], assignment)
 	}
+}
+
+// ran reports whether a worker had an instance before the step.
+func (s step) ran(worker int32, function string, instance int32) bool {
+	a, found := s.before().Functions().Assignment(function, instance)
+	return found && a.Worker == worker
 }

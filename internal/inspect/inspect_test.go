@@ -36,6 +36,9 @@ func sample(t *testing.T) *image.MetadataImage {
 		image.ACL{ID: id, ResourceType: 2, ResourceName: "x\ny", PatternType: 3, Principal: "User:a", Host: "*", Operation: 3, Permission: 3},
 		image.SCRAMCredential{User: "..", Mechanism: 1, Iterations: 4096, Salt: []byte(secret), StoredKey: []byte(secret), ServerKey: []byte(secret), SecretID: id},
 		image.DelegationToken{ID: "t", Owner: "User:a", Issued: moment, Expires: moment, MaxExpires: moment},
+		image.Function{FunctionSpec: image.FunctionSpec{Name: "f", Config: map[string]string{"x\ny": "\x1b[2J"}}, Owner: "User:\x1b[2J"},
+		image.Assignment{Function: "f", Worker: 7},
+		image.Worker{ID: 7, Host: "::1", Port: 9092},
 	} {
 		b.Put(entity)
 	}
@@ -98,7 +101,7 @@ func TestEveryPathCanBeTypedBackAndShowsNoSecretOrControlCharacter(t *testing.T)
 		}
 	}
 	visit(view.Root())
-	assert.Equal(t, 26, visited)
+	assert.Equal(t, 31, visited)
 }
 
 func serve(t *testing.T, img *image.MetadataImage) string {

@@ -122,6 +122,10 @@ func plainValue(f protoreflect.FieldDescriptor, value protoreflect.Value) any {
 		return plainMessage(value.Message())
 	case protoreflect.BytesKind: // once the secrets are gone, all are ids
 		return metadatapb.UUIDFrom(value.Bytes()).String()
+	case protoreflect.EnumKind:
+		if known := f.Enum().Values().ByNumber(value.Enum()); known != nil {
+			return string(known.Name())
+		}
 	case protoreflect.DoubleKind:
 		return table.Text(value.Float())
 	}
@@ -146,7 +150,8 @@ func (s step) topicOf(record *metadatapb.Record) string {
 	return ""
 }
 
-// concerns reports whether a record is about a broker, its settings, or a partition of which it is a replica.
+// concerns reports whether a record is about a broker or a worker, its settings, an instance that it gets or loses, or a
+// partition of which it is a replica.
 func (s step) concerns(record *metadatapb.Record, id int32) bool {
 	switch r := record.GetKind().(type) {
 	case *metadatapb.Record_RegisterBroker:
@@ -155,6 +160,14 @@ func (s step) concerns(record *metadatapb.Record, id int32) bool {
 		return r.ChangeBroker.GetId() == id
 	case *metadatapb.Record_UnregisterBroker:
 		return r.UnregisterBroker.GetId() == id
+	case *metadatapb.Record_RegisterWorker:
+		return r.RegisterWorker.GetId() == id
+	case *metadatapb.Record_UnregisterWorker:
+		return r.UnregisterWorker.GetId() == id
+	case *metadatapb.Record_Assignment:
+		return r.Assignment.GetWorker() == id || s.ran(id, r.Assignment.GetFunction(), r.Assignment.GetInstance())
+	case *metadatapb.Record_RemoveAssignment:
+		return s.ran(id, r.RemoveAssignment.GetFunction(), r.RemoveAssignment.GetInstance())
 	case *metadatapb.Record_Config:
 		return image.ResourceType(r.Config.GetResourceType()) == image.ResourceBroker && r.Config.GetResourceName() == strconv.Itoa(int(id))
 	case *metadatapb.Record_Partitions:

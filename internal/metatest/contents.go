@@ -43,6 +43,9 @@ func ContentsOf(img *image.MetadataImage) *Contents {
 	addAll(c, img.ACLs().All())
 	addAll(c, img.SCRAM().All())
 	addAll(c, img.DelegationTokens().All())
+	addAll(c, img.Functions().All())
+	addAll(c, img.Functions().Assignments())
+	addAll(c, img.Functions().Workers())
 	for topic := range img.Topics().All() {
 		copied := &topicContents{topic.Name(), make([]image.Partition, 0, topic.PartitionCount())}
 		for _, p := range topic.Partitions() {
@@ -111,6 +114,9 @@ func (c *Contents) Follow(t T, d *delta.MetadataDelta, img *image.MetadataImage)
 	follow(t, c, d.ACLs())
 	follow(t, c, d.SCRAM())
 	follow(t, c, d.DelegationTokens())
+	follow(t, c, d.Functions().Functions)
+	follow(t, c, d.Functions().Assignments)
+	follow(t, c, d.Functions().Workers)
 
 	topics := d.Topics()
 	for _, topic := range topics.Deleted {

@@ -22,7 +22,7 @@ func Histories() *rapid.Generator[[]*metadatapb.Record] {
 	// of thousands of partitions from costing thousands of draws.
 	return rapid.Custom(func(t *rapid.T) []*metadatapb.Record {
 		steps := rapid.SliceOfN(rapid.SliceOfN(rapid.Uint64(), 1, 40), 1, 8).Draw(t, "steps")
-		g := generator{brokers: map[int32]int64{}, controllers: map[int32]bool{}, topics: map[string]*topicState{}}
+		g := generator{brokers: map[int32]int64{}, controllers: map[int32]bool{}, topics: map[string]*topicState{}, functions: map[string][]int32{}}
 		history := []*metadatapb.Record{Founding()}
 		for i, seed := range slices.Concat(steps...) {
 			g.Rand = rand.New(rand.NewPCG(seed, uint64(i)))
@@ -51,6 +51,7 @@ type generator struct {
 	controllers map[int32]bool
 	topics      map[string]*topicState
 	acls        []metadatapb.UUID
+	functions   map[string][]int32 // to their instances that are assigned
 }
 
 type topicState struct {
@@ -61,10 +62,10 @@ type topicState struct {
 var topicNames = []string{"orders", "a.b", "a_b", "a.b.c", "a_b.c", "__consumer_offsets"}
 
 func (g *generator) next() proto.Message {
-	// Each returns nil if the state does not allow it. Those listed twice come twice as often.
+	// Each returns nil if the state does not allow it. Each comes as often as it is listed.
 	steps := []func() proto.Message{
 		g.feature, g.cluster, g.recovery, g.broker, g.broker, g.controller, g.config, g.quota, g.producerIDs, g.acl, g.scram, g.token,
-		g.topic, g.topic, g.partitions, g.partitions, g.patches, g.patches,
+		g.topic, g.topic, g.partitions, g.partitions, g.partitions, g.patches, g.patches, g.function, g.assignment, g.worker,
 	}
 	for {
 		if body := pick(g, steps...)(); body != nil {
@@ -139,7 +140,7 @@ func (g *generator) broker() proto.Message {
 		Id: id, Epoch: g.brokerEpoch, Incarnation: g.newID(), Endpoints: some(g, g.endpoint),
 		InterBrokerListener: g.word(), Rack: g.word(), Features: some(g, g.featureRange), Directories: some(g, g.newID),
 		Protocols: some(g, func() *metadatapb.Protocol { return &metadatapb.Protocol{Name: g.word(), Data: g.word()} }),
-		Fenced:    g.flip(), ShuttingDown: g.flip(),
+		Fenced:    g.flip(), ShuttingDown: g.flip(), Worker: g.flip(),
 	}
 }
 

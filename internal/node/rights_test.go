@@ -27,6 +27,7 @@ import (
 	"github.com/balsa/balsa/balsatest"
 	"github.com/balsa/balsa/internal/config"
 	"github.com/balsa/balsa/internal/security/acl"
+	"github.com/balsa/balsa/internal/spec"
 )
 
 // row is a request, and all that a caller needs for it.
@@ -160,6 +161,19 @@ var clientRows = map[string]row{
 	"GroupService/GetOffsets":      {request: ofMember + `, "partitions": [` + ofPartition + "]", needs: slices.Concat(group(acl.Describe), topic(acl.Describe))},
 }
 
+const aFunction = `"spec": {"name": "f", "kind": "KIND_FUNCTION", "inputs": ["orders"], "output": "copies", "deadLetter": "failed",
+	"guarantee": "GUARANTEE_EFFECTIVELY_ONCE"}`
+
+// functionRows are about a function that belongs to another. So a creation gets only as far as finding its name taken.
+var functionRows = map[string]row{
+	"FunctionService/ListFunctions":    {request: `"name": "f"`, needs: on(acl.Group(spec.Prefix), acl.Describe)},
+	"FunctionService/GetFunctionLogs":  {request: `"name": "f"`, needs: cluster(acl.Alter)},
+	"FunctionService/SetFunctionState": {request: `"name": "f", "state": "STATE_STARTED"`, needs: cluster(acl.Alter)},
+	"FunctionService/PutFunction": {request: aFunction, needs: slices.Concat(
+		on(acl.Topic(spec.Prefix), acl.Create, acl.Read, acl.Write, acl.Delete), on(acl.Group(spec.Prefix), acl.Read, acl.Delete),
+		on(acl.TransactionalID(spec.Prefix), acl.Write), topic(acl.Read), on(acl.Topic("copies"), acl.Write), on(acl.Topic("failed"), acl.Write))},
+}
+
 // callers are of one node. The stranger has not logged in where it must, and the anonymous one is where it need not.
 type callers struct {
 	root, alice, anonymous caller
@@ -258,6 +272,7 @@ func TestEveryGRPCMethodWantsItsRights(t *testing.T) {
 	t.Parallel()
 	_, all := callersOf(t)
 	rows := slices.AppendSeq(slices.Collect(maps.Keys(grpcRows)), maps.Keys(clientRows))
+	rows = slices.AppendSeq(rows, maps.Keys(functionRows))
 	require.ElementsMatch(t, grpcMethods("balsa.api.v1"), rows, "every method needs a row")
 	for name, r := range grpcRows {
 		all.walk(t, name, r, func(as caller) bool {
@@ -281,13 +296,38 @@ func TestEveryMethodForClientsWantsItsRights(t *testing.T) {
 	require.NoError(t, err)
 	denied := regexp.MustCompile(`"code":\s*(29|30|31)\b`)
 	for name, r := range clientRows {
-		found, err := protoregistry.GlobalFiles.FindDescriptorByName(protoreflect.FullName("balsa.api.v1." + strings.ReplaceAll(name, "/", ".")))
-		require.NoError(t, err)
-		method := found.(protoreflect.MethodDescriptor)
 		all.walk(t, name, r, func(as caller) bool {
-			request, response := dynamicpb.NewMessage(method.Input()), dynamicpb.NewMessage(method.Output())
-			require.NoError(t, protojson.Unmarshal([]byte("{"+strings.ReplaceAll(r.request, "ORDERS", string(id))+"}"), request), name)
-			return callOnce(as, "/balsa.api.v1."+name, request, response).Code() == codes.OK && !denied.MatchString(protojson.Format(response))
+			code, response := callInJSON(as, name, strings.ReplaceAll(r.request, "ORDERS", string(id)))
+			return code == codes.OK && !denied.MatchString(response)
 		})
+	}
+}
+
+// callInJSON takes a request's fields, and returns the first response.
+func callInJSON(as caller, name, fields string) (codes.Code, string) {
+	found, err := protoregistry.GlobalFiles.FindDescriptorByName(protoreflect.FullName("balsa.api.v1." + strings.ReplaceAll(name, "/", ".")))
+	require.NoError(as.t, err)
+	method := found.(protoreflect.MethodDescriptor)
+	request, response := dynamicpb.NewMessage(method.Input()), dynamicpb.NewMessage(method.Output())
+	require.NoError(as.t, protojson.Unmarshal([]byte("{"+fields+"}"), request), name)
+	return callOnce(as, "/balsa.api.v1."+name, request, response).Code(), protojson.Format(response)
+}
+
+func TestEveryMethodForFunctionsWantsItsRights(t *testing.T) {
+	t.Parallel()
+	_, all := callersOf(t)
+	code, _ := callInJSON(all.root, "FunctionService/PutFunction", aFunction)
+	require.Equal(t, codes.OK, code)
+	for name, r := range functionRows {
+		all.walk(t, name, r, func(as caller) bool {
+			code, _ := callInJSON(as, name, r.request)
+			return code == codes.OK || code == codes.AlreadyExists
+		})
+	}
+
+	all.root.grant("alice", functionRows["FunctionService/ListFunctions"].needs...)
+	for _, name := range []string{"FunctionService/GetFunctionLogs", "FunctionService/SetFunctionState"} {
+		code, _ := callInJSON(all.alice, name, functionRows[name].request)
+		assert.Equal(t, codes.PermissionDenied, code, "%s by one who may only see it", name)
 	}
 }

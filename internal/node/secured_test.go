@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"strings"
 	"testing"
 	"time"
 
@@ -95,7 +96,7 @@ type right struct {
 	acl.Resource
 }
 
-// grant replaces all of a user's rules.
+// grant replaces all of a user's rules. A name that ends with a dot is a prefix.
 func (c caller) grant(user string, rights ...right) {
 	c.t.Helper()
 	principal, create := sasl.UserPrincipal(user), new(kmsg.CreateACLsRequest)
@@ -104,8 +105,12 @@ func (c caller) grant(user string, rights ...right) {
 	}})
 	require.NoError(c.t, kerr.ErrorForCode(removed.Results[0].ErrorCode))
 	for _, r := range rights {
+		pattern := kmsg.ACLResourcePatternTypeLiteral
+		if strings.HasSuffix(r.Name, ".") {
+			pattern = kmsg.ACLResourcePatternTypePrefixed
+		}
 		create.Creations = append(create.Creations, kmsg.CreateACLsRequestCreation{
-			ResourceType: kmsg.ACLResourceType(r.Kind), ResourceName: r.Name, ResourcePatternType: acl.Literal,
+			ResourceType: kmsg.ACLResourceType(r.Kind), ResourceName: r.Name, ResourcePatternType: pattern,
 			Principal: principal, Host: acl.Wildcard, Operation: kmsg.ACLOperation(r.op), PermissionType: acl.Allow,
 		})
 	}

@@ -91,7 +91,9 @@ func checkTopics(s image.FunctionSpec) error {
 			}
 			if err != nil {
 				return fmt.Errorf("%s is %.300q: %w", option.name, topic, err)
-			} else if other, taken := named[topic]; taken {
+			} else if other, taken := named[topic]; other == option.name {
+				return fmt.Errorf("%s has %s twice", other, topic)
+			} else if taken {
 				return fmt.Errorf("%s is both %s and %s", topic, other, option.name)
 			}
 			named[topic] = option.name

@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -18,18 +19,15 @@ const fileVersion = "1"
 func (d *Draft) ReadFile(path string) error {
 	text, err := yamlfile.Read(path)
 	if err == nil {
-		err = d.parse(text)
+		err = d.parse(text, filepath.Dir(path))
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
-	if d.WasmFile != "" && !filepath.IsAbs(d.WasmFile) {
-		d.WasmFile = filepath.Join(filepath.Dir(path), d.WasmFile)
-	}
 	return nil
 }
 
-func (d *Draft) parse(file []byte) error {
+func (d *Draft) parse(file []byte, dir string) error {
 	fields, err := yamlfile.Mapping(file)
 	if err != nil {
 		return err
@@ -42,7 +40,7 @@ func (d *Draft) parse(file []byte) error {
 		names = append(names, o.Name)
 	}
 	for pair := range slices.Chunk(fields, 2) {
-		key := pair[0].Value
+		key := followed(pair[0]).Value
 		switch i := slices.Index(names, key); {
 		case i < 0:
 			err = fmt.Errorf("a %s has no option %.60q; it has %s", KindName(d.Kind), key, strings.Join(names, ", "))
@@ -58,6 +56,9 @@ func (d *Draft) parse(file []byte) error {
 			return fmt.Errorf("line %d: %w", pair[0].Line, err)
 		}
 	}
+	if slices.Contains(seen, "wasm") && !filepath.IsAbs(d.WasmFile) {
+		d.WasmFile = filepath.Join(dir, d.WasmFile)
+	}
 	return nil
 }
 
@@ -68,31 +69,40 @@ func checkVersion(_ *Draft, values []string) error {
 	return nil
 }
 
-// valuesOf takes each value as it is written, so that 1.10 or no stay what they are.
-func valuesOf(o Option, node *yaml.Node) (values []string, err error) {
-	if o.Shape == Pairs {
-		var settings map[string]string
-		if err := node.Decode(&settings); err != nil {
-			return nil, fmt.Errorf(`%s must have lines of the form "key: value" below it, each key once and with one value`, o.Name)
+// valuesOf takes each value as it is written, so that 1.10 or no stay what they are, and so does null in a list or a mapping.
+func valuesOf(o Option, node *yaml.Node) (values []string, _ error) {
+	node = followed(node)
+	for _, member := range node.Content {
+		if member = followed(member); member.Kind == yaml.ScalarNode {
+			values = append(values, member.Value)
 		}
-		for key, value := range settings {
-			if strings.Contains(key, "=") {
-				return nil, fmt.Errorf("%s has a key with = in it", o.Name)
-			}
-			values = append(values, key+"="+value)
-		}
-		return values, nil
 	}
-	var one string
-	switch {
-	case node.Decode(&one) == nil && one == "":
+	switch flat := len(values) == len(node.Content); {
+	case node.Kind == yaml.ScalarNode && (node.Value == "" || node.Tag == "!!null"):
 		return nil, fmt.Errorf("%s has no value", o.Name)
-	case one != "":
-		return []string{one}, nil
-	case o.Shape == List && node.Decode(&values) == nil:
+	case o.Shape == Pairs && node.Kind == yaml.MappingNode && flat:
+		return asPairs(o, values)
+	case o.Shape == Pairs:
+		return nil, fmt.Errorf(`%s must have lines of the form "key: value" below it, each with one value`, o.Name)
+	case node.Kind == yaml.ScalarNode:
+		return []string{node.Value}, nil
+	case o.Shape == List && node.Kind == yaml.SequenceNode && flat:
 		return values, nil
 	case o.Shape == List:
 		return nil, fmt.Errorf("%s must be one value, or a list of them", o.Name)
 	}
 	return nil, fmt.Errorf("%s must be one value", o.Name)
+}
+
+func followed(node *yaml.Node) *yaml.Node { return cmp.Or(node.Alias, node) }
+
+// asPairs takes keys and values in turn.
+func asPairs(o Option, fields []string) (pairs []string, _ error) {
+	for field := range slices.Chunk(fields, 2) {
+		if strings.Contains(field[0], "=") {
+			return nil, fmt.Errorf("%s has a key with = in it", o.Name)
+		}
+		pairs = append(pairs, field[0]+"="+field[1])
+	}
+	return pairs, nil
 }

@@ -22,9 +22,9 @@ func (d *Decider) ChangeFunction(img *image.MetadataImage, submitted *nodepb.Sub
 	next := image.FunctionFrom(request.GetFunction())
 	old, found := img.Functions().Get(next.Name)
 	switch {
-	case found && next.Revision == 0:
+	case found && next.Revision == 0 && !request.GetRemove():
 		return refuse(Errorf(kerr.DuplicateResource, "%s exists already", spec.Title(old.FunctionSpec)))
-	case found && (old.ID != next.ID || old.Revision != next.Revision), !found && next.Revision != 0:
+	case found && (old.ID != next.ID || old.Revision != next.Revision), !found && (next.Revision != 0 || request.GetRemove()):
 		return refuse(Errorf(kerr.InvalidUpdateVersion, "%s has been changed or deleted meanwhile; try again", quoted(next.Name)))
 	}
 	var out Outcome
@@ -74,11 +74,12 @@ func unassign(a image.Assignment) *metadatapb.Record {
 func (d *Decider) PlaceInstances(img *image.MetadataImage, event *metadatapb.Cause) Outcome {
 	return Outcome{
 		Records: d.place(img),
-		Cause:   nodeCause(metadatapb.CauseKind_CAUSE_KIND_INSTANCES_PLACED, cmp.Or(event.GetNodeId(), d.NodeID), "instances were placed after %s", event.GetSummary()),
+		Cause:   nodeCause(metadatapb.CauseKind_CAUSE_KIND_INSTANCES_PLACED, event.GetNodeId(), "instances were placed after %s", event.GetSummary()),
 	}
 }
 
-// place gives each instance a live worker, and moves one only if that evens out the load. Applied to its own result it changes nothing.
+// place gives each instance a live worker, and moves one only if that evens out the load, first those that crowd others of their
+// function. Applied to its own result it changes nothing.
 func (d *Decider) place(img *image.MetadataImage) (records []*metadatapb.Record) {
 	type instance struct {
 		function *image.Function
@@ -121,14 +122,18 @@ func (d *Decider) place(img *image.MetadataImage) (records []*metadatapb.Record)
 			put(in, best(in.function))
 		}
 	}
-	for moved := true; moved; { // which ends, since each move lowers the sum of the loads' squares
-		moved = false
+	evenOut := func(onlyToSpread bool) (moved bool) {
 		for _, in := range instances {
-			if to := best(in.function); in.worker != nowhere && to != nowhere && load[in.worker]-load[to] > 1 {
+			to, own := best(in.function), siblings[in.function.Name]
+			if to != nowhere && load[in.worker]-load[to] > 1 && (!onlyToSpread || own[in.worker]-own[to] > 1) {
 				put(in, to)
 				moved = true
 			}
 		}
+		return moved
+	}
+	for moved := true; moved; { // which ends, since each move lowers the sum of the loads' squares
+		moved = evenOut(true) || evenOut(false)
 	}
 	for _, in := range instances {
 		switch a := in.was; in.worker {
