@@ -12,8 +12,8 @@ var ErrBadRecord = errors.New("the sink does not take the record")
 
 // Setup is what a connector is configured with.
 type Setup struct {
-	// Name is the one that the source or the sink was created under.
-	Name string
+	// Name is the one that the source or the sink was created under, and ID tells it from any other of that name, in any cluster.
+	Name, ID string
 	// This is Instance, from 0, of so many Instances. Those of a source must divide the work among themselves.
 	Instance, Instances int
 	// Options are those of the option "option", and Secrets the contents of the files that "secret" names.

@@ -46,11 +46,11 @@ func newRoot() *cobra.Command {
 		command.GroupID = "run"
 		root.AddCommand(command)
 	}
-	for _, command := range []*cobra.Command{
+	for _, command := range append([]*cobra.Command{
 		topicCommand(), produceCommand(), consumeCommand(), groupCommand(), txnCommand(),
 		userCommand(), aclCommand(), quotaCommand(),
 		partitionCommand(), clusterCommand(), quorumCommand(), imageCommand(), doctorCommand(),
-	} {
+	}, functionCommands()...) {
 		command.GroupID = "use"
 		root.AddCommand(command)
 	}

@@ -28,7 +28,7 @@ func serverCommand() *cobra.Command {
 	var overrides []string
 	command := &cobra.Command{
 		Use:   "server [server.properties]",
-		Short: "Run a controller, a broker or both, from Kafka's settings",
+		Short: "Run a node with any of the roles controller, broker and worker, from Kafka's settings",
 		Long: `Run one node from a properties file, KAFKA_* variables and overrides, of which the later win.
 With none of them it is a controller and a broker in one, at localhost:9092.
 

@@ -42,7 +42,8 @@ func (c *client) Configure(setup function.Setup) error {
 	}
 	c.service, c.stop = connectorpb.NewConnectorServiceClient(process.Conn), sync.OnceValue(process.Stop)
 	request := &connectorpb.ConfigureRequest{
-		Sink: c.isSink, Name: setup.Name, Instance: int32(setup.Instance), Instances: int32(setup.Instances), Options: setup.Options, Secrets: map[string][]byte{},
+		Sink: c.isSink, Name: setup.Name, Id: setup.ID, Instance: int32(setup.Instance), Instances: int32(setup.Instances),
+		Options: setup.Options, Secrets: map[string][]byte{},
 	}
 	for key, value := range setup.Secrets {
 		request.Secrets[key] = []byte(value)

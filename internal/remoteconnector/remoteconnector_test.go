@@ -67,7 +67,7 @@ func (s *childSource) Open(_ context.Context, positions map[string][]byte) error
 	if positions["peer"] != nil {
 		return fmt.Errorf("its own peer: %w", status.Error(codes.Unavailable, "is down"))
 	}
-	cursor := fmt.Sprintf("%s %d/%d %q", s.setup.Name, s.setup.Instance, s.setup.Instances, s.setup.Secrets["token"])
+	cursor := fmt.Sprintf("%s %d/%d %q", s.setup.Name+s.setup.ID, s.setup.Instance, s.setup.Instances, s.setup.Secrets["token"])
 	for _, r := range samples() {
 		s.entries = append(s.entries, function.Entry{Record: r, Cursor: cursor, Position: positions[r.Topic], TopicPartitions: 4})
 	}
@@ -109,7 +109,7 @@ func prepare(t *testing.T, role string) (executable.Definition, function.Setup) 
 	self, err := os.Executable()
 	require.NoError(t, err)
 	return executable.Definition{Command: self, Args: []string{role}}, function.Setup{
-		Name: "n", Instance: 1, Instances: 2, Options: map[string]string{"dir": t.TempDir()}, Secrets: map[string]string{"token": "\xff"}, Logger: slog.New(slog.DiscardHandler),
+		Name: "n", ID: "id", Instance: 1, Instances: 2, Options: map[string]string{"dir": t.TempDir()}, Secrets: map[string]string{"token": "\xff"}, Logger: slog.New(slog.DiscardHandler),
 	}
 }
 
@@ -139,7 +139,7 @@ func TestSource(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, entries, 3)
 	for i, r := range samples() {
-		want := function.Entry{Record: r, Cursor: `n 1/2 "\xff"`, Position: [][]byte{nil, nil, {0, 0xff}}[i], TopicPartitions: 4}
+		want := function.Entry{Record: r, Cursor: `nid 1/2 "\xff"`, Position: [][]byte{nil, nil, {0, 0xff}}[i], TopicPartitions: 4}
 		assert.Equal(t, want, entries[i])
 	}
 

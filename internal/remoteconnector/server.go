@@ -50,7 +50,9 @@ func (s *server) Configure(_ context.Context, r *connectorpb.ConfigureRequest) (
 	if s.isSink = r.Sink; s.chosen() == nil {
 		return nil, errors.New("it is no " + map[bool]string{true: "sink", false: "source"}[r.Sink])
 	}
-	setup := function.Setup{Name: r.Name, Instance: int(r.Instance), Instances: int(r.Instances), Options: r.Options, Secrets: map[string]string{}, Logger: s.logger}
+	setup := function.Setup{
+		Name: r.Name, ID: r.Id, Instance: int(r.Instance), Instances: int(r.Instances), Options: r.Options, Secrets: map[string]string{}, Logger: s.logger,
+	}
 	for key, value := range r.Secrets {
 		setup.Secrets[key] = string(value)
 	}

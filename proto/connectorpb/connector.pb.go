@@ -30,6 +30,7 @@ type ConfigureRequest struct {
 	Instances     int32             `protobuf:"varint,4,opt,name=instances,proto3" json:"instances,omitempty"`
 	Options       map[string]string `protobuf:"bytes,5,rep,name=options,proto3" json:"options,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	Secrets       map[string][]byte `protobuf:"bytes,6,rep,name=secrets,proto3" json:"secrets,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Id            string            `protobuf:"bytes,7,opt,name=id,proto3" json:"id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -104,6 +105,13 @@ func (x *ConfigureRequest) GetSecrets() map[string][]byte {
 		return x.Secrets
 	}
 	return nil
+}
+
+func (x *ConfigureRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
 }
 
 type ConfigureResponse struct {
@@ -698,14 +706,15 @@ var File_balsa_connector_v1_connector_proto protoreflect.FileDescriptor
 
 const file_balsa_connector_v1_connector_proto_rawDesc = "" +
 	"\n" +
-	"\"balsa/connector/v1/connector.proto\x12\x12balsa.connector.v1\"\x86\x03\n" +
+	"\"balsa/connector/v1/connector.proto\x12\x12balsa.connector.v1\"\x96\x03\n" +
 	"\x10ConfigureRequest\x12\x12\n" +
 	"\x04sink\x18\x01 \x01(\bR\x04sink\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1a\n" +
 	"\binstance\x18\x03 \x01(\x05R\binstance\x12\x1c\n" +
 	"\tinstances\x18\x04 \x01(\x05R\tinstances\x12K\n" +
 	"\aoptions\x18\x05 \x03(\v21.balsa.connector.v1.ConfigureRequest.OptionsEntryR\aoptions\x12K\n" +
-	"\asecrets\x18\x06 \x03(\v21.balsa.connector.v1.ConfigureRequest.SecretsEntryR\asecrets\x1a:\n" +
+	"\asecrets\x18\x06 \x03(\v21.balsa.connector.v1.ConfigureRequest.SecretsEntryR\asecrets\x12\x0e\n" +
+	"\x02id\x18\a \x01(\tR\x02id\x1a:\n" +
 	"\fOptionsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a:\n" +

@@ -2,6 +2,7 @@
 package connectors
 
 import (
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"log/slog"
@@ -36,11 +37,16 @@ func (d database) expect(sql string, want rows) {
 }
 
 func (d database) try(options, secrets texts) (function.Sink, error) {
+	return d.tryAs(function.Setup{ID: rand.Text(), Instances: 1, Secrets: secrets}, options)
+}
+
+func (d database) tryAs(setup function.Setup, options texts) (function.Sink, error) {
 	all := texts{"host": d.server.Address, "user": "postgres", "database": "postgres", "tls": "off", "table": "t"}
 	maps.Copy(all, options)
 	sink, err := connector.Catalog{Policy: connector.Policy{Hosts: []string{d.server.Address}}}.Sink(image.FunctionSpec{Connector: "postgres"})
 	require.NoError(d, err)
-	require.NoError(d, sink.Configure(function.Setup{Name: "test", Instances: 1, Options: all, Secrets: secrets, Logger: slog.Default()}))
+	setup.Name, setup.Options, setup.Logger = "test", all, slog.Default()
+	require.NoError(d, sink.Configure(setup))
 	d.Cleanup(func() { assert.NoError(d, sink.Close()) })
 	return sink, sink.Open(d.Context())
 }
@@ -250,4 +256,25 @@ func restart(d database) {
 	assert.NotErrorIs(d, err, function.ErrBadRecord)
 	d.write(d.open(texts{"value": "v"}), put("", "after"))
 	d.expect(`SELECT * FROM t ORDER BY v`, rows{{"after"}, {"before"}})
+}
+
+func TestAnInstanceEndsTheSessionsOfThoseBeforeIt(t *testing.T) {
+	d := database{t, postgres.Start(t)}
+	d.exec(`CREATE TABLE t (v text)`)
+	open := func(id string, instance, instances int) function.Sink {
+		sink, err := d.tryAs(function.Setup{ID: id, Instance: instance, Instances: instances}, texts{"value": "v"})
+		require.NoError(t, err)
+		return sink
+	}
+	writes := func(sinks ...function.Sink) (written []bool) {
+		for _, sink := range sinks {
+			_, err := d.offer(sink, function.Record{Value: []byte("x")})
+			require.NotErrorIs(t, err, function.ErrBadRecord)
+			written = append(written, err == nil)
+		}
+		return written
+	}
+	frozen, sibling, stranger, successor := open("a", 0, 2), open("a", 1, 2), open("b", 0, 2), open("a", 0, 2)
+	assert.Equal(t, []bool{false, true, true, true}, writes(frozen, sibling, stranger, successor))
+	assert.Equal(t, []bool{false, false, true, true}, writes(sibling, successor, stranger, open("a", 0, 3)))
 }

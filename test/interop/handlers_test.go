@@ -35,9 +35,9 @@ func outsider(t *testing.T) *shell {
 	return s
 }
 
-// follow does what a section of the manual's page on handlers says. It returns what the commands have printed, and those that still run.
-func (s *shell) follow(heading string) (printed string, running []*procs.Process) {
-	page, err := os.ReadFile(filepath.Join(procs.Repository, "docs/handlers.md"))
+// follow does what a section of the manual says. It returns what the commands have printed, and those that still run.
+func (s *shell) follow(name, heading string) (printed string, running []*procs.Process) {
+	page, err := os.ReadFile(filepath.Join(procs.Repository, "docs", name))
 	require.NoError(s.t, err)
 	_, section, _ := strings.Cut(string(page), "\n"+heading+"\n")
 	section, _, _ = strings.Cut(section, "\n## ")
@@ -61,7 +61,7 @@ func (s *shell) follow(heading string) (printed string, running []*procs.Process
 
 func TestTheGuideLeadsToARunningHandler(t *testing.T) {
 	s := outsider(t)
-	printed, running := s.follow("## Write a handler")
+	printed, running := s.follow("handlers.md", "## Write a handler")
 	assert.Contains(t, printed, "stored at 0\nhello\n")
 	assert.Contains(t, printed, "PASS\nok  \texample.com/lines")
 	assert.Contains(t, s.run("balsa image cat /cluster/brokers/4"), "localhost:7070")
@@ -88,7 +88,7 @@ func TestTheExampleHandlerBuiltOutside(t *testing.T) {
 	assert.Contains(t, s.run("go list -m "+procs.Module), procs.Module+" v0.0.")
 	assert.Contains(t, s.run("! go run ."), "This is a protocol handler for balsa")
 
-	printed, running := s.follow("## The HTTP handler")
+	printed, running := s.follow("handlers.md", "## The HTTP handler")
 	assert.Contains(t, printed, `{"offset":0,"partition":0}`)
 	awaitOutput(t, running[1], `"value":"two coffees"`)
 	running[0].Terminate()

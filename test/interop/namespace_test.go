@@ -1,6 +1,6 @@
 // Package interop tries balsa with real peers. It runs the commands of the README and the manual as
 // they are written, compares balsa's answers with Apache Kafka's, and administers a cluster with
-// Kafka's tools and four clients. It needs kcat, curl, openssl, a JDK (17 or later), Maven, and Python with venv.
+// Kafka's tools and four clients. It needs kcat, curl, openssl, PostgreSQL, a JDK (17 or later), Maven, and Python with venv.
 package interop
 
 import (

@@ -19,7 +19,7 @@ import (
 	"github.com/balsa/balsa/test/internal/procs"
 )
 
-var long = flag.Bool("long", false, "also run the slower parts of the tests of groups, Streams and Connect")
+var long = flag.Bool("long", false, "also run the slower parts of the tests of groups, Streams, Connect and functions")
 
 // The topics whose leaders are the coordinators.
 const (

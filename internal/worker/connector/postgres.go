@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/balsa/balsa/function"
+	"github.com/balsa/balsa/internal/notify"
 )
 
 // maxPrepared bounds the statements that a connection keeps. Records need one for each set of fields.
@@ -22,6 +23,7 @@ type postgresSink struct {
 	builtIn
 	config *pgconn.Config
 	table  table
+	setup  function.Setup
 
 	conn     *pgconn.PgConn
 	prepared map[string]string
@@ -44,7 +46,8 @@ func (s *postgresSink) Configure(setup function.Setup) (err error) {
 		o.note(fmt.Errorf("the option host has the port %.20q", portText))
 	}
 	c.Host, c.Port, c.User, c.Password, c.Fallbacks = host, uint16(port), o.required("user"), o.secret("password"), nil
-	c.Database, c.RuntimeParams = o.text("database", c.User), map[string]string{"application_name": "balsa " + setup.Name, "client_encoding": "UTF8"}
+	session := fmt.Sprintf("balsa %s %d %d %s", setup.ID, setup.Instances, setup.Instance, setup.Name) // of which the server keeps 63 bytes
+	s.setup, c.Database, c.RuntimeParams = setup, o.text("database", c.User), map[string]string{"application_name": session, "client_encoding": "UTF8"}
 	if c.TLSConfig = o.tls(o.choice("tls", "on", "off") == "on"); c.TLSConfig != nil {
 		c.TLSConfig.ServerName = host
 	}
@@ -64,7 +67,9 @@ func (s *postgresSink) Open(ctx context.Context) (err error) {
 		return err
 	}
 	s.prepared = map[string]string{}
-	if err := s.table.load(ctx, s.conn); err != nil {
+	if err := s.fence(ctx); err != nil {
+		return fmt.Errorf("ending the sessions of earlier instances: %w", err)
+	} else if err := s.table.load(ctx, s.conn); err != nil {
 		return err
 	}
 	// Planning them shows a missing right or unique index now. A domain may refuse their nulls, which says nothing of either.
@@ -74,6 +79,23 @@ func (s *postgresSink) Open(ctx context.Context) (err error) {
 		}
 	}
 	return nil
+}
+
+// fenceQuery ends this sink's other sessions, but for those of the instances that run beside this one.
+const fenceQuery = `SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+WHERE pid <> pg_backend_pid() AND usename = session_user AND application_name LIKE 'balsa %' AND split_part(application_name, ' ', 2) = $1
+	AND (split_part(application_name, ' ', 3) <> $2 OR split_part(application_name, ' ', 4) = $3)`
+
+// fence keeps a frozen worker from undoing later writes when it wakes, and frees the locks of one that has vanished.
+func (s *postgresSink) fence(ctx context.Context) error {
+	own := [][]byte{[]byte(s.setup.ID), fmt.Append(nil, s.setup.Instances), fmt.Append(nil, s.setup.Instance)}
+	for {
+		if result := s.conn.ExecParams(ctx, fenceQuery, own, nil, nil, nil).Read(); result.Err != nil || len(result.Rows) == 0 {
+			return result.Err
+		} else if err := notify.Sleep(ctx, 10*time.Millisecond, nil); err != nil {
+			return err
+		}
+	}
 }
 
 func (s *postgresSink) Close() error {

@@ -174,7 +174,7 @@ func (l *loop) configure() (err error) {
 	}
 	logger := logline.New(l.Monitor.Log)
 	err = chosen.Configure(function.Setup{
-		Name: f.Name, Instance: int(l.Instance), Instances: int(f.Instances()), Options: f.Options, Secrets: l.secrets, Logger: logger,
+		Name: f.Name, ID: f.ID.String(), Instance: int(l.Instance), Instances: int(f.Instances()), Options: f.Options, Secrets: l.secrets, Logger: logger,
 	})
 	if err != nil {
 		return l.connectorError(err)

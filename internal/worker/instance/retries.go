@@ -14,6 +14,9 @@ import (
 	"github.com/balsa/balsa/internal/spec"
 )
 
+// ErrorHeader says, on a dead letter, why its record has failed.
+const ErrorHeader = "balsa.error"
+
 // retries counts the failures of the record in hand. Those after it wait, which is what keeps them in order.
 type retries struct {
 	*loop
@@ -58,7 +61,7 @@ func (l *loop) giveUp(ctx context.Context, record *function.Record, failure erro
 		return nil, nil
 	}
 	letter := function.Record{Partition: record.Partition, Key: record.Key, Value: record.Value, Headers: slices.Concat(record.Headers, []function.Header{
-		{Key: "balsa.error", Value: fmt.Appendf(nil, "%.500s", failure)}, {Key: "balsa.function", Value: []byte(l.Function.Name)},
+		{Key: ErrorHeader, Value: fmt.Appendf(nil, "%.500s", failure)}, {Key: "balsa.function", Value: []byte(l.Function.Name)},
 		{Key: "balsa.topic", Value: []byte(record.Topic)}, {Key: "balsa.partition", Value: strconv.AppendInt(nil, int64(record.Partition), 10)},
 		{Key: "balsa.offset", Value: strconv.AppendInt(nil, record.Offset, 10)},
 	})}

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/balsa/balsa/function"
 	"github.com/balsa/balsa/internal/spec"
 )
@@ -64,8 +66,21 @@ func (l *loop) write(ctx context.Context, results <-chan *result) (err error) {
 	return nil
 }
 
+// confirm asks a broker anything, since none answers an instance that has a successor. Its queued records would undo that one's later ones.
+func (l *loop) confirm(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	if _, err := (&kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{}}).RequestWith(ctx, l.topics.client); err != nil {
+		return fmt.Errorf("no broker confirms that the instance is still this worker's: %w", err)
+	}
+	return nil
+}
+
 func (l *loop) writeToSink(ctx context.Context, records []function.Record) error {
 	for attempts := (retries{loop: l}); len(records) > 0; {
+		if err := l.confirm(ctx); err != nil {
+			return err
+		}
 		call, cancel := context.WithTimeout(ctx, writeTimeout)
 		written, failure := l.sink.Write(call, records)
 		cancel()

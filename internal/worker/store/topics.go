@@ -30,6 +30,7 @@ func (c Cluster) Dial(options ...kgo.Opt) (*kgo.Client, error) {
 		kgo.MetadataMinAge(100 * time.Millisecond), kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.DisableClientMetrics(),
 		kgo.RetryBackoffFn(func(tries int) time.Duration { return min(time.Duration(tries)*25*time.Millisecond, time.Second) }),
 		kgo.FetchMaxBytes(4 << 20), kgo.FetchIsolationLevel(kgo.ReadCommitted()),
+		kgo.FetchMaxWait(500 * time.Millisecond), // a partition that is new to a broker's fetches must wait for the one under way
 	}, c, options)...)
 }
 

@@ -40,6 +40,12 @@ type Server struct {
 // Start returns a server that takes connections. It stops with the test, and dies with the process.
 func Start(t testing.TB) *Server {
 	t.Helper()
+	return StartAt(t, "127.0.0.1:0")
+}
+
+// StartAt is Start with a given address.
+func StartAt(t testing.TB, address string) *Server {
+	t.Helper()
 	found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb")
 	require.NotEmpty(t, found, "PostgreSQL is missing: apt-get install postgresql")
 	dir, err := os.MkdirTemp("", "balsa-postgres") //nolint:usetesting // another user cannot reach into t.TempDir
@@ -56,7 +62,7 @@ func Start(t testing.TB) *Server {
 	require.NoError(t, err, "%s", output)
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "data", "pg_hba.conf"), []byte(access), 0o600))
 	for range 5 { // another process may take the port first
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		listener, err := net.Listen("tcp", address)
 		require.NoError(t, err)
 		s.Address = listener.Addr().String()
 		require.NoError(t, listener.Close())
@@ -68,9 +74,16 @@ func Start(t testing.TB) *Server {
 	return nil
 }
 
+// rootInNameOnly reports whether this is a user namespace that has no other user.
+func rootInNameOnly() bool {
+	users, _ := os.ReadFile("/proc/self/uid_map")
+	fields := strings.Fields(string(users))
+	return len(fields) == 3 && fields[0] == "0" && fields[2] == "1"
+}
+
 // account is whom to run as in place of root, which PostgreSQL refuses.
 func account(t testing.TB) *syscall.Credential {
-	if os.Geteuid() != 0 {
+	if os.Geteuid() != 0 || rootInNameOnly() {
 		return nil
 	}
 	found, err := user.Lookup("postgres")
@@ -89,6 +102,10 @@ func (s *Server) command(name string, args ...string) *exec.Cmd {
 	command := exec.Command(filepath.Join(s.Bin, name), append(args, "-D", filepath.Join(s.dir, "data"))...)
 	// At SIGQUIT it ends its children and frees its shared memory, which SIGKILL would leave behind.
 	command.Dir, command.SysProcAttr = s.dir, &syscall.SysProcAttr{Credential: s.account, Pdeathsig: syscall.SIGQUIT}
+	if rootInNameOnly() { // a namespace within it gives that user another number
+		renamed := []syscall.SysProcIDMap{{ContainerID: 65534, HostID: 0, Size: 1}}
+		command.SysProcAttr.Cloneflags, command.SysProcAttr.UidMappings, command.SysProcAttr.GidMappings = syscall.CLONE_NEWUSER, renamed, renamed
+	}
 	return command
 }
 

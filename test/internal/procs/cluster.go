@@ -50,6 +50,8 @@ type Node struct {
 	DiskBytes  int
 	cluster    *Cluster
 	properties string
+	// onlyWorker makes one that listens a worker, in place of a broker.
+	onlyWorker bool
 }
 
 // Start starts a cluster, with these settings besides the defaults, and waits until it is healthy.
@@ -103,7 +105,9 @@ func (c *Cluster) newNode(id int32) *Node {
 
 func (n *Node) configureAndStart() {
 	all, text := n.Settings(), ""
-	maps.Copy(all, n.cluster.settings)
+	if maps.Copy(all, n.cluster.settings); n.onlyWorker {
+		all["process.roles"] = "worker"
+	}
 	for key, value := range all {
 		text += key + "=" + value + "\n"
 	}
@@ -117,6 +121,15 @@ func (c *Cluster) StartController(id int32, member *Node) *Node {
 	n.Controller = c.reserve()
 	n.Quorum = member.Entry() + "," + n.Entry()
 	n.configureAndStart()
+	return n
+}
+
+// StartWorker starts a node that is only a worker, and waits until it is ready.
+func (c *Cluster) StartWorker(id int32) *Node {
+	n := c.newNode(id)
+	n.Listen, n.Quorum, n.onlyWorker = c.reserve(), c.Nodes[0].Quorum, true
+	n.configureAndStart()
+	n.AwaitOutput(" is ready")
 	return n
 }
 
@@ -183,7 +196,7 @@ func (n *Node) Image() (*image.MetadataImage, error) {
 
 // Brokers returns the nodes that are brokers, but for the given ones.
 func (c *Cluster) Brokers(except ...*Node) []*Node {
-	return slices.DeleteFunc(slices.Clone(c.Nodes), func(n *Node) bool { return n.Listen == "" || slices.Contains(except, n) })
+	return slices.DeleteFunc(slices.Clone(c.Nodes), func(n *Node) bool { return n.Listen == "" || n.onlyWorker || slices.Contains(except, n) })
 }
 
 // Active waits until the cluster is healthy, and returns its active controller.
