@@ -35,6 +35,7 @@ type Func func(ctx *Context) error
 type Context struct {
 	host                host
 	record              Record
+	emitted             Record // which saves an allocation for each
 	name                string
 	instance, instances int
 	config, secrets     map[string]string
@@ -55,14 +56,18 @@ type host interface {
 func (c *Context) Record() Record { return c.record }
 
 // Emit sends a copy of a record to the output. It may be called any number of times.
-func (c *Context) Emit(record Record) { c.host.emit("", &record) }
+func (c *Context) Emit(record Record) {
+	c.emitted = record
+	c.host.emit("", &c.emitted)
+}
 
 // Publish is Emit for another topic, which must exist, and which the function's owner must have the right to write.
 func (c *Context) Publish(topic string, record Record) {
 	if topic == "" {
 		panic("Publish needs a topic")
 	}
-	c.host.emit(topic, &record)
+	c.emitted = record
+	c.host.emit(topic, &c.emitted)
 }
 
 // Name returns the name that the function was created under.

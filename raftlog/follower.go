@@ -103,7 +103,7 @@ func (f *Follower) checkNoSeat(ctx context.Context) error {
 			return nil
 		}
 	}
-	return fmt.Errorf("%s holds a controller's Raft store, and this node is only a broker; add controller to process.roles, "+
+	return fmt.Errorf("%s holds a controller's Raft store, and this node is no controller; add controller to process.roles, "+
 		"remove that controller from the quorum first, or give this node its own directory", f.config.Dir)
 }
 

@@ -5,6 +5,7 @@ package abi
 import (
 	"encoding/binary"
 	"math"
+	"slices"
 	"time"
 )
 
@@ -54,7 +55,11 @@ type Header = struct {
 	Value []byte
 }
 
-const noTime = math.MinInt64
+const (
+	noTime = math.MinInt64
+	// fixedBytes are the four numbers and the three lengths of a record.
+	fixedBytes = 4*8 + 3*4
+)
 
 // Writer builds frames. Numbers have 8 bytes and lengths 4, little-endian, and null has the length -1.
 type Writer struct {
@@ -70,7 +75,7 @@ func (w *Writer) Begin(kind Kind) *Writer {
 
 // End finishes the frame.
 func (w *Writer) End() {
-	binary.LittleEndian.PutUint32(w.Frames[w.head+1:], uint32(len(w.Frames)-w.head-HeadBytes))
+	put32(w.Frames[w.head+1:], uint32(len(w.Frames)-w.head-HeadBytes))
 }
 
 // Number adds one.
@@ -81,11 +86,7 @@ func (w *Writer) Number(n int64) *Writer {
 
 // Bytes adds some, or null.
 func (w *Writer) Bytes(b []byte) *Writer {
-	size := uint32(len(b))
-	if b == nil {
-		size = math.MaxUint32
-	}
-	w.Frames = append(binary.LittleEndian.AppendUint32(w.Frames, size), b...)
+	w.Frames = append(binary.LittleEndian.AppendUint32(w.Frames, lengthOf(b)), b...)
 	return w
 }
 
@@ -104,17 +105,39 @@ func (w *Writer) Map(m map[string]string) *Writer {
 	return w
 }
 
-// Record adds one.
+// Record adds one: its topic, partition, offset, time, key, value, and the number of its headers before them.
+// In WebAssembly a call costs as much as a field, so this makes few.
 func (w *Writer) Record(r *Record) *Writer {
 	ms := int64(noTime)
 	if !r.Time.IsZero() {
 		ms = r.Time.UnixMilli()
 	}
-	w.Text(r.Topic).Number(int64(r.Partition)).Number(r.Offset).Number(ms).Bytes(r.Key).Bytes(r.Value).Number(int64(len(r.Headers)))
+	at, size := len(w.Frames), fixedBytes+len(r.Topic)+len(r.Key)+len(r.Value)
+	if cap(w.Frames)-at < size {
+		w.Frames = slices.Grow(w.Frames, size)
+	}
+	w.Frames = w.Frames[:at+size]
+	b := w.Frames[at:]
+	put32(b, uint32(len(r.Topic)))
+	b = b[4+copy(b[4:], r.Topic):]
+	put64(b, int64(r.Partition))
+	put64(b[8:], r.Offset)
+	put64(b[16:], ms)
+	put32(b[24:], lengthOf(r.Key))
+	b = b[28+copy(b[28:], r.Key):]
+	put32(b, lengthOf(r.Value))
+	put64(b[4+copy(b[4:], r.Value):], int64(len(r.Headers)))
 	for _, h := range r.Headers {
 		w.Text(h.Key).Bytes(h.Value)
 	}
 	return w
+}
+
+func lengthOf(b []byte) uint32 {
+	if b == nil {
+		return math.MaxUint32
+	}
+	return uint32(len(b))
 }
 
 // Head reads the start of a frame.
@@ -141,15 +164,15 @@ func (r *Reader) take(size uint32) []byte {
 // Number takes one.
 func (r *Reader) Number() int64 {
 	if b := r.take(8); b != nil {
-		return int64(binary.LittleEndian.Uint64(b))
+		return get64(b)
 	}
 	return 0
 }
 
 // Bytes takes some, without a copy.
 func (r *Reader) Bytes() []byte {
-	if b := r.take(4); b != nil && binary.LittleEndian.Uint32(b) != math.MaxUint32 {
-		return r.take(binary.LittleEndian.Uint32(b))
+	if b := r.take(4); b != nil && get32(b) != math.MaxUint32 {
+		return r.take(get32(b))
 	}
 	return nil
 }
@@ -172,8 +195,12 @@ func (r *Reader) Record(into *Record) {
 	if topic := r.Bytes(); string(topic) != into.Topic {
 		into.Topic = string(topic)
 	}
-	into.Partition, into.Offset, into.Time, into.Headers = int32(r.Number()), r.Number(), time.Time{}, nil
-	if ms := r.Number(); ms != noTime {
+	numbers := r.take(3 * 8)
+	if numbers == nil {
+		return
+	}
+	into.Partition, into.Offset, into.Time, into.Headers = int32(get64(numbers)), get64(numbers[8:]), time.Time{}, nil
+	if ms := get64(numbers[16:]); ms != noTime {
 		into.Time = time.UnixMilli(ms)
 	}
 	into.Key, into.Value = r.Bytes(), r.Bytes()

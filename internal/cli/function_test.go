@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/balsa/balsa/balsatest"
 )
@@ -120,6 +122,19 @@ func TestTheLifeOfAFunction(t *testing.T) {
 	f.do("function delete late")
 	assert.JSONEq(t, "[]", f.do("function list --json"))
 	assert.NotContains(t, f.do("topic list")+f.do("group list"), "__function")
+}
+
+func TestOldRecordsPassWithTheirTimes(t *testing.T) {
+	t.Parallel()
+	f := newFarm(t, 1)
+	f.do("topic create in")
+	client, err := kgo.NewClient(kgo.SeedBrokers(f.Bootstrap()...))
+	require.NoError(t, err)
+	defer client.Close()
+	record := &kgo.Record{Topic: "in", Key: []byte{}, Timestamp: time.Now().Add(-time.Hour), Headers: []kgo.RecordHeader{{Key: "h"}}}
+	require.NoError(t, client.ProduceSync(t.Context(), record).FirstErr())
+	f.do("function create copy --input in --output out")
+	f.await(regexp.QuoteMeta(strings.TrimPrefix(f.do("consume in --json"), `{"topic":"in"`)), "consume out --json")
 }
 
 func TestWhatCannotRunIsRefusedByName(t *testing.T) {

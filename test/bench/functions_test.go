@@ -87,7 +87,7 @@ func (t *traffic) fillRate() float64 {
 		began         time.Time
 		first, stored int64
 	)
-	for deadline := time.Now().Add(patience); stored < int64(t.records); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(procs.Patience); stored < int64(t.records); time.Sleep(10 * time.Millisecond) {
 		ends, err := kadm.NewClient(client).ListEndOffsets(t.tb.Context(), t.topic)
 		require.NoError(t.tb, err)
 		require.True(t.tb, time.Now().Before(deadline), "only %d records were copied", stored)

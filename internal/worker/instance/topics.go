@@ -50,6 +50,7 @@ type topicWriter struct {
 	// failure is that of the first record which was not stored. It ends the loop.
 	failure atomic.Pointer[error]
 	promise func(*kgo.Record, error)
+	abort   func(error)
 
 	mu           sync.Mutex
 	destinations map[string]destination
@@ -57,7 +58,7 @@ type topicWriter struct {
 
 func (l *loop) openTopics(ctx context.Context, abort func(error)) (err error) {
 	f := l.Function
-	w := &topicWriter{state: spec.StateTopic(f), destinations: map[string]destination{}}
+	w := &topicWriter{state: spec.StateTopic(f), abort: abort, destinations: map[string]destination{}}
 	w.promise = func(r *kgo.Record, err error) {
 		if err != nil && !errors.Is(err, context.Canceled) {
 			abort(fmt.Errorf("writing to %s: %w", r.Topic, err))
@@ -68,7 +69,7 @@ func (l *loop) openTopics(ctx context.Context, abort func(error)) (err error) {
 	}
 	options := []kgo.Opt{
 		kgo.RecordPartitioner(kgo.BasicConsistentPartitioner(w.partitioner)), kgo.ProducerLinger(5 * time.Millisecond),
-		kgo.MaxBufferedBytes(bufferedBytes), kgo.MaxBufferedRecords(32 << 10), kgo.RecordDeliveryTimeout(stepTimeout), kgo.StopProducerOnDataLossDetected(),
+		kgo.MaxBufferedBytes(bufferedBytes), kgo.MaxBufferedRecords(32 << 10), kgo.StopProducerOnDataLossDetected(),
 		kgo.ProducerBatchMaxBytesFn(func(topic string) int32 {
 			d, _ := w.known(topic)
 			return int32(d.batchBytes)
@@ -172,8 +173,9 @@ func (w *topicWriter) admit(ctx context.Context, topic string, partitions int32,
 	return record, nil
 }
 
-// produce waits only for room.
+// produce waits only for room. The client's own timeout would count from a record's time, and so fail all that is old.
 func (w *topicWriter) produce(ctx context.Context, records ...*kgo.Record) {
+	defer time.AfterFunc(stepTimeout, func() { w.abort(errors.New("the brokers have not stored the records in time")) }).Stop()
 	for _, record := range records {
 		w.client.Produce(ctx, record, w.promise)
 	}

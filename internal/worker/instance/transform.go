@@ -26,7 +26,8 @@ type result struct {
 	forTopics []*kgo.Record
 	written   int
 	forSink   []function.Record
-	bytes     int
+	// bytes is what the module has sent for all this.
+	bytes int
 }
 
 // transformer is the middle of the loop, and the host of the module.
@@ -126,8 +127,8 @@ func (t *transformer) call() error {
 			}
 		})
 	}
-	failure := t.sandbox.Await(t)
-	if failure != nil {
+	received, failure := t.sandbox.Await(t)
+	if t.result.bytes += received; failure != nil {
 		t.given, t.window = t.next, 1
 	}
 	return failure
@@ -136,7 +137,7 @@ func (t *transformer) call() error {
 // output adds a record to the result, for a topic or with "" for wherever the outputs go.
 func (t *transformer) output(topic string, r *function.Record) error {
 	in := &t.batch[t.next]
-	if t.result.bytes += sizeOf(r) + entryBytes; topic == "" && t.sink != nil {
+	if topic == "" && t.sink != nil {
 		t.result.forSink = append(t.result.forSink, *r)
 		return nil
 	}
@@ -180,7 +181,6 @@ func (t *transformer) Get(name []byte) []byte { return t.state.entries[t.key(sto
 
 // Put implements [sandbox.Host].
 func (t *transformer) Put(name, value []byte) error {
-	t.result.bytes += len(name) + len(value) + entryBytes
 	return t.state.set(t.key(store.Value, name), bytes.Clone(value))
 }
 

@@ -1,11 +1,9 @@
 package sandbox
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"iter"
 	"log/slog"
 	"math"
@@ -22,8 +20,6 @@ const (
 	// maxRecordBytes bounds all that a module sends for one record. Each frame counts for frameCost more, as it may take that in the worker.
 	maxRecordBytes = 16 << 20
 	frameCost      = 128
-	// slabBytes is the memory that small frames share.
-	slabBytes = 64 << 10
 )
 
 // Config describes a module, and the instance that it serves.
@@ -58,8 +54,7 @@ type Sandbox struct {
 	ended   bool
 
 	out      abi.Writer
-	in       *bufio.Reader
-	slab     []byte
+	in       []byte
 	emitted  abi.Record
 	deadline time.Time
 }
@@ -71,7 +66,7 @@ func Start(ctx context.Context, config Config) (*Sandbox, error) {
 		return nil, err
 	}
 	s := &Sandbox{config: config, process: p, deadline: time.Now().Add(startTimeout)}
-	s.in, s.detach = bufio.NewReaderSize(timely{s}, bufferBytes), context.AfterFunc(ctx, func() { p.stop() })
+	s.detach = context.AfterFunc(ctx, func() { p.stop() })
 	s.out.Begin(abi.Setup).Text(config.Name).Number(int64(config.Instance)).Number(int64(config.Instances)).Map(config.Config).Map(config.Secrets)
 	s.send()
 	if kind, _, err := s.receive(0); err != nil || kind != abi.Ready {
@@ -104,27 +99,27 @@ func (s *Sandbox) Give(records iter.Seq[*abi.Record]) {
 // send leaves a failure to be found by the next receive.
 func (s *Sandbox) send() {
 	s.out.End()
-	_ = s.process.to.SetWriteDeadline(s.deadline)
+	_ = s.process.to.SetWriteDeadline(s.due())
 	_, _ = s.process.to.Write(s.out.Frames)
 	s.out.Frames = s.out.Frames[:0]
 }
 
 // Await serves the module until it is done with the next record, and returns why that has failed, or nil.
-func (s *Sandbox) Await(host Host) error {
-	s.deadline = time.Now().Add(s.config.Timeout + 2*flushDelay)
-	for allowance := maxRecordBytes; ; {
-		kind, fields, err := s.receive(allowance)
-		if allowance -= len(fields.Rest) + frameCost; err == nil && kind == abi.Done {
+// What the host has kept may hold on to all that was received.
+func (s *Sandbox) Await(host Host) (received int, _ error) {
+	for s.deadline = (time.Time{}); ; {
+		kind, fields, err := s.receive(maxRecordBytes - received)
+		if received += len(fields.Rest) + frameCost; err == nil && kind == abi.Done {
 			if why := fields.Bytes(); why != nil {
-				return fmt.Errorf("%.1000s", why)
+				return received, fmt.Errorf("%.1000s", why)
 			}
-			return nil
+			return received, nil
 		}
 		if err == nil {
 			err = s.serve(host, kind, &fields)
 		}
 		if err != nil || fields.Broken {
-			return s.fail(err, s.config.Timeout)
+			return received, s.fail(err, s.config.Timeout)
 		}
 	}
 }
@@ -155,23 +150,42 @@ func (s *Sandbox) serve(host Host, kind abi.Kind, fields *abi.Reader) error {
 }
 
 func (s *Sandbox) receive(allowance int) (kind abi.Kind, fields abi.Reader, _ error) {
-	head, err := s.in.Peek(abi.HeadBytes)
-	if err != nil {
-		return 0, fields, pipeError{err}
+	if err := s.fill(abi.HeadBytes); err != nil {
+		return 0, fields, err
 	}
-	kind, size := abi.Head(head)
+	kind, size := abi.Head(s.in)
 	if int64(size) > int64(allowance) {
 		return 0, fields, fmt.Errorf("it has sent more than %d MiB for one record", maxRecordBytes>>20)
 	}
-	_, _ = s.in.Discard(abi.HeadBytes) // which are there
-	if int(size) > len(s.slab) {
-		s.slab = make([]byte, max(size, slabBytes))
+	end := abi.HeadBytes + int(size)
+	if err := s.fill(end); err != nil {
+		return 0, fields, err
 	}
-	fields.Rest, s.slab = s.slab[:size:size], s.slab[size:]
-	if _, err := io.ReadFull(s.in, fields.Rest); err != nil {
-		return 0, fields, pipeError{err}
-	}
+	fields.Rest, s.in = s.in[abi.HeadBytes:end:end], s.in[end:]
 	return kind, fields, nil
+}
+
+// fill reads until so many bytes are in hand. It never reuses memory, since the host may keep what it is given.
+func (s *Sandbox) fill(size int) error {
+	if cap(s.in) < size {
+		s.in = append(make([]byte, 0, max(size, bufferBytes)), s.in...)
+	}
+	for len(s.in) < size {
+		_ = s.process.from.SetReadDeadline(s.due())
+		read, err := s.process.from.Read(s.in[len(s.in):cap(s.in)])
+		if s.in = s.in[:len(s.in)+read]; err != nil {
+			return pipeError{err}
+		}
+	}
+	return nil
+}
+
+// due starts a record's time at the first wait for it. Most need none, and so no look at the clock.
+func (s *Sandbox) due() time.Time {
+	if s.deadline.IsZero() {
+		s.deadline = time.Now().Add(s.config.Timeout + 2*flushDelay)
+	}
+	return s.deadline
 }
 
 type pipeError struct{ error }
@@ -192,12 +206,4 @@ func (s *Sandbox) fail(err error, timeout time.Duration) error {
 		return fmt.Errorf("it has used up its %d MiB of memory, and was stopped", s.config.Memory>>20)
 	}
 	return errors.New(ending)
-}
-
-// timely sets the deadline only when there is something to wait for.
-type timely struct{ *Sandbox }
-
-func (t timely) Read(into []byte) (int, error) {
-	_ = t.process.from.SetReadDeadline(t.deadline)
-	return t.process.from.Read(into)
 }
