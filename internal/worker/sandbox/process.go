@@ -68,13 +68,14 @@ func spawn(file string, memory int64, print func(line string)) (_ *process, err 
 		return nil, fmt.Errorf("starting a process for the module: %w", err)
 	}
 	demote(p.command.Process.Pid)
-	widen(p.to, p.from)
+	release := widen(p.to, p.from)
 	go p.relay(ours[3], print) // stop waits for it
 	p.stop = sync.OnceValue(func() string {
 		_ = p.command.Process.Kill()
 		_ = p.command.Wait() // ProcessState has it
 		<-p.printed
 		closeAll(&ours)
+		release()
 		return cmp.Or(p.crash, p.ending, "its process has ended with "+p.command.ProcessState.String())
 	})
 	return p, nil

@@ -20,11 +20,21 @@ func demote(pid int) {
 	_ = os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", pid), []byte("1000"), 0)
 }
 
+// wide has a place for each sandbox whose pipes hold a whole batch. Linux gives one user 64 MiB of pipes, and cripples any further.
+var wide = make(chan struct{}, 8)
+
 // widen saves wake-ups, where the system allows it.
-func widen(pipes ...*os.File) {
+func widen(pipes ...*os.File) (release func()) {
+	size, release := bufferBytes, func() {}
+	select {
+	case wide <- struct{}{}:
+		size, release = 1<<20, func() { <-wide }
+	default:
+	}
 	for _, pipe := range pipes {
 		if raw, err := pipe.SyscallConn(); err == nil {
-			_ = raw.Control(func(fd uintptr) { _, _ = unix.FcntlInt(fd, unix.F_SETPIPE_SZ, bufferBytes) })
+			_ = raw.Control(func(fd uintptr) { _, _ = unix.FcntlInt(fd, unix.F_SETPIPE_SZ, size) })
 		}
 	}
+	return release
 }

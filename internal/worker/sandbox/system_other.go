@@ -10,4 +10,4 @@ import (
 func ownExecutable() (string, error) { return os.Executable() }
 func ownGroup() *syscall.SysProcAttr { return nil }
 func demote(int)                     {}
-func widen(...*os.File)              {}
+func widen(...*os.File) func()       { return func() {} }
