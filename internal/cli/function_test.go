@@ -2,14 +2,10 @@ package cli
 
 import (
 	"context"
-	"fmt"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -164,6 +160,7 @@ func TestWhatCannotRunIsRefusedByName(t *testing.T) {
 		sink + "http --option url=http://localhost:1":                                   "balsa.worker.hosts",
 		sink + "http --option url=http://127.0.0.1:1 --secret authorization=missing":    "ANONYMOUS/missing: no such file",
 		"source create s --connector file --option path=x --output new --parallelism 2": "parallelism must be 1",
+		"source create s --connector file --option path=x":                              "needs output",
 		"function update taken":                                  "say what is to change",
 		"function update taken --guarantee at-most-once":         "guarantee cannot be changed",
 		"function update taken --output in":                      "in is both input and output",
@@ -198,37 +195,6 @@ func TestAFileFlowsThroughToAFileAndMovesWithItsWorker(t *testing.T) {
 		assert.Equal(t, "one\ntwo\nthree\n", string(text))
 	}, time.Minute, 20*time.Millisecond)
 	assert.Contains(t, f.do("image why /functions/tail/0"), "instances were placed after")
-}
-
-func TestAStalledSinkStopsTheReadingAndABadRecordIsPassed(t *testing.T) {
-	t.Parallel()
-	var (
-		got     atomic.Int64
-		release = make(chan struct{})
-	)
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		select {
-		case <-release:
-		case <-t.Context().Done():
-		}
-		if r.Header.Get("Balsa-Offset") == "7" {
-			http.Error(w, "not that one", http.StatusUnprocessableEntity)
-		} else {
-			got.Add(1)
-		}
-	}))
-	t.Cleanup(server.Close)
-	f := newFarm(t, 1)
-	f.do("topic create in")
-	const records = 200
-	f.produce("in", strings.Repeat(strings.Repeat("x", 100_000)+"\n", records))
-	f.do("sink create hook --connector http --input in --dead-letter failed --backoff 1ms --option url=" + server.URL)
-	f.await(`running +[1-9]`, "sink status hook")
-	assert.Never(t, func() bool { return f.status("sink hook").Instances[0].Read > records/2 }, time.Second, 100*time.Millisecond)
-	close(release)
-	f.await(fmt.Sprintf(`running +%d +%d +3 +1 +0 +0\n`, records, records-1), "sink status hook")
-	assert.EqualValues(t, records-1, got.Load())
-	f.await(`"balsa.error","value":".*422.*not that one`, "consume failed --json")
 }
 
 func TestAWorkerKeepsToItsLimit(t *testing.T) {
@@ -280,6 +246,9 @@ func TestAnInstanceHasItsOwnersRights(t *testing.T) {
 	}, time.Minute, 20*time.Millisecond)
 	assert.Equal(t, "one\n", succeed(t, "consume out", admin...))
 	assert.Contains(t, succeed(t, "function status mine", bob...), "only its owner may see this")
+	fail(t, "--take-over", "function update mine --parallelism 2", admin...)
+	succeed(t, "function update mine --take-over", admin...)
+	assert.Contains(t, succeed(t, "function trigger mine three", admin...), "three")
 	succeed(t, "function delete mine", admin...)
 }
 

@@ -27,6 +27,8 @@ const modulePieceBytes = 48 << 10
 type plan struct {
 	image.FunctionSpec
 	module []byte
+	// takeOver lets it replace another's.
+	takeOver bool
 }
 
 // specVerb returns a command that takes the options of a spec.
@@ -121,15 +123,16 @@ func (f *functionFlags) createCommand() *cobra.Command {
 
 func (f *functionFlags) updateCommand() *cobra.Command {
 	command := f.specVerb("update", "Change a %s, and keep its state and its place", "--dead-letter failed --retries 5", "--file "+f.sampleName+".yaml")
-	command.Long = command.Short + `. Its instances restart, and you become its owner.
+	command.Long = command.Short + `. Its instances restart.
 Flags change only what they name: an empty value is the default again, and KEY= removes a key. A file replaces all options.`
+	takeOver := command.Flags().Bool("take-over", false, "become the owner of another's, which then has your rights and secrets")
 	command.RunE = func(_ *cobra.Command, args []string) error {
 		d, err := f.draft(command, args)
 		if err != nil {
 			return err
 		}
 		replace := command.Flag("file").Changed
-		if !replace && !slices.ContainsFunc(spec.Options(f.kind), func(o spec.Option) bool { return command.Flag(o.Name).Changed }) {
+		if !replace && !*takeOver && !slices.ContainsFunc(spec.Options(f.kind), func(o spec.Option) bool { return command.Flag(o.Name).Changed }) {
 			return usageError(command, errors.New("say what is to change, with flags or --file"))
 		}
 		return f.manage(func(a *functionAdmin, _ []string) error {
@@ -143,6 +146,7 @@ Flags change only what they name: an empty value is the default again, and KEY= 
 			if err != nil {
 				return err
 			}
+			p.takeOver = *takeOver
 			return a.put("Updated", p, old.Function)
 		})(command, args)
 	}
@@ -161,7 +165,7 @@ func (a *functionAdmin) put(done string, p plan, old image.Function) error {
 		p.module = nil
 	}
 	next := image.Function{FunctionSpec: p.FunctionSpec, ID: old.ID}.Record().GetFunction()
-	err = stream.Send(&apipb.PutFunctionRequest{Spec: next.Spec, Id: next.Id, Revision: old.Revision})
+	err = stream.Send(&apipb.PutFunctionRequest{Spec: next.Spec, Id: next.Id, Revision: old.Revision, TakeOver: p.takeOver})
 	for piece := range slices.Chunk(p.module, modulePieceBytes) {
 		if err == nil { // or else the answer says why
 			err = stream.Send(&apipb.PutFunctionRequest{Wasm: piece})

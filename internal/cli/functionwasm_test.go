@@ -40,6 +40,7 @@ func TestModules(t *testing.T) {
 			{"panic", "panic: on purpose"}, {"loop", "it has taken longer than 2s, and was stopped"}, {"hog", "it has used up its 32 MiB of memory"},
 			{"exit", "it has exited with status 3"}, {"flood", "it has used up its 32 MiB of memory"}, {"fail \x1b[2J", `\x1b[2J`},
 			{"publish nowhere", "there is no topic nowhere"}, {"publish __consumer_offsets", "that topic is the cluster's own"},
+			{"future", "later than the message.timestamp.after.max.ms of wild.out allows"},
 		}
 		for _, c := range complaints {
 			f.refuse(c[1], "function trigger wild --timeout 1m", c[0])

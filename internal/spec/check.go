@@ -69,6 +69,7 @@ func checkParts(s image.FunctionSpec) error {
 		rule{s.Kind == Function && bare && s.Output == "", "a function without wasm copies its input, and needs output"},
 		rule{s.Kind == Function && (s.Connector != "" || len(s.Options) > 0), "connector and option are for a source or a sink"},
 		rule{s.Kind != Function && s.Connector == "", "a " + kind + " needs connector"},
+		rule{s.Kind == Source && s.Connector == "file" && bare && s.Output == "", "the connector file names no topic, and needs output"},
 		rule{bare && len(s.Config) > 0, "config is for a module, and there is no wasm; a connector takes option"},
 		rule{bare && s.TimeoutMs != 0, "record-timeout is for a module, and there is no wasm"},
 		rule{bare && s.MemoryBytes != 0, "memory is for a module, and there is no wasm"},

@@ -74,6 +74,14 @@ func KeepsState(s image.FunctionSpec) bool {
 // Group names the group that has a function's place in its inputs. With the id in it, a function inherits nothing from an earlier one of its name.
 func Group(f image.Function) string { return fmt.Sprintf("%s%s.%x", Prefix, f.Name, f.ID[:4]) }
 
+// OwnsGroup reports whether a group is that of a function which exists.
+func OwnsGroup(img *image.MetadataImage, group string) bool {
+	rest, named := strings.CutPrefix(group, Prefix)
+	name, _, _ := strings.Cut(rest, ".")
+	f, found := img.Functions().Get(name)
+	return named && found && Group(f) == group
+}
+
 // StateTopic names the topic that has a function's state.
 func StateTopic(f image.Function) string { return Group(f) + ".state" }
 

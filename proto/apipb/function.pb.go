@@ -139,9 +139,11 @@ type PutFunctionRequest struct {
 	state protoimpl.MessageState   `protogen:"open.v1"`
 	Spec  *metadatapb.FunctionSpec `protobuf:"bytes,1,opt,name=spec,proto3" json:"spec,omitempty"`
 	// The id and the revision to replace. Without them the function is created.
-	Id            []byte `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
-	Revision      int64  `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
-	Wasm          []byte `protobuf:"bytes,4,opt,name=wasm,proto3" json:"wasm,omitempty"`
+	Id       []byte `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	Revision int64  `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
+	Wasm     []byte `protobuf:"bytes,4,opt,name=wasm,proto3" json:"wasm,omitempty"`
+	// Must be set to replace one that another owns, whose module then has the caller's rights.
+	TakeOver      bool `protobuf:"varint,5,opt,name=take_over,json=takeOver,proto3" json:"take_over,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -202,6 +204,13 @@ func (x *PutFunctionRequest) GetWasm() []byte {
 		return x.Wasm
 	}
 	return nil
+}
+
+func (x *PutFunctionRequest) GetTakeOver() bool {
+	if x != nil {
+		return x.TakeOver
+	}
+	return false
 }
 
 type PutFunctionResponse struct {
@@ -875,12 +884,13 @@ var File_balsa_api_v1_function_proto protoreflect.FileDescriptor
 
 const file_balsa_api_v1_function_proto_rawDesc = "" +
 	"\n" +
-	"\x1bbalsa/api/v1/function.proto\x12\fbalsa.api.v1\x1a!balsa/metadata/v1/functions.proto\"\x89\x01\n" +
+	"\x1bbalsa/api/v1/function.proto\x12\fbalsa.api.v1\x1a!balsa/metadata/v1/functions.proto\"\xa6\x01\n" +
 	"\x12PutFunctionRequest\x123\n" +
 	"\x04spec\x18\x01 \x01(\v2\x1f.balsa.metadata.v1.FunctionSpecR\x04spec\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\fR\x02id\x12\x1a\n" +
 	"\brevision\x18\x03 \x01(\x03R\brevision\x12\x12\n" +
-	"\x04wasm\x18\x04 \x01(\fR\x04wasm\"u\n" +
+	"\x04wasm\x18\x04 \x01(\fR\x04wasm\x12\x1b\n" +
+	"\ttake_over\x18\x05 \x01(\bR\btakeOver\"u\n" +
 	"\x13PutFunctionResponse\x127\n" +
 	"\bfunction\x18\x01 \x01(\v2\x1b.balsa.metadata.v1.FunctionR\bfunction\x12%\n" +
 	"\x0ecreated_topics\x18\x02 \x03(\tR\rcreatedTopics\"\x83\x02\n" +

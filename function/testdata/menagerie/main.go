@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/balsa/balsa/function"
 )
@@ -64,6 +65,8 @@ func obey(ctx *function.Context) error {
 		say(fmt.Sprintf("%s %d/%d %s %s", ctx.Name(), index, count, ctx.Config("colour"), ctx.Secret("token")))
 	case "publish":
 		ctx.Publish(argument, function.Record{Value: []byte("published")})
+	case "future":
+		ctx.Emit(function.Record{Time: time.Now().Add(48 * time.Hour)})
 	case "put":
 		ctx.Put(string(record.Key), []byte(argument))
 	case "get":

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sasl"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
@@ -42,6 +43,7 @@ type kafkaSource struct {
 	positions map[string][]byte
 	surveyed  map[string]kadm.TopicDetail
 	surveyDue time.Time
+	gaps      store.Gaps
 }
 
 func (s *kafkaSource) Configure(setup function.Setup) error {
@@ -81,7 +83,7 @@ func (s *kafkaSource) dialer(config *tls.Config) func(context.Context, string, s
 }
 
 func (s *kafkaSource) Open(ctx context.Context, positions map[string][]byte) (err error) {
-	s.positions, s.surveyed = positions, map[string]kadm.TopicDetail{}
+	s.positions, s.surveyed, s.gaps = positions, map[string]kadm.TopicDetail{}, store.Gaps{}
 	if s.client, err = s.cluster.Dial(); err != nil {
 		return err
 	}
@@ -122,7 +124,6 @@ func (s *kafkaSource) survey(ctx context.Context) error {
 			}
 		}
 		if len(starts) > 0 {
-			s.warnOfGaps(ctx, name, starts)
 			s.client.AddConsumePartitions(map[string]map[int32]kgo.Offset{name: starts})
 		}
 		if len(topic.Partitions) > len(old.Partitions) {
@@ -133,19 +134,25 @@ func (s *kafkaSource) survey(ctx context.Context) error {
 	return nil
 }
 
-// warnOfGaps tells of records that were deleted before they were read, which the client passes over in silence.
-func (s *kafkaSource) warnOfGaps(ctx context.Context, topic string, starts map[int32]kgo.Offset) {
-	if len(s.positions) == 0 {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
-	earliest, _ := kadm.NewClient(s.client).ListStartOffsets(ctx, topic) // a partition without a leader must not hold up the others
-	for partition, start := range starts {
-		if first, from := earliest[topic][partition], start.EpochOffset().Offset; from >= 0 && first.Err == nil && first.Offset > from {
-			s.setup.Logger.Warn("the other cluster has deleted records before they were read", "topic", topic, "partition", partition, "from", from, "until", first.Offset)
+// Mirror is a source that may turn out to read the cluster that it writes to.
+type Mirror interface {
+	// CheckLoop follows Open. It fails if the source would read its own records. The output may be "".
+	CheckLoop(ctx context.Context, own *kgo.Client, output string) error
+}
+
+// CheckLoop goes by the topics' ids, since a cluster that takes another's place may have been given its id.
+func (s *kafkaSource) CheckLoop(ctx context.Context, own *kgo.Client, output string) error {
+	for _, name := range s.topics {
+		name = cmp.Or(output, s.prefix+name)
+		if read, isRead := s.surveyed[name]; isRead {
+			if written, err := store.Describe(ctx, own, name); err == nil && written.ID == read.ID {
+				return fmt.Errorf("it would write %s to itself, since brokers names this cluster; give it a prefix or another output", name)
+			} else if err != nil && !errors.Is(err, kerr.UnknownTopicOrPartition) {
+				return err
+			}
 		}
 	}
+	return nil
 }
 
 func (s *kafkaSource) startOf(topic kadm.TopicDetail, partition int32) (kgo.Offset, error) {
@@ -154,7 +161,9 @@ func (s *kafkaSource) startOf(topic kadm.TopicDetail, partition int32) (kgo.Offs
 	case len(stored) != kafkaPositionBytes || stored[0] != kafkaPositionVersion:
 		return kgo.Offset{}, errors.New("a stored position is in no format that this release knows")
 	case kadm.TopicID(stored[1:17]) == topic.ID:
-		return kgo.NewOffset().At(int64(binary.BigEndian.Uint64(stored[17:]))), nil
+		next := int64(binary.BigEndian.Uint64(stored[17:]))
+		s.gaps.Expect(topic.Topic, partition, next)
+		return kgo.NewOffset().At(next), nil
 	default:
 		s.setup.Logger.Warn("the topic is not the one that was read before; beginning at its start", slog.String("topic", topic.Topic))
 	}
@@ -176,6 +185,9 @@ func (s *kafkaSource) Read(ctx context.Context) ([]function.Entry, error) {
 		}
 		s.setup.Logger.Warn("the other cluster has lost records", "error", err)
 	}
+	s.gaps.Check(fetches, func(topic string, partition int32, from, until int64) {
+		s.setup.Logger.Warn("the other cluster has deleted records before they were read", "topic", topic, "partition", partition, "from", from, "until", until)
+	})
 	entries := make([]function.Entry, 0, fetches.NumRecords())
 	fetches.EachPartition(func(p kgo.FetchTopicPartition) {
 		topic, cursor, name := s.surveyed[p.Topic], cursorOf(p.Topic, p.Partition), s.prefix+p.Topic

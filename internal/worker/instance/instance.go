@@ -3,8 +3,8 @@
 // All three are one loop: a source, a bounded queue, a function and a sink, which by default read topics, change nothing, and write a
 // topic. Each has a goroutine. The last also stores how far the source has got, after all that came of those records is safe.
 //
-// A record's failure is dealt with in the loop. Any other ends it, and a new loop begins from what is stored: so there is one way to
-// recover, which is also how an instance moves.
+// The failure of a record or of a sink is dealt with in the loop. Any other ends it, and a new loop begins from what is stored,
+// which is also how an instance moves.
 package instance
 
 import (
@@ -38,8 +38,9 @@ const (
 	restoreTimeout = 10 * time.Minute
 	// DrainTimeout is how long an instance that is to stop may take over the records that it has read.
 	DrainTimeout = 3 * time.Second
-	// longestPause is where the doubling of pauses ends.
-	longestPause = 30 * time.Second
+	// The pauses after a failure that is no record's double from one to the other.
+	shortestPause = 100 * time.Millisecond
+	longestPause  = 30 * time.Second
 )
 
 // Config describes an instance, and what its worker lends it.
@@ -57,7 +58,7 @@ type Config struct {
 
 // Run is an instance's life, which lasts until asked ends. It then drains, unless life ends too.
 func Run(life, asked context.Context, config Config) {
-	for pause := (notify.Backoff{Min: 100 * time.Millisecond, Max: longestPause}); ; config.Monitor.restarts.Add(1) {
+	for pause := (notify.Backoff{Min: shortestPause, Max: longestPause}); ; config.Monitor.restarts.Add(1) {
 		began := time.Now()
 		err := (&loop{Config: config}).run(life, asked)
 		if asked.Err() != nil || life.Err() != nil {
@@ -91,7 +92,7 @@ type loop struct {
 
 	// At most one of these is set.
 	source function.Source
-	sink   function.Sink
+	sink   *sinkWriter
 
 	topics  *topicWriter
 	inputs  *topicReader // nil in a source
@@ -151,40 +152,45 @@ func (l *loop) run(life, asked context.Context) error {
 
 // configure touches nothing outside the worker.
 func (l *loop) configure() (err error) {
+	switch l.secrets, err = l.readSecrets(); {
+	case err != nil:
+	case l.Function.Kind == spec.Sink:
+		l.sink = &sinkWriter{loop: l, pause: notify.Backoff{Min: shortestPause, Max: longestPause}}
+		l.onClose(l.sink.close)
+		err = l.sink.configure()
+	case l.Function.Kind == spec.Source:
+		if l.source, err = l.Connectors.Source(l.Function.FunctionSpec); err == nil {
+			err = l.configureConnector(l.source, l.secrets)
+		}
+		if err == nil {
+			l.onClose(func() { l.closeConnector(l.source) })
+		}
+	}
+	return err
+}
+
+func (l *loop) readSecrets() (_ map[string]string, err error) {
+	secrets := map[string]string{}
+	for key, file := range l.Function.Secrets {
+		if secrets[key], err = l.Secret(file); err != nil {
+			return nil, fmt.Errorf("the secret %.100q: %w", key, err)
+		}
+	}
+	return secrets, nil
+}
+
+func (l *loop) configureConnector(c function.Connector, secrets map[string]string) error {
 	f := l.Function
-	l.secrets = map[string]string{}
-	for key, file := range f.Secrets {
-		if l.secrets[key], err = l.Secret(file); err != nil {
-			return fmt.Errorf("the secret %.100q: %w", key, err)
-		}
+	return l.connectorError(c.Configure(function.Setup{
+		Name: f.Name, ID: f.ID.String(), Instance: int(l.Instance), Instances: int(f.Instances()), Options: f.Options, Secrets: secrets,
+		Logger: logline.New(l.Monitor.Log),
+	}))
+}
+
+func (l *loop) closeConnector(c function.Connector) {
+	if err := c.Close(); err != nil {
+		l.Monitor.Log(slog.LevelWarn, "closing the connector has failed: "+err.Error())
 	}
-	var chosen function.Connector
-	switch f.Kind {
-	case spec.Source:
-		l.source, err = l.Connectors.Source(f.FunctionSpec)
-		chosen = l.source
-	case spec.Sink:
-		l.sink, err = l.Connectors.Sink(f.FunctionSpec)
-		chosen = l.sink
-	default:
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	logger := logline.New(l.Monitor.Log)
-	err = chosen.Configure(function.Setup{
-		Name: f.Name, ID: f.ID.String(), Instance: int(l.Instance), Instances: int(f.Instances()), Options: f.Options, Secrets: l.secrets, Logger: logger,
-	})
-	if err != nil {
-		return l.connectorError(err)
-	}
-	l.onClose(func() {
-		if err := chosen.Close(); err != nil {
-			logger.Warn("closing the connector has failed", "error", err)
-		}
-	})
-	return nil
 }
 
 // connectorError returns nil for nil.
@@ -204,8 +210,8 @@ func (l *loop) open(ctx, life context.Context, abort func(error)) (err error) {
 			err = step(ctx)
 		}
 	}
-	if err = l.configure(); l.sink != nil {
-		within(stepTimeout, func(ctx context.Context) error { return l.connectorError(l.sink.Open(ctx)) })
+	if err = l.configure(); err == nil && l.sink != nil {
+		err = l.sink.open(ctx)
 	}
 	within(stepTimeout, func(ctx context.Context) error { return l.openTopics(ctx, abort) })
 	if l.source == nil {
@@ -219,6 +225,11 @@ func (l *loop) open(ctx, life context.Context, abort func(error)) (err error) {
 		within(stepTimeout, l.openInputs)
 	} else {
 		within(stepTimeout, func(ctx context.Context) error { return l.connectorError(l.source.Open(ctx, l.state.positions)) })
+	}
+	if mirror, is := l.source.(connector.Mirror); is {
+		within(stepTimeout, func(ctx context.Context) error {
+			return l.connectorError(mirror.CheckLoop(ctx, l.topics.client, l.Function.Output))
+		})
 	}
 	return err
 }

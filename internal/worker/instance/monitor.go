@@ -55,12 +55,18 @@ func (m *Monitor) Status() *apipb.InstanceStatus {
 
 // Fail notes what holds the instance up.
 func (m *Monitor) Fail(err error) {
+	m.note(err)
+	m.phase.Store(int32(apipb.InstanceStatus_PHASE_FAILING))
+}
+
+// note is for an error that holds nothing up.
+func (m *Monitor) note(err error) {
 	why := strings.ToValidUTF8(fmt.Sprintf("%.2000s", err), "?")
 	m.Log(slog.LevelError, why)
 	m.mu.Lock()
 	m.lastError, m.errorTime = why, time.Now()
 	m.mu.Unlock()
-	if m.phase.Store(int32(apipb.InstanceStatus_PHASE_FAILING)); m.Troubled != nil {
+	if m.Troubled != nil {
 		m.Troubled(why)
 	}
 }

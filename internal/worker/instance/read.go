@@ -79,10 +79,11 @@ type topicReader struct {
 	client     *kgo.Client
 	ids        map[string]kadm.TopicID
 	partitions map[string][]int32
+	gaps       store.Gaps
 }
 
 func (l *loop) findInputs(ctx context.Context) error {
-	l.inputs = &topicReader{ids: map[string]kadm.TopicID{}, partitions: map[string][]int32{}}
+	l.inputs = &topicReader{ids: map[string]kadm.TopicID{}, partitions: map[string][]int32{}, gaps: store.Gaps{}}
 	for _, name := range l.Function.Inputs {
 		topic, err := store.Describe(ctx, l.topics.client, name)
 		if err != nil {
@@ -121,6 +122,7 @@ func (l *loop) openInputs(ctx context.Context) error {
 		for _, p := range partitions {
 			if starts[topic][p] = kgo.NewOffset().AtStart(); stored[topic][p].At > 0 {
 				starts[topic][p] = kgo.NewOffset().At(stored[topic][p].At)
+				l.inputs.gaps.Expect(topic, p, stored[topic][p].At)
 			}
 		}
 	}
@@ -138,6 +140,10 @@ func (l *loop) readInputs(ctx context.Context) ([]input, error) {
 		}
 		l.Monitor.Log(slog.LevelWarn, err.Error())
 	}
+	l.inputs.gaps.Check(fetches, func(topic string, partition int32, from, until int64) {
+		l.Monitor.dropped.Add(until - from)
+		l.Monitor.note(fmt.Errorf("offsets %d to %d of %s/%d were deleted before they were read", from, until-1, topic, partition))
+	})
 	inputs := make([]input, 0, fetches.NumRecords())
 	for r := range fetches.RecordsAll() {
 		inputs = append(inputs, input{function.Entry{Record: store.RecordOf(r)}, r.Attrs.IsControl()})

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,25 +21,11 @@ import (
 
 const (
 	// bufferedBytes bounds what waits to be stored, and so also a record.
-	bufferedBytes = 16 << 20
-	// usualBatchBytes is assumed of a topic whose settings the owner may not see. batchOverhead is what a batch adds to one record.
-	usualBatchBytes = 1_000_000
-	batchOverhead   = 128
+	bufferedBytes   = 16 << 20
 	maxDestinations = 1024
 	// mustExist stands in place of the partitions that a topic would be created with.
 	mustExist = -1
 )
-
-// refusal is why a topic cannot take a record, as opposed to trouble with the cluster.
-type refusal struct{ error }
-
-func refuse(format string, args ...any) error { return refusal{fmt.Errorf(format, args...)} }
-
-// destination is what a topic takes. A broker's own refusal would come too late to be put down to one record.
-type destination struct {
-	batchBytes int
-	needsKeys  bool
-}
 
 // topicWriter is the default sink, and also writes what a function publishes, its dead letters and its state.
 type topicWriter struct {
@@ -109,9 +93,9 @@ func (w *topicWriter) known(topic string) (destination, bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if d, found := w.destinations[topic]; found {
-		return d, true
+		return d, !d.doubted
 	}
-	return destination{batchBytes: usualBatchBytes}, false
+	return usualDestination, false
 }
 
 func (w *topicWriter) find(ctx context.Context, topic string, partitions int32) (destination, error) {
@@ -136,18 +120,10 @@ func (w *topicWriter) find(ctx context.Context, topic string, partitions int32) 
 	case err != nil:
 		return d, err
 	}
-	configs, _ := kadm.NewClient(w.client).DescribeTopicConfigs(ctx, topic) // or else the usual will do
-	for _, resource := range configs {
-		for _, config := range resource.Configs {
-			if size, err := strconv.Atoi(config.MaybeValue()); config.Key == "max.message.bytes" && err == nil {
-				d.batchBytes = min(max(size, 512), bufferedBytes)
-			}
-			d.needsKeys = d.needsKeys || config.Key == "cleanup.policy" && strings.Contains(config.MaybeValue(), "compact")
-		}
-	}
+	d = destinationOf(store.Settings(ctx, w.client, topic))
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if len(w.destinations) >= maxDestinations {
+	if _, had := w.destinations[topic]; !had && len(w.destinations) >= maxDestinations {
 		return d, refuse("an instance may write to %d topics", maxDestinations)
 	}
 	w.destinations[topic] = d
@@ -156,15 +132,15 @@ func (w *topicWriter) find(ctx context.Context, topic string, partitions int32) 
 
 // admit returns a record as it is to be produced, if the topic takes it.
 func (w *topicWriter) admit(ctx context.Context, topic string, partitions int32, r *function.Record) (*kgo.Record, error) {
-	switch d, err := w.find(ctx, topic, partitions); {
-	case err != nil:
+	d, err := w.find(ctx, topic, partitions)
+	if err != nil {
 		return nil, err
-	case sizeOf(r)+batchOverhead > d.batchBytes:
-		return nil, refuse("a record has %d bytes, and %s takes %d; raise its max.message.bytes, and restart", sizeOf(r), topic, d.batchBytes-batchOverhead)
-	case d.needsKeys && r.Key == nil:
-		return nil, refuse("a record has no key, and %s is compacted", topic)
-	case !r.Time.IsZero() && r.Time.Unix() < 0:
-		return nil, refuse("a record's time is before 1970")
+	} else if err := d.check(topic, r); err != nil {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		d.doubted = true
+		w.destinations[topic] = d
+		return nil, err
 	}
 	record := &kgo.Record{Topic: topic, Partition: r.Partition, Key: r.Key, Value: r.Value, Timestamp: r.Time}
 	for _, h := range r.Headers {

@@ -89,6 +89,8 @@ func (p *put) admit(r *apipb.PutFunctionRequest) (err error) {
 		return err
 	} else if err := p.checkControl(p.caller, p.old); err != nil {
 		return err
+	} else if p.old.Owner != p.next.Owner && !r.TakeOver {
+		return fail(codes.PermissionDenied, "%s belongs to %s, and would get your rights and secrets; say so with --take-over", spec.Title(p.old.FunctionSpec), p.old.Owner)
 	} else if p.old.ID != p.next.ID || p.old.Revision != p.next.Revision {
 		return fail(codes.Aborted, "%s has been changed meanwhile; try again", spec.Title(p.old.FunctionSpec))
 	} else if err := spec.CheckUpdate(p.old.FunctionSpec, p.next.FunctionSpec); err != nil {

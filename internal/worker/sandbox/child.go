@@ -81,7 +81,7 @@ func (p *pipes) serve(file string, memory int64) error {
 		cause, _, _ := strings.Cut(err.Error(), "\n")
 		return errors.New(cause)
 	}
-	return errors.New("its main has returned, and must call function.Run")
+	return errors.New("it has exited with status 0, or its main does not call function.Run")
 }
 
 func (p *pipes) compile(ctx context.Context, file string, memory int64) (wazero.Runtime, wazero.CompiledModule, error) {

@@ -39,7 +39,7 @@ type process struct {
 	crash string
 }
 
-func spawn(file string, memory int64, print func(line string)) (_ *process, err error) {
+func spawn(file string, memory int64, show func(line string)) (_ *process, err error) {
 	path, err := ownExecutable()
 	if err != nil {
 		return nil, err
@@ -69,7 +69,7 @@ func spawn(file string, memory int64, print func(line string)) (_ *process, err 
 	}
 	demote(p.command.Process.Pid)
 	release := widen(p.to, p.from)
-	go p.relay(ours[3], print) // stop waits for it
+	go p.relay(ours[3], show) // stop waits for it
 	p.stop = sync.OnceValue(func() string {
 		_ = p.command.Process.Kill()
 		_ = p.command.Wait() // ProcessState has it
@@ -81,7 +81,7 @@ func spawn(file string, memory int64, print func(line string)) (_ *process, err 
 	return p, nil
 }
 
-func (p *process) relay(from io.Reader, print func(string)) {
+func (p *process) relay(from io.Reader, show func(string)) {
 	defer close(p.printed)
 	for lines := bufio.NewReaderSize(from, maxLineBytes); ; {
 		line, _, err := lines.ReadLine()
@@ -97,7 +97,7 @@ func (p *process) relay(from io.Reader, print func(string)) {
 			p.crash = text
 		}
 		if text != "" {
-			print(text)
+			show(text)
 		}
 	}
 }

@@ -39,7 +39,8 @@ func BenchmarkRoundTrip(b *testing.B) {
 	for b.Loop() {
 		if host.emitted%batch == 0 {
 			s.Give(func(yield func(*abi.Record) bool) {
-				for i := 0; i < batch && yield(record); i++ {
+				for range batch {
+					yield(record)
 				}
 			})
 		}

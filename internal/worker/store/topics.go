@@ -7,7 +7,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -19,7 +21,11 @@ import (
 	"github.com/balsa/balsa/internal/spec"
 )
 
-const maxStatePartitions = 64
+const (
+	maxStatePartitions = 64
+	// headerRoom is what an output takes beyond the largest input, which is enough for a dead letter's headers.
+	headerRoom = 4 << 10
+)
 
 // Cluster is how to reach the brokers, and as whom.
 type Cluster []kgo.Opt
@@ -56,6 +62,18 @@ func Describe(ctx context.Context, client *kgo.Client, topic string) (kadm.Topic
 	return metadata.Topics[topic], nil
 }
 
+// Settings returns a topic's, or none if they may not be seen.
+func Settings(ctx context.Context, client *kgo.Client, topic string) map[string]string {
+	settings := map[string]string{}
+	resources, _ := kadm.NewClient(client).DescribeTopicConfigs(ctx, topic)
+	for _, resource := range resources {
+		for _, config := range resource.Configs {
+			settings[config.Key] = config.MaybeValue()
+		}
+	}
+	return settings
+}
+
 // Ensure creates a topic unless it exists, and reports whether it has. With 0 partitions it gets the cluster's default.
 func Ensure(ctx context.Context, client *kgo.Client, topic string, partitions int32, configs map[string]*string) (created bool, _ error) {
 	if _, err := Describe(ctx, client, topic); !errors.Is(err, kerr.UnknownTopicOrPartition) {
@@ -85,7 +103,7 @@ func Width(ctx context.Context, client *kgo.Client, f image.Function) (partition
 	return partitions, nil
 }
 
-// Prepare creates what a function lacks, but for its module's topic, and returns the outputs among that. They are as wide as its inputs.
+// Prepare creates what a function lacks, but for its module's topic, and returns the outputs among that. They take what its inputs do.
 func Prepare(ctx context.Context, client *kgo.Client, f image.Function) (outputs []string, _ error) {
 	width, err := Width(ctx, client, f)
 	if err == nil && spec.KeepsState(f.FunctionSpec) {
@@ -94,10 +112,16 @@ func Prepare(ctx context.Context, client *kgo.Client, f image.Function) (outputs
 			"cleanup.policy": new("compact"), "segment.bytes": new("16777216"), "max.message.bytes": new("1048588"), "unclean.leader.election.enable": new("false"),
 		})
 	}
+	configs, largest := map[string]*string{}, 0
+	for _, input := range f.Inputs {
+		if size, _ := strconv.Atoi(Settings(ctx, client, input)["max.message.bytes"]); size > largest {
+			largest, configs["max.message.bytes"] = size, new(strconv.Itoa(min(size, math.MaxInt32-headerRoom)+headerRoom))
+		}
+	}
 	for _, topic := range spec.Present(f.Output, f.DeadLetter) {
 		var created bool
 		if err == nil {
-			created, err = Ensure(ctx, client, topic, width, nil)
+			created, err = Ensure(ctx, client, topic, width, configs)
 		}
 		if created {
 			outputs = append(outputs, topic)

@@ -11,6 +11,7 @@ import (
 	"github.com/balsa/balsa/internal/batch"
 	"github.com/balsa/balsa/internal/coordination"
 	"github.com/balsa/balsa/internal/records"
+	"github.com/balsa/balsa/internal/spec"
 	"github.com/balsa/balsa/proto/metadatapb"
 )
 
@@ -296,6 +297,8 @@ func (m *Machine) expireOffsets() {
 	for _, g := range m.sortedGroups() {
 		subscribed, idleSince := g.subscribed(), int64(0)
 		switch {
+		case spec.OwnsGroup(m.Image, g.id): // which has no members, and would begin again from the start
+			continue
 		case g.consumer != nil && g.empty():
 			idleSince = g.consumer.emptySinceMs
 		case g.empty():
