@@ -18,6 +18,8 @@ linters:
       forbid:
         - pattern: '^os\.File\.Sync$'
           msg: use disk.Sync, which the fault tests can see
+    misspell:
+      ignore-rules: [mosquitto]
     testifylint:
       # A test may note a wrong error and go on.
       disable: [require-error]
