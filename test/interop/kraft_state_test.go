@@ -191,7 +191,7 @@ func (c *kraftCluster) describeCredentials(state kraftState) error {
 
 // untold lists, for the top folders of balsa's image, the fields of which the admin API says nothing.
 var untold = map[string][]string{
-	"cluster": {"epoch", "shutting_down", "inter_broker_listener", "incarnation", "directories", "protocols", "features"},
+	"cluster": {"epoch", "shutting_down", "inter_broker_listener", "incarnation", "directories", "protocols", "worker", "features"},
 	"topics":  {"name", "partition", "partition_epoch", "min_isr", "recovering"},
 	"scram":   {"keys"},
 	"acls":    {"id"},
