@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -118,6 +119,24 @@ func TestTheLifeOfAFunction(t *testing.T) {
 	f.do("function delete late")
 	assert.JSONEq(t, "[]", f.do("function list --json"))
 	assert.NotContains(t, f.do("topic list")+f.do("group list"), "__function")
+}
+
+func TestAnUpdateOnTheSameWorkerRepeatsNothing(t *testing.T) {
+	t.Parallel()
+	f := newFarm(t, 1)
+	f.do("topic create in")
+	f.do("function create copy --input in --output out")
+	want := ""
+	for i := range 5 { // each update comes well within the interval at which the place is stored
+		line := fmt.Sprintln(i)
+		want += line
+		f.produce("in", line)
+		f.await(line+"$", "consume out")
+		f.do(fmt.Sprintf("function update copy --backoff %ds", i+1))
+	}
+	f.produce("in", "end\n")
+	f.await("end", "consume out")
+	assert.Equal(t, want+"end\n", f.do("consume out"))
 }
 
 func TestOldRecordsPassWithTheirTimes(t *testing.T) {

@@ -2,6 +2,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -28,8 +29,8 @@ import (
 // Dialer opens a connection for Kafka's protocol to a broker's inter-broker listener, with the rights that a proxy names.
 type Dialer func(ctx context.Context, address string, proxy *nodepb.Proxy) (net.Conn, error)
 
-// Cluster returns the way to the brokers of an image.
-func (dial Dialer) Cluster(img *image.MetadataImage, clientID string, proxy *nodepb.Proxy) store.Cluster {
+// Cluster returns the way to the brokers of an image. The proxy is asked for each connection.
+func (dial Dialer) Cluster(img *image.MetadataImage, clientID string, proxy func() *nodepb.Proxy) store.Cluster {
 	var seeds []string
 	for b := range img.Cluster().Brokers() {
 		if !b.Fenced {
@@ -38,7 +39,7 @@ func (dial Dialer) Cluster(img *image.MetadataImage, clientID string, proxy *nod
 	}
 	return store.Cluster{
 		kgo.SeedBrokers(seeds...), kgo.ClientID(clientID),
-		kgo.Dialer(func(ctx context.Context, _, address string) (net.Conn, error) { return dial(ctx, address, proxy) }),
+		kgo.Dialer(func(ctx context.Context, _, address string) (net.Conn, error) { return dial(ctx, address, proxy()) }),
 	}
 }
 
@@ -204,7 +205,7 @@ func (w *Worker) start(ctx context.Context, img *image.MetadataImage, r *run, in
 			}
 			return
 		}
-		instance.Run(ctx, asked, w.instanceConfig(r.function, r.assignment.Record().GetAssignment(), r.monitor))
+		instance.Run(ctx, asked, w.instanceConfig(r.function, &r.assignment, r.monitor))
 	})
 }
 
@@ -215,11 +216,28 @@ func (w *Worker) checkMemory(f image.Function) error {
 	return nil
 }
 
+// standing returns the assignment under which an instance is to reach the brokers, which refuse one that has a successor. A successor that is
+// on this worker, and has the same partitions, does not start before the instance has ended. So it lends its own, and an update repeats nothing.
+func standing(img *image.MetadataImage, f image.Function, a image.Assignment) image.Assignment {
+	now, _ := img.Functions().Get(f.Name)
+	if next, found := img.Functions().Assignment(f.Name, a.Instance); found && next.Worker == a.Worker && now.ID == f.ID && now.Instances() == f.Instances() {
+		return next
+	}
+	return a
+}
+
 // instanceConfig takes a nil assignment for a check.
-func (w *Worker) instanceConfig(f image.Function, a *metadatapb.Assignment, monitor *instance.Monitor) instance.Config {
-	settings, proxy := w.config.Node.Worker, &nodepb.Proxy{Principal: f.Owner, Address: f.OwnerAddress, Assignment: a}
+func (w *Worker) instanceConfig(f image.Function, a *image.Assignment, monitor *instance.Monitor) instance.Config {
+	settings := w.config.Node.Worker
+	proxy := func() *nodepb.Proxy {
+		proxy := &nodepb.Proxy{Principal: f.Owner, Address: f.OwnerAddress}
+		if a != nil {
+			proxy.Assignment = standing(w.config.Image(), f, *a).Record().GetAssignment()
+		}
+		return proxy
+	}
 	return instance.Config{
-		Function: f, Instance: a.GetInstance(), Monitor: monitor,
+		Function: f, Instance: cmp.Or(a, new(image.Assignment)).Instance, Monitor: monitor,
 		Cluster:    func() store.Cluster { return w.config.Dial.Cluster(w.config.Image(), spec.Prefix+f.Name, proxy) },
 		Connectors: connector.Catalog{Policy: connector.Policy{Dirs: settings.Files, Hosts: settings.Hosts}, Dir: settings.ConnectorDir},
 		Secret:     func(file string) (string, error) { return ownersSecret(settings.SecretDir, f.Owner, file) },

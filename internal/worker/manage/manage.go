@@ -87,7 +87,8 @@ func (s *server) checkControl(caller protocol.Caller, f image.Function) error {
 }
 
 func (s *server) dialAs(caller protocol.Caller) (*kgo.Client, error) {
-	return s.Dial.Cluster(s.Image(), "balsa-functions", &nodepb.Proxy{Principal: caller.Principal, Address: caller.Address}).Dial()
+	proxy := func() *nodepb.Proxy { return &nodepb.Proxy{Principal: caller.Principal, Address: caller.Address} }
+	return s.Dial.Cluster(s.Image(), "balsa-functions", proxy).Dial()
 }
 
 // change fails with DeadlineExceeded if it may have been made.
