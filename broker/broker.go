@@ -17,6 +17,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/balsa/balsa/broker/internal/coordinator"
+	"github.com/balsa/balsa/broker/internal/logs"
 	"github.com/balsa/balsa/broker/internal/replica"
 	"github.com/balsa/balsa/broker/internal/storage"
 	"github.com/balsa/balsa/image"
@@ -62,6 +63,7 @@ type Broker struct {
 	config       Config
 	replicas     *replica.ReplicaManager
 	coordinators *coordinator.Coordinators
+	logs         *logs.Logs
 	publishers   []loader.MetadataPublisher
 	metrics      metrics
 
@@ -110,12 +112,18 @@ func New(config Config) *Broker {
 			config.Logger.Debug("a follower's stream ended", "follower", conn.Node.GetNodeId(), "error", err)
 		}
 	})
+	dialOn := func(channel nodepb.Channel) func(context.Context, image.Broker) (*transport.RPCClient, error) {
+		return func(ctx context.Context, peer image.Broker) (*transport.RPCClient, error) {
+			return config.Transport.DialRPCOn(ctx, forward.BrokerPeer(peer), channel)
+		}
+	}
+	b.logs = logs.New(logs.Config{
+		BrokerID: id, Cache: config.Cache, Replicas: b.replicas, NewProducerID: b.producerIDs.next, Dial: dialOn(nodepb.Channel_CHANNEL_LEADER),
+	})
+	config.Transport.Handle(nodepb.Channel_CHANNEL_LEADER, b.logs.Serve)
 	b.coordinators = coordinator.New(coordinator.Config{
 		Node: config.Node, Image: config.Cache.Image, Replicas: b.replicas, NewProducerID: b.producerIDs.atHand,
-		Dial: func(ctx context.Context, peer image.Broker) (*transport.RPCClient, error) {
-			return config.Transport.DialRPCOn(ctx, forward.BrokerPeer(peer), nodepb.Channel_CHANNEL_BROKER_RPC)
-		},
-		Submit: config.Controller.Submit, Logger: config.Logger, Metrics: config.Metrics,
+		Logs: b.logs, Dial: dialOn(nodepb.Channel_CHANNEL_BROKER_RPC), Submit: config.Controller.Submit, Logger: config.Logger, Metrics: config.Metrics,
 	})
 	config.Transport.Handle(nodepb.Channel_CHANNEL_BROKER_RPC, b.coordinators.Serve)
 	if config.Metrics != nil {
@@ -144,6 +152,7 @@ func (b *Broker) Run(ctx context.Context) error {
 	defer stop()
 	parts.Go(func() { b.replicas.Run(ctx) })
 	parts.Go(func() { b.coordinators.Run(ctx) })
+	parts.Go(func() { b.logs.Run(ctx) })
 	parts.Go(func() { b.refillProducerIDs(ctx) })
 	return b.heartbeats(ctx)
 }

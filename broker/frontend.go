@@ -30,7 +30,7 @@ const (
 )
 
 // Frontend takes a node's protocol handlers through their life. A node that is only a controller has
-// one too, so that any node can be asked. Its owner calls Start, Run, Open, Drain and Close in that
+// one too, so that any node can be asked. Its owner calls Start, Run, Open, Leave, Drain and Close in that
 // order, and may leave out any but the last.
 type Frontend struct {
 	config    Config
@@ -209,6 +209,16 @@ func (f *Frontend) Route(listener string) func(context.Context, net.Conn) {
 			f.routes[listener].Serve(ctx, protocol.Conn{Conn: conn, Listener: listener, Principal: cmp.Or(transport.PrincipalOf(conn), protocol.Anonymous)})
 		}
 	}
+}
+
+// Leave is for the handlers that must part with their clients while the broker still has its partitions.
+func (f *Frontend) Leave(ctx context.Context) error {
+	return f.each(func(h protocol.Handler) error {
+		if leaver, is := h.(handler.Leaver); is {
+			return leaver.Leave(ctx)
+		}
+		return nil
+	})
 }
 
 // Drain turns new clients away, and lets the handlers finish the requests in hand.

@@ -42,6 +42,8 @@ var _ handler.Service = service{}
 
 func (s service) Image() *image.MetadataImage { return s.config.Cache.Image() }
 
+func (s service) Watch() (*image.MetadataImage, <-chan struct{}) { return s.config.Cache.Watch() }
+
 func (s service) LogLevel() *slog.LevelVar { return s.config.Settings.LogLevel() }
 
 func (s service) Access(caller protocol.Caller) acl.Access {
@@ -82,11 +84,13 @@ func (s service) Submit(ctx context.Context, caller protocol.Caller, request *no
 	return sifted.Complete(response), nil
 }
 
-func (s service) CreateCoordinatorTopic(ctx context.Context, caller protocol.Caller, name string) (*nodepb.SubmitResponse, error) {
-	if !topicname.Coordinated(name) {
-		return nil, nodepb.Errorf(kerr.InvalidTopicException.Code, "no coordinator uses that topic")
+func (s service) CreateOwnTopic(ctx context.Context, caller protocol.Caller, name string) (*nodepb.SubmitResponse, error) {
+	node := s.config.Node
+	topic := &nodepb.NewTopic{Name: name, Partitions: cmp.Or(node.NumPartitions, -1), ReplicationFactor: cmp.Or(node.ReplicationFactor, -1)}
+	if topicname.Coordinated(name) {
+		topic = coordination.NewTopic(name, node, s.Image().Cluster())
 	}
-	create := &nodepb.CreateTopicsRequest{Topics: []*nodepb.NewTopic{coordination.NewTopic(name, s.config.Node, s.Image().Cluster())}}
+	create := &nodepb.CreateTopicsRequest{Topics: []*nodepb.NewTopic{topic}}
 	return s.forward(ctx, caller, &nodepb.SubmitRequest{Kind: &nodepb.SubmitRequest_CreateTopics{CreateTopics: create}})
 }
 
@@ -128,6 +132,10 @@ func (s service) Transactions(caller protocol.Caller) (coordination.Transactions
 	}
 	return guardedTransactions{s.config.Broker.coordinators.Transactions, s.Access(caller)}, true
 }
+
+func (s service) Logs() records.Logs { return s.config.Broker.logs }
+
+func (s service) Sessions() coordination.Sessions { return s.config.Broker.coordinators.Sessions }
 
 func (s service) NewProducerID(ctx context.Context, caller protocol.Caller) (int64, error) {
 	if err := handler.CheckIdempotence(s.Access(caller)); err != nil {

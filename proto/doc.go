@@ -2,6 +2,7 @@
 //
 //   - metadatapb: the records of the metadata log, as they are stored and streamed.
 //   - grouppb: the records in which groups of the consumer protocol are stored.
+//   - sessionpb: the records in which MQTT's sessions are stored.
 //   - nodepb: the calls that nodes make to each other.
 //   - apipb: the gRPC API that every listener offers to programs.
 //   - handlerpb: the calls between a broker and a protocol handler in a process of its own.

@@ -14,8 +14,7 @@ var ErrBadRecord = errors.New("malformed record")
 type Record struct {
 	Offset, Timestamp int64
 	Key, Value        []byte
-	// headers is their count and themselves, as they are encoded. Nil is none.
-	headers []byte
+	Headers           Headers
 	// size is how many bytes the record had in its batch, once decompressed.
 	size int
 }
@@ -38,7 +37,7 @@ func eachRecord(h Header, plain []byte, visit func(Record) bool) error {
 		record.Timestamp = h.FirstTimestamp + r.varint(binary.MaxVarintLen64)
 		record.Offset = h.BaseOffset + r.number()
 		record.Key, record.Value = r.bytes(true), r.bytes(true)
-		record.headers = r.rest
+		record.Headers = r.rest
 		count := r.number()
 		for n := count; n > 0 && !r.failed; n-- {
 			r.bytes(false)
@@ -117,7 +116,7 @@ func (b *Builder) Add(r Record) {
 	}
 	out := binary.AppendVarint(append(b.record[:0], 0), r.Timestamp-h.FirstTimestamp)
 	out = appendBytes(appendBytes(binary.AppendVarint(out, r.Offset-h.BaseOffset), r.Key), r.Value)
-	if out = append(out, r.headers...); r.headers == nil {
+	if out = append(out, r.Headers...); r.Headers == nil {
 		out = append(out, 0)
 	}
 	b.record, b.bytes = out, appendBytes(b.bytes, out)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -16,23 +17,31 @@ import (
 	"github.com/balsa/balsa/internal/config"
 	"github.com/balsa/balsa/internal/datadir"
 	"github.com/balsa/balsa/internal/forward"
+	"github.com/balsa/balsa/internal/handler/mqtt"
 	"github.com/balsa/balsa/internal/node"
 	"github.com/balsa/balsa/internal/table"
 )
 
-// The controllers' ports, and the ports for metrics, begin this far above --port.
+// The controllers' ports, those for metrics, and those for MQTT if it cannot have its own, begin this far above --port.
 const (
 	controllerPortOffset = 100
 	httpPortOffset       = 200
+	mqttPortOffset       = 300
+
+	usualPort     = 9092
+	usualMQTTPort = 1883
 
 	maxDevControllers = 9
 	maxDevBrokers     = 50
+
+	protocolsKey     = "balsa.protocols"
+	mqttListenersKey = mqtt.SettingsPrefix + "listeners"
 )
 
 type devFlags struct {
-	dir                        string
-	controllers, brokers, port int
-	overrides                  []string
+	dir                                  string
+	controllers, brokers, port, mqttPort int
+	overrides                            []string
 }
 
 func devCommand() *cobra.Command {
@@ -42,6 +51,7 @@ func devCommand() *cobra.Command {
 		Short: "Run a whole cluster in one process, on loopback",
 		Long: `Run controllers and brokers in one process, on 127.0.0.1. The brokers listen from --port up, the
 controllers from --port plus 100, and every node serves metrics and health from --port plus 200.
+The brokers serve MQTT from 1883 up, or from --port plus 300 if those are taken or --port is another.
 KAFKA_* variables are not read. Without --dir the data is removed on exit. Ctrl-C stops it.
 A new consumer group does not wait for more members: group.initial.rebalance.delay.ms is 0.`,
 		Example: `  balsa dev
@@ -53,6 +63,9 @@ A new consumer group does not wait for more members: group.initial.rebalance.del
 					return err
 				}
 				defer func() { err = errors.Join(err, os.RemoveAll(f.dir)) }()
+			}
+			if !command.Flags().Changed("mqtt-port") && (f.port != usualPort || !portsAreFree(usualMQTTPort, min(f.brokers, maxDevBrokers))) {
+				f.mqttPort = f.port + mqttPortOffset
 			}
 			nodes, err := f.layout()
 			if err != nil {
@@ -67,13 +80,24 @@ A new consumer group does not wait for more members: group.initial.rebalance.del
 	flags.StringVar(&f.dir, "dir", "", "keep the data in this `DIRECTORY`, a folder for each node")
 	flags.IntVar(&f.controllers, "controllers", 3, "how many controllers")
 	flags.IntVar(&f.brokers, "brokers", 3, "how many brokers")
-	flags.IntVar(&f.port, "port", 9092, "the first broker's port")
+	flags.IntVar(&f.port, "port", usualPort, "the first broker's port")
+	flags.IntVar(&f.mqttPort, "mqtt-port", usualMQTTPort, "the first broker's port for MQTT, or 0 for no MQTT")
 	addOverrideFlag(command, &f.overrides)
 	return command
 }
 
+func portsAreFree(first, count int) bool {
+	for port := first; port < first+count; port++ {
+		listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port))
+		if err != nil || listener.Close() != nil {
+			return false
+		}
+	}
+	return true
+}
+
 func (f devFlags) check() error {
-	highestPort := 65536 - httpPortOffset - f.controllers - f.brokers
+	highestPort := 65536 - mqttPortOffset - f.brokers
 	switch {
 	case f.controllers < 1 || f.controllers > maxDevControllers:
 		return fmt.Errorf("--controllers is %d, and must be from 1 to %d", f.controllers, maxDevControllers)
@@ -81,6 +105,8 @@ func (f devFlags) check() error {
 		return fmt.Errorf("--brokers is %d, and must be from 1 to %d", f.brokers, maxDevBrokers)
 	case f.port < 1 || f.port > highestPort:
 		return fmt.Errorf("--port is %d, and must be from 1 to %d", f.port, highestPort)
+	case f.mqttPort < 0 || f.mqttPort > 65536-f.brokers:
+		return fmt.Errorf("--mqtt-port is %d, and must be from 0 to %d", f.mqttPort, 65536-f.brokers)
 	}
 	if err := checkDirFlag(f.dir); err != nil {
 		return err
@@ -132,6 +158,9 @@ func (f devFlags) layout() (nodes []*config.Node, err error) {
 		settings := short.Settings()
 		settings["balsa.http.listener"], settings["balsa.log.level"] = address(httpPortOffset+i), "warn"
 		settings["group.initial.rebalance.delay.ms"] = "0"
+		if protocols, set := overrides[protocolsKey]; f.mqttPort != 0 && (!set || strings.Contains(strings.ToLower(protocols), mqtt.Name)) {
+			settings[protocolsKey], settings[mqttListenersKey] = "kafka,mqtt", fmt.Sprint("MQTT://127.0.0.1:", f.mqttPort+i-f.controllers)
+		}
 		maps.Copy(settings, overrides)
 		if i < f.controllers {
 			maps.DeleteFunc(settings, func(key, _ string) bool { return config.OnlyForBrokers(key) })
@@ -211,7 +240,7 @@ func runDev(life, asked context.Context, command *cobra.Command, settings []*con
 }
 
 func describeDev(command *cobra.Command, nodes []*config.Node) error {
-	t := table.New(command.OutOrStdout(), "NODE", "ROLE", "ADDRESS", "METRICS", "DIRECTORY")
+	t := table.New(command.OutOrStdout(), "NODE", "ROLE", "ADDRESS", "MQTT", "METRICS", "DIRECTORY")
 	var bootstrap string
 	for _, n := range nodes {
 		role, address, metrics := "controller", n.Listeners[0].Bind, ""
@@ -221,7 +250,7 @@ func describeDev(command *cobra.Command, nodes []*config.Node) error {
 		if n.HTTPListener != "" {
 			metrics = "http://" + n.HTTPListener + "/metrics"
 		}
-		t.Row(n.ID, role, address, metrics, n.MetadataDir)
+		t.Row(n.ID, role, address, strings.TrimPrefix(n.Settings[mqttListenersKey], "MQTT://"), metrics, n.MetadataDir)
 	}
 	if err := t.Flush(); err != nil {
 		return err

@@ -39,15 +39,28 @@ func Leader(id string, topic *image.TopicImage) int32 {
 	return p.Leader
 }
 
-// NewTopic describes one of the two internal topics, for a cluster that lacks it.
+// TopicSettings returns those of an internal topic. MQTT's go by the offsets', but all retained messages are in one partition,
+// since every broker reads them all.
+func TopicSettings(name string, node *config.Node) config.InternalTopic {
+	settings := node.Groups.Topic
+	switch name {
+	case topicname.Transactions:
+		settings = node.Transactions.Topic
+	case topicname.Retained:
+		settings.Partitions = 1
+	}
+	return settings
+}
+
+// NewTopic describes an internal topic, for a cluster that lacks it.
 func NewTopic(name string, node *config.Node, cluster *image.ClusterImage) *nodepb.NewTopic {
 	topic := &nodepb.NewTopic{Name: name}
 	set := func(key, value string) {
 		topic.Configs = append(topic.Configs, &nodepb.ConfigValue{Key: key, Value: &value})
 	}
-	settings, compression := node.Groups.Topic, "producer"
+	settings, compression := TopicSettings(name, node), "producer"
 	if name == topicname.Transactions {
-		settings, compression = node.Transactions.Topic, "uncompressed"
+		compression = "uncompressed"
 		set("unclean.leader.election.enable", "false")
 	}
 	set("cleanup.policy", "compact")

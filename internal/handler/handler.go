@@ -25,6 +25,8 @@ type Service interface {
 
 	// Image returns the node's published image.
 	Image() *image.MetadataImage
+	// Watch also returns a channel that is closed when there is a newer one.
+	Watch() (*image.MetadataImage, <-chan struct{})
 	// Access says what a caller may do now. A handler needs it for what it reads in the image, and to refuse in the order
 	// and the form of its protocol.
 	Access(caller protocol.Caller) acl.Access
@@ -40,8 +42,9 @@ type Service interface {
 	// Submit gets a client's request to the active controller, for as long as ctx allows. Only the
 	// request's Kind and MayThrottle count. When it succeeds, Image shows the outcome.
 	Submit(ctx context.Context, caller protocol.Caller, request *nodepb.SubmitRequest) (*nodepb.SubmitResponse, error)
-	// CreateCoordinatorTopic is Submit for the creation of a coordinator's topic, which is the broker's own act.
-	CreateCoordinatorTopic(ctx context.Context, caller protocol.Caller, name string) (*nodepb.SubmitResponse, error)
+	// CreateOwnTopic is Submit for the creation of an internal topic, or of one that the node's settings name. That is the broker's own
+	// act, and needs no right.
+	CreateOwnTopic(ctx context.Context, caller protocol.Caller, name string) (*nodepb.SubmitResponse, error)
 	// DescribeQuorum asks the active controller how far each node has got.
 	DescribeQuorum(ctx context.Context, caller protocol.Caller) (*nodepb.DescribeQuorumResponse, error)
 	// Replicas returns the broker's replicas, or false on a node that is only a controller. They are for one
@@ -50,6 +53,15 @@ type Service interface {
 	// Groups and Transactions return the broker's coordinators, or false on a node that is only a controller.
 	Groups(caller protocol.Caller) (coordination.Groups, bool)
 	Transactions(caller protocol.Caller) (coordination.Transactions, bool)
+	// Logs and Sessions reach the leaders and the coordinators, wherever those are. Only a broker has them.
+	Logs() records.Logs
+	Sessions() coordination.Sessions
 	// NewProducerID returns an id that no producer has had. It waits only if the broker has run out of them.
 	NewProducerID(ctx context.Context, caller protocol.Caller) (int64, error)
+}
+
+// Leaver is a handler whose connections have state to store, which they cannot once the broker has given up its partitions.
+type Leaver interface {
+	// Leave is called on a planned stop, before the partitions move.
+	Leave(ctx context.Context) error
 }

@@ -240,6 +240,7 @@ func (n *Node) handOver(ctx context.Context) {
 	if n.worker != nil {
 		step("stopped the instances", n.worker.handOver)
 	}
+	step("stored the devices' sessions", n.frontend.Leave)
 	if n.registered && n.config.ControlledShutdown {
 		step("moved the partitions", n.broker.HandOver)
 	}

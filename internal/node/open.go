@@ -12,6 +12,7 @@ import (
 	"github.com/balsa/balsa/internal/forward"
 	"github.com/balsa/balsa/internal/handler/kafka"
 	"github.com/balsa/balsa/internal/handler/loaded"
+	"github.com/balsa/balsa/internal/handler/mqtt"
 	"github.com/balsa/balsa/internal/transport"
 	"github.com/balsa/balsa/loader"
 	"github.com/balsa/balsa/publisher"
@@ -68,7 +69,7 @@ func (n *Node) open() (err error) {
 		publishers = append(publishers, n.worker.Worker)
 	}
 	handlers, err := loaded.Choose(loaded.Config{Node: n.config, Transport: n.transport, Logger: n.logger, Metrics: n.metrics},
-		append([]protocol.Definition{kafka.Definition(n.config, n.metrics)}, n.options.Handlers...))
+		append([]protocol.Definition{kafka.Definition(n.config, n.metrics), mqtt.Definition(n.config, n.metrics)}, n.options.Handlers...))
 	if err != nil {
 		return err
 	}

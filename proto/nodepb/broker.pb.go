@@ -7,6 +7,7 @@
 package nodepb
 
 import (
+	sessionpb "github.com/balsa/balsa/proto/sessionpb"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
@@ -482,11 +483,394 @@ func (x *ListBoundsResponse) GetHighWatermarks() []int64 {
 	return nil
 }
 
+type ClaimSessionRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Head  *sessionpb.Head        `protobuf:"bytes,2,opt,name=head,proto3" json:"head,omitempty"`
+	// Ends the session that there is.
+	Clean bool `protobuf:"varint,3,opt,name=clean,proto3" json:"clean,omitempty"`
+	// The principal may have another's session.
+	Overrule bool `protobuf:"varint,4,opt,name=overrule,proto3" json:"overrule,omitempty"`
+	// The lease of a connection that has been asked to leave, and loses the session if it still has it.
+	Evicted       uint64 `protobuf:"fixed64,5,opt,name=evicted,proto3" json:"evicted,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ClaimSessionRequest) Reset() {
+	*x = ClaimSessionRequest{}
+	mi := &file_balsa_node_v1_broker_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ClaimSessionRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ClaimSessionRequest) ProtoMessage() {}
+
+func (x *ClaimSessionRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_balsa_node_v1_broker_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ClaimSessionRequest.ProtoReflect.Descriptor instead.
+func (*ClaimSessionRequest) Descriptor() ([]byte, []int) {
+	return file_balsa_node_v1_broker_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *ClaimSessionRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *ClaimSessionRequest) GetHead() *sessionpb.Head {
+	if x != nil {
+		return x.Head
+	}
+	return nil
+}
+
+func (x *ClaimSessionRequest) GetClean() bool {
+	if x != nil {
+		return x.Clean
+	}
+	return false
+}
+
+func (x *ClaimSessionRequest) GetOverrule() bool {
+	if x != nil {
+		return x.Overrule
+	}
+	return false
+}
+
+func (x *ClaimSessionRequest) GetEvicted() uint64 {
+	if x != nil {
+		return x.Evicted
+	}
+	return 0
+}
+
+type ClaimSessionResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Error *Error                 `protobuf:"bytes,1,opt,name=error,proto3" json:"error,omitempty"`
+	// If this is set, that connection must first be evicted. It has only the lease and the broker.
+	Holder        *sessionpb.Head `protobuf:"bytes,2,opt,name=holder,proto3" json:"holder,omitempty"`
+	Resumed       bool            `protobuf:"varint,3,opt,name=resumed,proto3" json:"resumed,omitempty"`
+	Subscriptions []byte          `protobuf:"bytes,4,opt,name=subscriptions,proto3" json:"subscriptions,omitempty"`
+	Progress      []byte          `protobuf:"bytes,5,opt,name=progress,proto3" json:"progress,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ClaimSessionResponse) Reset() {
+	*x = ClaimSessionResponse{}
+	mi := &file_balsa_node_v1_broker_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ClaimSessionResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ClaimSessionResponse) ProtoMessage() {}
+
+func (x *ClaimSessionResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_balsa_node_v1_broker_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ClaimSessionResponse.ProtoReflect.Descriptor instead.
+func (*ClaimSessionResponse) Descriptor() ([]byte, []int) {
+	return file_balsa_node_v1_broker_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *ClaimSessionResponse) GetError() *Error {
+	if x != nil {
+		return x.Error
+	}
+	return nil
+}
+
+func (x *ClaimSessionResponse) GetHolder() *sessionpb.Head {
+	if x != nil {
+		return x.Holder
+	}
+	return nil
+}
+
+func (x *ClaimSessionResponse) GetResumed() bool {
+	if x != nil {
+		return x.Resumed
+	}
+	return false
+}
+
+func (x *ClaimSessionResponse) GetSubscriptions() []byte {
+	if x != nil {
+		return x.Subscriptions
+	}
+	return nil
+}
+
+func (x *ClaimSessionResponse) GetProgress() []byte {
+	if x != nil {
+		return x.Progress
+	}
+	return nil
+}
+
+type StoreSessionRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Lease uint64                 `protobuf:"fixed64,2,opt,name=lease,proto3" json:"lease,omitempty"`
+	// Rises with each request of a lease, so that one which comes late changes nothing.
+	Revision uint64 `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
+	// A part that is absent stays as it is.
+	Subscriptions []byte `protobuf:"bytes,4,opt,name=subscriptions,proto3,oneof" json:"subscriptions,omitempty"`
+	Progress      []byte `protobuf:"bytes,5,opt,name=progress,proto3,oneof" json:"progress,omitempty"`
+	// The connection has ended. The other two count only with this.
+	Release       bool   `protobuf:"varint,6,opt,name=release,proto3" json:"release,omitempty"`
+	CancelWill    bool   `protobuf:"varint,7,opt,name=cancel_will,json=cancelWill,proto3" json:"cancel_will,omitempty"`
+	ExpirySeconds uint32 `protobuf:"varint,8,opt,name=expiry_seconds,json=expirySeconds,proto3" json:"expiry_seconds,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StoreSessionRequest) Reset() {
+	*x = StoreSessionRequest{}
+	mi := &file_balsa_node_v1_broker_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StoreSessionRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StoreSessionRequest) ProtoMessage() {}
+
+func (x *StoreSessionRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_balsa_node_v1_broker_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StoreSessionRequest.ProtoReflect.Descriptor instead.
+func (*StoreSessionRequest) Descriptor() ([]byte, []int) {
+	return file_balsa_node_v1_broker_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *StoreSessionRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *StoreSessionRequest) GetLease() uint64 {
+	if x != nil {
+		return x.Lease
+	}
+	return 0
+}
+
+func (x *StoreSessionRequest) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *StoreSessionRequest) GetSubscriptions() []byte {
+	if x != nil {
+		return x.Subscriptions
+	}
+	return nil
+}
+
+func (x *StoreSessionRequest) GetProgress() []byte {
+	if x != nil {
+		return x.Progress
+	}
+	return nil
+}
+
+func (x *StoreSessionRequest) GetRelease() bool {
+	if x != nil {
+		return x.Release
+	}
+	return false
+}
+
+func (x *StoreSessionRequest) GetCancelWill() bool {
+	if x != nil {
+		return x.CancelWill
+	}
+	return false
+}
+
+func (x *StoreSessionRequest) GetExpirySeconds() uint32 {
+	if x != nil {
+		return x.ExpirySeconds
+	}
+	return 0
+}
+
+type StoreSessionResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Error         *Error                 `protobuf:"bytes,1,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StoreSessionResponse) Reset() {
+	*x = StoreSessionResponse{}
+	mi := &file_balsa_node_v1_broker_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StoreSessionResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StoreSessionResponse) ProtoMessage() {}
+
+func (x *StoreSessionResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_balsa_node_v1_broker_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StoreSessionResponse.ProtoReflect.Descriptor instead.
+func (*StoreSessionResponse) Descriptor() ([]byte, []int) {
+	return file_balsa_node_v1_broker_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *StoreSessionResponse) GetError() *Error {
+	if x != nil {
+		return x.Error
+	}
+	return nil
+}
+
+type EvictSessionRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Lease         uint64                 `protobuf:"fixed64,1,opt,name=lease,proto3" json:"lease,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EvictSessionRequest) Reset() {
+	*x = EvictSessionRequest{}
+	mi := &file_balsa_node_v1_broker_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EvictSessionRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EvictSessionRequest) ProtoMessage() {}
+
+func (x *EvictSessionRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_balsa_node_v1_broker_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EvictSessionRequest.ProtoReflect.Descriptor instead.
+func (*EvictSessionRequest) Descriptor() ([]byte, []int) {
+	return file_balsa_node_v1_broker_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *EvictSessionRequest) GetLease() uint64 {
+	if x != nil {
+		return x.Lease
+	}
+	return 0
+}
+
+type EvictSessionResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EvictSessionResponse) Reset() {
+	*x = EvictSessionResponse{}
+	mi := &file_balsa_node_v1_broker_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EvictSessionResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EvictSessionResponse) ProtoMessage() {}
+
+func (x *EvictSessionResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_balsa_node_v1_broker_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EvictSessionResponse.ProtoReflect.Descriptor instead.
+func (*EvictSessionResponse) Descriptor() ([]byte, []int) {
+	return file_balsa_node_v1_broker_proto_rawDescGZIP(), []int{13}
+}
+
 var File_balsa_node_v1_broker_proto protoreflect.FileDescriptor
 
 const file_balsa_node_v1_broker_proto_rawDesc = "" +
 	"\n" +
-	"\x1abalsa/node/v1/broker.proto\x12\rbalsa.node.v1\x1a\x19balsa/node/v1/admin.proto\"<\n" +
+	"\x1abalsa/node/v1/broker.proto\x12\rbalsa.node.v1\x1a\x19balsa/node/v1/admin.proto\x1a\x1ebalsa/session/v1/records.proto\"<\n" +
 	"\x0eNamedPartition\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x05R\x05index\">\n" +
@@ -523,12 +907,44 @@ const file_balsa_node_v1_broker_proto_rawDesc = "" +
 	"partitions\x18\x01 \x03(\v2\x1a.balsa.node.v1.PartitionIdR\n" +
 	"partitions\"=\n" +
 	"\x12ListBoundsResponse\x12'\n" +
-	"\x0fhigh_watermarks\x18\x01 \x03(\x03R\x0ehighWatermarks2\x82\x02\n" +
+	"\x0fhigh_watermarks\x18\x01 \x03(\x03R\x0ehighWatermarks\"\x9d\x01\n" +
+	"\x13ClaimSessionRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12*\n" +
+	"\x04head\x18\x02 \x01(\v2\x16.balsa.session.v1.HeadR\x04head\x12\x14\n" +
+	"\x05clean\x18\x03 \x01(\bR\x05clean\x12\x1a\n" +
+	"\boverrule\x18\x04 \x01(\bR\boverrule\x12\x18\n" +
+	"\aevicted\x18\x05 \x01(\x06R\aevicted\"\xce\x01\n" +
+	"\x14ClaimSessionResponse\x12*\n" +
+	"\x05error\x18\x01 \x01(\v2\x14.balsa.node.v1.ErrorR\x05error\x12.\n" +
+	"\x06holder\x18\x02 \x01(\v2\x16.balsa.session.v1.HeadR\x06holder\x12\x18\n" +
+	"\aresumed\x18\x03 \x01(\bR\aresumed\x12$\n" +
+	"\rsubscriptions\x18\x04 \x01(\fR\rsubscriptions\x12\x1a\n" +
+	"\bprogress\x18\x05 \x01(\fR\bprogress\"\xa4\x02\n" +
+	"\x13StoreSessionRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
+	"\x05lease\x18\x02 \x01(\x06R\x05lease\x12\x1a\n" +
+	"\brevision\x18\x03 \x01(\x04R\brevision\x12)\n" +
+	"\rsubscriptions\x18\x04 \x01(\fH\x00R\rsubscriptions\x88\x01\x01\x12\x1f\n" +
+	"\bprogress\x18\x05 \x01(\fH\x01R\bprogress\x88\x01\x01\x12\x18\n" +
+	"\arelease\x18\x06 \x01(\bR\arelease\x12\x1f\n" +
+	"\vcancel_will\x18\a \x01(\bR\n" +
+	"cancelWill\x12%\n" +
+	"\x0eexpiry_seconds\x18\b \x01(\rR\rexpirySecondsB\x10\n" +
+	"\x0e_subscriptionsB\v\n" +
+	"\t_progress\"B\n" +
+	"\x14StoreSessionResponse\x12*\n" +
+	"\x05error\x18\x01 \x01(\v2\x14.balsa.node.v1.ErrorR\x05error\"+\n" +
+	"\x13EvictSessionRequest\x12\x14\n" +
+	"\x05lease\x18\x01 \x01(\x06R\x05lease\"\x16\n" +
+	"\x14EvictSessionResponse2\x8d\x04\n" +
 	"\rBrokerService\x12E\n" +
 	"\x06Enlist\x12\x1c.balsa.node.v1.EnlistRequest\x1a\x1d.balsa.node.v1.EnlistResponse\x12W\n" +
 	"\fWriteMarkers\x12\".balsa.node.v1.WriteMarkersRequest\x1a#.balsa.node.v1.WriteMarkersResponse\x12Q\n" +
 	"\n" +
-	"ListBounds\x12 .balsa.node.v1.ListBoundsRequest\x1a!.balsa.node.v1.ListBoundsResponseB-Z+github.com/balsa/balsa/proto/nodepbb\x06proto3"
+	"ListBounds\x12 .balsa.node.v1.ListBoundsRequest\x1a!.balsa.node.v1.ListBoundsResponse\x12W\n" +
+	"\fClaimSession\x12\".balsa.node.v1.ClaimSessionRequest\x1a#.balsa.node.v1.ClaimSessionResponse\x12W\n" +
+	"\fStoreSession\x12\".balsa.node.v1.StoreSessionRequest\x1a#.balsa.node.v1.StoreSessionResponse\x12W\n" +
+	"\fEvictSession\x12\".balsa.node.v1.EvictSessionRequest\x1a#.balsa.node.v1.EvictSessionResponseB-Z+github.com/balsa/balsa/proto/nodepbb\x06proto3"
 
 var (
 	file_balsa_node_v1_broker_proto_rawDescOnce sync.Once
@@ -542,7 +958,7 @@ func file_balsa_node_v1_broker_proto_rawDescGZIP() []byte {
 	return file_balsa_node_v1_broker_proto_rawDescData
 }
 
-var file_balsa_node_v1_broker_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_balsa_node_v1_broker_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_balsa_node_v1_broker_proto_goTypes = []any{
 	(*NamedPartition)(nil),       // 0: balsa.node.v1.NamedPartition
 	(*PartitionId)(nil),          // 1: balsa.node.v1.PartitionId
@@ -552,25 +968,42 @@ var file_balsa_node_v1_broker_proto_goTypes = []any{
 	(*WriteMarkersResponse)(nil), // 5: balsa.node.v1.WriteMarkersResponse
 	(*ListBoundsRequest)(nil),    // 6: balsa.node.v1.ListBoundsRequest
 	(*ListBoundsResponse)(nil),   // 7: balsa.node.v1.ListBoundsResponse
-	(*Error)(nil),                // 8: balsa.node.v1.Error
+	(*ClaimSessionRequest)(nil),  // 8: balsa.node.v1.ClaimSessionRequest
+	(*ClaimSessionResponse)(nil), // 9: balsa.node.v1.ClaimSessionResponse
+	(*StoreSessionRequest)(nil),  // 10: balsa.node.v1.StoreSessionRequest
+	(*StoreSessionResponse)(nil), // 11: balsa.node.v1.StoreSessionResponse
+	(*EvictSessionRequest)(nil),  // 12: balsa.node.v1.EvictSessionRequest
+	(*EvictSessionResponse)(nil), // 13: balsa.node.v1.EvictSessionResponse
+	(*Error)(nil),                // 14: balsa.node.v1.Error
+	(*sessionpb.Head)(nil),       // 15: balsa.session.v1.Head
 }
 var file_balsa_node_v1_broker_proto_depIdxs = []int32{
-	0, // 0: balsa.node.v1.EnlistRequest.partitions:type_name -> balsa.node.v1.NamedPartition
-	8, // 1: balsa.node.v1.EnlistResponse.error:type_name -> balsa.node.v1.Error
-	1, // 2: balsa.node.v1.WriteMarkersRequest.partitions:type_name -> balsa.node.v1.PartitionId
-	8, // 3: balsa.node.v1.WriteMarkersResponse.results:type_name -> balsa.node.v1.Error
-	1, // 4: balsa.node.v1.ListBoundsRequest.partitions:type_name -> balsa.node.v1.PartitionId
-	2, // 5: balsa.node.v1.BrokerService.Enlist:input_type -> balsa.node.v1.EnlistRequest
-	4, // 6: balsa.node.v1.BrokerService.WriteMarkers:input_type -> balsa.node.v1.WriteMarkersRequest
-	6, // 7: balsa.node.v1.BrokerService.ListBounds:input_type -> balsa.node.v1.ListBoundsRequest
-	3, // 8: balsa.node.v1.BrokerService.Enlist:output_type -> balsa.node.v1.EnlistResponse
-	5, // 9: balsa.node.v1.BrokerService.WriteMarkers:output_type -> balsa.node.v1.WriteMarkersResponse
-	7, // 10: balsa.node.v1.BrokerService.ListBounds:output_type -> balsa.node.v1.ListBoundsResponse
-	8, // [8:11] is the sub-list for method output_type
-	5, // [5:8] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	0,  // 0: balsa.node.v1.EnlistRequest.partitions:type_name -> balsa.node.v1.NamedPartition
+	14, // 1: balsa.node.v1.EnlistResponse.error:type_name -> balsa.node.v1.Error
+	1,  // 2: balsa.node.v1.WriteMarkersRequest.partitions:type_name -> balsa.node.v1.PartitionId
+	14, // 3: balsa.node.v1.WriteMarkersResponse.results:type_name -> balsa.node.v1.Error
+	1,  // 4: balsa.node.v1.ListBoundsRequest.partitions:type_name -> balsa.node.v1.PartitionId
+	15, // 5: balsa.node.v1.ClaimSessionRequest.head:type_name -> balsa.session.v1.Head
+	14, // 6: balsa.node.v1.ClaimSessionResponse.error:type_name -> balsa.node.v1.Error
+	15, // 7: balsa.node.v1.ClaimSessionResponse.holder:type_name -> balsa.session.v1.Head
+	14, // 8: balsa.node.v1.StoreSessionResponse.error:type_name -> balsa.node.v1.Error
+	2,  // 9: balsa.node.v1.BrokerService.Enlist:input_type -> balsa.node.v1.EnlistRequest
+	4,  // 10: balsa.node.v1.BrokerService.WriteMarkers:input_type -> balsa.node.v1.WriteMarkersRequest
+	6,  // 11: balsa.node.v1.BrokerService.ListBounds:input_type -> balsa.node.v1.ListBoundsRequest
+	8,  // 12: balsa.node.v1.BrokerService.ClaimSession:input_type -> balsa.node.v1.ClaimSessionRequest
+	10, // 13: balsa.node.v1.BrokerService.StoreSession:input_type -> balsa.node.v1.StoreSessionRequest
+	12, // 14: balsa.node.v1.BrokerService.EvictSession:input_type -> balsa.node.v1.EvictSessionRequest
+	3,  // 15: balsa.node.v1.BrokerService.Enlist:output_type -> balsa.node.v1.EnlistResponse
+	5,  // 16: balsa.node.v1.BrokerService.WriteMarkers:output_type -> balsa.node.v1.WriteMarkersResponse
+	7,  // 17: balsa.node.v1.BrokerService.ListBounds:output_type -> balsa.node.v1.ListBoundsResponse
+	9,  // 18: balsa.node.v1.BrokerService.ClaimSession:output_type -> balsa.node.v1.ClaimSessionResponse
+	11, // 19: balsa.node.v1.BrokerService.StoreSession:output_type -> balsa.node.v1.StoreSessionResponse
+	13, // 20: balsa.node.v1.BrokerService.EvictSession:output_type -> balsa.node.v1.EvictSessionResponse
+	15, // [15:21] is the sub-list for method output_type
+	9,  // [9:15] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_balsa_node_v1_broker_proto_init() }
@@ -579,13 +1012,14 @@ func file_balsa_node_v1_broker_proto_init() {
 		return
 	}
 	file_balsa_node_v1_admin_proto_init()
+	file_balsa_node_v1_broker_proto_msgTypes[10].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_balsa_node_v1_broker_proto_rawDesc), len(file_balsa_node_v1_broker_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

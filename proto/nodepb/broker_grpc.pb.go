@@ -22,6 +22,9 @@ const (
 	BrokerService_Enlist_FullMethodName       = "/balsa.node.v1.BrokerService/Enlist"
 	BrokerService_WriteMarkers_FullMethodName = "/balsa.node.v1.BrokerService/WriteMarkers"
 	BrokerService_ListBounds_FullMethodName   = "/balsa.node.v1.BrokerService/ListBounds"
+	BrokerService_ClaimSession_FullMethodName = "/balsa.node.v1.BrokerService/ClaimSession"
+	BrokerService_StoreSession_FullMethodName = "/balsa.node.v1.BrokerService/StoreSession"
+	BrokerService_EvictSession_FullMethodName = "/balsa.node.v1.BrokerService/EvictSession"
 )
 
 // BrokerServiceClient is the client API for BrokerService service.
@@ -36,6 +39,11 @@ type BrokerServiceClient interface {
 	WriteMarkers(ctx context.Context, in *WriteMarkersRequest, opts ...grpc.CallOption) (*WriteMarkersResponse, error)
 	// ListBounds says where the logs of partitions that the broker leads end.
 	ListBounds(ctx context.Context, in *ListBoundsRequest, opts ...grpc.CallOption) (*ListBoundsResponse, error)
+	// ClaimSession asks a session's coordinator to give it to a connection, and StoreSession to keep what that has made of it.
+	ClaimSession(ctx context.Context, in *ClaimSessionRequest, opts ...grpc.CallOption) (*ClaimSessionResponse, error)
+	StoreSession(ctx context.Context, in *StoreSessionRequest, opts ...grpc.CallOption) (*StoreSessionResponse, error)
+	// EvictSession has a broker close a session's connection, and waits until that has stored the session.
+	EvictSession(ctx context.Context, in *EvictSessionRequest, opts ...grpc.CallOption) (*EvictSessionResponse, error)
 }
 
 type brokerServiceClient struct {
@@ -76,6 +84,36 @@ func (c *brokerServiceClient) ListBounds(ctx context.Context, in *ListBoundsRequ
 	return out, nil
 }
 
+func (c *brokerServiceClient) ClaimSession(ctx context.Context, in *ClaimSessionRequest, opts ...grpc.CallOption) (*ClaimSessionResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ClaimSessionResponse)
+	err := c.cc.Invoke(ctx, BrokerService_ClaimSession_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *brokerServiceClient) StoreSession(ctx context.Context, in *StoreSessionRequest, opts ...grpc.CallOption) (*StoreSessionResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(StoreSessionResponse)
+	err := c.cc.Invoke(ctx, BrokerService_StoreSession_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *brokerServiceClient) EvictSession(ctx context.Context, in *EvictSessionRequest, opts ...grpc.CallOption) (*EvictSessionResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(EvictSessionResponse)
+	err := c.cc.Invoke(ctx, BrokerService_EvictSession_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // BrokerServiceServer is the server API for BrokerService service.
 // All implementations must embed UnimplementedBrokerServiceServer
 // for forward compatibility.
@@ -88,6 +126,11 @@ type BrokerServiceServer interface {
 	WriteMarkers(context.Context, *WriteMarkersRequest) (*WriteMarkersResponse, error)
 	// ListBounds says where the logs of partitions that the broker leads end.
 	ListBounds(context.Context, *ListBoundsRequest) (*ListBoundsResponse, error)
+	// ClaimSession asks a session's coordinator to give it to a connection, and StoreSession to keep what that has made of it.
+	ClaimSession(context.Context, *ClaimSessionRequest) (*ClaimSessionResponse, error)
+	StoreSession(context.Context, *StoreSessionRequest) (*StoreSessionResponse, error)
+	// EvictSession has a broker close a session's connection, and waits until that has stored the session.
+	EvictSession(context.Context, *EvictSessionRequest) (*EvictSessionResponse, error)
 	mustEmbedUnimplementedBrokerServiceServer()
 }
 
@@ -106,6 +149,15 @@ func (UnimplementedBrokerServiceServer) WriteMarkers(context.Context, *WriteMark
 }
 func (UnimplementedBrokerServiceServer) ListBounds(context.Context, *ListBoundsRequest) (*ListBoundsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListBounds not implemented")
+}
+func (UnimplementedBrokerServiceServer) ClaimSession(context.Context, *ClaimSessionRequest) (*ClaimSessionResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ClaimSession not implemented")
+}
+func (UnimplementedBrokerServiceServer) StoreSession(context.Context, *StoreSessionRequest) (*StoreSessionResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method StoreSession not implemented")
+}
+func (UnimplementedBrokerServiceServer) EvictSession(context.Context, *EvictSessionRequest) (*EvictSessionResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method EvictSession not implemented")
 }
 func (UnimplementedBrokerServiceServer) mustEmbedUnimplementedBrokerServiceServer() {}
 func (UnimplementedBrokerServiceServer) testEmbeddedByValue()                       {}
@@ -182,6 +234,60 @@ func _BrokerService_ListBounds_Handler(srv interface{}, ctx context.Context, dec
 	return interceptor(ctx, in, info, handler)
 }
 
+func _BrokerService_ClaimSession_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ClaimSessionRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BrokerServiceServer).ClaimSession(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: BrokerService_ClaimSession_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BrokerServiceServer).ClaimSession(ctx, req.(*ClaimSessionRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _BrokerService_StoreSession_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(StoreSessionRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BrokerServiceServer).StoreSession(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: BrokerService_StoreSession_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BrokerServiceServer).StoreSession(ctx, req.(*StoreSessionRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _BrokerService_EvictSession_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(EvictSessionRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BrokerServiceServer).EvictSession(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: BrokerService_EvictSession_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BrokerServiceServer).EvictSession(ctx, req.(*EvictSessionRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // BrokerService_ServiceDesc is the grpc.ServiceDesc for BrokerService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -200,6 +306,18 @@ var BrokerService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListBounds",
 			Handler:    _BrokerService_ListBounds_Handler,
+		},
+		{
+			MethodName: "ClaimSession",
+			Handler:    _BrokerService_ClaimSession_Handler,
+		},
+		{
+			MethodName: "StoreSession",
+			Handler:    _BrokerService_StoreSession_Handler,
+		},
+		{
+			MethodName: "EvictSession",
+			Handler:    _BrokerService_EvictSession_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -42,21 +42,24 @@ const (
 	Channel_CHANNEL_PROXY Channel = 8
 	// gRPC, with WorkerService.
 	Channel_CHANNEL_WORKER Channel = 9
+	// gRPC, with LeaderService.
+	Channel_CHANNEL_LEADER Channel = 10
 )
 
 // Enum value maps for Channel.
 var (
 	Channel_name = map[int32]string{
-		0: "CHANNEL_UNSPECIFIED",
-		1: "CHANNEL_PROBE",
-		2: "CHANNEL_WATCH",
-		3: "CHANNEL_RAFT",
-		4: "CHANNEL_RPC",
-		5: "CHANNEL_REPLICATION",
-		6: "CHANNEL_BROKER_RPC",
-		7: "CHANNEL_CLIENT",
-		8: "CHANNEL_PROXY",
-		9: "CHANNEL_WORKER",
+		0:  "CHANNEL_UNSPECIFIED",
+		1:  "CHANNEL_PROBE",
+		2:  "CHANNEL_WATCH",
+		3:  "CHANNEL_RAFT",
+		4:  "CHANNEL_RPC",
+		5:  "CHANNEL_REPLICATION",
+		6:  "CHANNEL_BROKER_RPC",
+		7:  "CHANNEL_CLIENT",
+		8:  "CHANNEL_PROXY",
+		9:  "CHANNEL_WORKER",
+		10: "CHANNEL_LEADER",
 	}
 	Channel_value = map[string]int32{
 		"CHANNEL_UNSPECIFIED": 0,
@@ -69,6 +72,7 @@ var (
 		"CHANNEL_CLIENT":      7,
 		"CHANNEL_PROXY":       8,
 		"CHANNEL_WORKER":      9,
+		"CHANNEL_LEADER":      10,
 	}
 )
 
@@ -573,7 +577,7 @@ const file_balsa_node_v1_hello_proto_rawDesc = "" +
 	"\x04term\x18\x05 \x01(\x03R\x04term\x12\x1d\n" +
 	"\n" +
 	"last_index\x18\x06 \x01(\x03R\tlastIndex\x12\x1b\n" +
-	"\tlast_term\x18\a \x01(\x03R\blastTerm*\xd7\x01\n" +
+	"\tlast_term\x18\a \x01(\x03R\blastTerm*\xeb\x01\n" +
 	"\aChannel\x12\x17\n" +
 	"\x13CHANNEL_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rCHANNEL_PROBE\x10\x01\x12\x11\n" +
@@ -584,7 +588,9 @@ const file_balsa_node_v1_hello_proto_rawDesc = "" +
 	"\x12CHANNEL_BROKER_RPC\x10\x06\x12\x12\n" +
 	"\x0eCHANNEL_CLIENT\x10\a\x12\x11\n" +
 	"\rCHANNEL_PROXY\x10\b\x12\x12\n" +
-	"\x0eCHANNEL_WORKER\x10\tB-Z+github.com/balsa/balsa/proto/nodepbb\x06proto3"
+	"\x0eCHANNEL_WORKER\x10\t\x12\x12\n" +
+	"\x0eCHANNEL_LEADER\x10\n" +
+	"B-Z+github.com/balsa/balsa/proto/nodepbb\x06proto3"
 
 var (
 	file_balsa_node_v1_hello_proto_rawDescOnce sync.Once

@@ -1,7 +1,7 @@
-// Package coordinator holds a broker's group and transaction coordinators. Each answers for the partitions of its
+// Package coordinator holds a broker's group, transaction and session coordinators. Each answers for the partitions of its
 // internal topic that the broker leads, and is told which those are by [publisher.NewCoordinator].
 //
-// The rules are in two state machines without I/O, packages group and txn. This package drives them: it loads one for
+// The rules are in three state machines without I/O, packages group, txn and session. This package drives them: it loads one for
 // each partition (shards.go), appends what it writes and holds answers back until that is committed (shard.go), and
 // talks to other brokers (peers.go, server.go). It also reports the groups' lag (lag.go).
 package coordinator
@@ -18,6 +18,7 @@ import (
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/batch"
 	"github.com/balsa/balsa/internal/config"
+	"github.com/balsa/balsa/internal/forward"
 	"github.com/balsa/balsa/internal/notify"
 	"github.com/balsa/balsa/internal/records"
 	"github.com/balsa/balsa/internal/topicname"
@@ -45,6 +46,8 @@ type Config struct {
 	// Image returns the published image, which the replicas and the coordinators are never ahead of.
 	Image    func() *image.MetadataImage
 	Replicas Replicas
+	// Logs takes the wills.
+	Logs records.Logs
 	// NewProducerID does not wait. It returns false if it has none at hand.
 	NewProducerID func() (int64, bool)
 	// Dial opens a connection whose other end the broker passes to Serve.
@@ -55,24 +58,27 @@ type Config struct {
 	Metrics prometheus.Registerer
 }
 
-// Coordinators is both coordinators of one start of a broker.
+// Coordinators is the coordinators of one start of a broker.
 type Coordinators struct {
 	Groups       *GroupCoordinator
 	Transactions *TransactionCoordinator
+	Sessions     *SessionCoordinator
 
 	config Config
 	server *transport.RPCServer
 	peers  *peers
-	// topicDeleted rings when any topic has been, and mayGrow when an internal topic may be able to.
-	topicDeleted, mayGrow notify.Bell
+	// topicDeleted rings when any topic has been, brokerChanged when any broker has, and mayGrow when an internal topic may be able to.
+	topicDeleted, brokerChanged, mayGrow notify.Bell
 }
 
 // New returns coordinators that own nothing yet.
 func New(config Config) *Coordinators {
-	c := &Coordinators{config: config, server: transport.NewNodeRPCServer(), topicDeleted: notify.NewBell(), mayGrow: notify.NewBell()}
+	c := &Coordinators{
+		config: config, server: transport.NewNodeRPCServer(), topicDeleted: notify.NewBell(), brokerChanged: notify.NewBell(), mayGrow: notify.NewBell(),
+	}
 	local := service{all: c}
-	c.peers = &peers{config: config, local: local, lines: map[int32]*line{}}
-	c.Groups, c.Transactions = newGroupCoordinator(c), newTransactionCoordinator(c)
+	c.peers = &peers{forward.NewLines(config.Image, config.Dial), config.Node.ID, local}
+	c.Groups, c.Transactions, c.Sessions = newGroupCoordinator(c), newTransactionCoordinator(c), newSessionCoordinator(c)
 	nodepb.RegisterBrokerServiceServer(c.server, local)
 	if config.Metrics != nil {
 		config.Metrics.MustRegister(newLagCollector(c))
@@ -86,6 +92,7 @@ func (c *Coordinators) Publishers() []loader.MetadataPublisher {
 	return []loader.MetadataPublisher{
 		publisher.NewCoordinator("group-coordinator", id, topicname.Offsets, c.Groups),
 		publisher.NewCoordinator("transaction-coordinator", id, topicname.Transactions, c.Transactions),
+		publisher.NewCoordinator("session-coordinator", id, topicname.Sessions, c.Sessions),
 		upkeep{c},
 	}
 }
@@ -95,9 +102,9 @@ func (c *Coordinators) Serve(ctx context.Context, conn transport.Conn) { c.serve
 
 // Run does the coordinators' work until ctx ends, and returns when its goroutines have. Call it once.
 func (c *Coordinators) Run(ctx context.Context) {
-	defer c.peers.close()
+	defer c.peers.Close()
 	var loops sync.WaitGroup
-	for _, loop := range [...]func(context.Context){c.Groups.run, c.Transactions.run, c.server.Run, c.cleanUpLoop, c.growLoop} {
+	for _, loop := range [...]func(context.Context){c.Groups.run, c.Transactions.run, c.Sessions.run, c.server.Run, c.cleanUpLoop, c.growLoop} {
 		loops.Go(func() { loop(ctx) })
 	}
 	loops.Wait()
@@ -108,6 +115,8 @@ func (c *Coordinators) cleanUpLoop(ctx context.Context) {
 		select {
 		case <-c.topicDeleted:
 			c.Groups.dropDeletedTopics()
+		case <-c.brokerChanged:
+			c.Sessions.releaseOrphans()
 		case <-ctx.Done():
 			return
 		}
@@ -123,13 +132,16 @@ func (u upkeep) OnMetadataUpdate(d *delta.MetadataDelta, img *image.MetadataImag
 	if len(d.Topics().Deleted) > 0 {
 		u.topicDeleted.Ring()
 	}
+	if len(d.Cluster().Brokers) > 0 {
+		u.brokerChanged.Ring()
+	}
 	joined := slices.ContainsFunc(d.Cluster().Brokers, func(c delta.Change[image.Broker]) bool {
 		return c.New != nil && c.New.Active() && (c.Old == nil || !c.Old.Active())
 	})
 	created := func(name string) bool {
 		return d.Base().Topics().ByName(name) == nil && img.Topics().ByName(name) != nil
 	}
-	if joined || created(topicname.Offsets) || created(topicname.Transactions) {
+	if joined || slices.ContainsFunc(topicname.OwnTopics(), created) {
 		u.mayGrow.Ring()
 	}
 	return nil

@@ -47,11 +47,10 @@ func (c *Coordinators) grow(ctx context.Context) (done bool, _ error) {
 	img, node := c.config.Image(), c.config.Node
 	active := slices.DeleteFunc(slices.Collect(img.Cluster().Brokers()), func(b image.Broker) bool { return !b.Active() })
 	var moves []*nodepb.Reassignment
-	if node.Groups.Topic.Replicas == 0 {
-		moves = growth(img.Topics().ByName(topicname.Offsets), active)
-	}
-	if node.Transactions.Topic.Replicas == 0 {
-		moves = append(moves, growth(img.Topics().ByName(topicname.Transactions), active)...)
+	for _, name := range topicname.OwnTopics() {
+		if coordination.TopicSettings(name, node).Replicas == 0 {
+			moves = append(moves, growth(img.Topics().ByName(name), active)...)
+		}
 	}
 	if len(moves) == 0 {
 		return true, nil

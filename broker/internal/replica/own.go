@@ -72,6 +72,15 @@ func (m *ReplicaManager) Replay(id records.Partition, leaderEpoch int32, visit f
 	return func(ctx context.Context) error { return w.committed(ctx, at.End.Offset) }, nil
 }
 
+// Settle waits until all that a log has now is committed.
+func (m *ReplicaManager) Settle(ctx context.Context, id records.Partition) error {
+	w, err := m.beginReplay(id, records.NoEpoch)
+	if err != nil || w.log == nil {
+		return err
+	}
+	return w.committed(ctx, w.log.Position().End.Offset)
+}
+
 func (m *ReplicaManager) beginReplay(id records.Partition, leaderEpoch int32) (writer, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -66,7 +66,7 @@ func findCoordinator(ctx context.Context, c *call, request *kmsg.FindCoordinator
 func (c *call) createInternal(ctx context.Context, name string) *nodepb.Error {
 	outcome, _, _ := c.creating.Do(name, func() (any, error) {
 		reply, failure := c.await(ctx, creationWaitMillis, func(ctx context.Context) (*nodepb.SubmitResponse, error) {
-			return c.service.CreateCoordinatorTopic(ctx, c.caller, name)
+			return c.service.CreateOwnTopic(ctx, c.caller, name)
 		})
 		refused := perItem(1, reply.GetCreateTopics().GetResults(), failure, failedTopic)[0].GetError()
 		if refused != nil && refused.GetCode() != int32(kerr.TopicAlreadyExists.Code) {

@@ -75,7 +75,7 @@ func (f *fakeService) Tokens(protocol.Caller) ([]image.DelegationToken, error) {
 
 func (f *fakeService) TokenID([]byte) string { return "" }
 
-func (f *fakeService) CreateCoordinatorTopic(ctx context.Context, caller protocol.Caller, name string) (*nodepb.SubmitResponse, error) {
+func (f *fakeService) CreateOwnTopic(ctx context.Context, caller protocol.Caller, name string) (*nodepb.SubmitResponse, error) {
 	create := &nodepb.CreateTopicsRequest{Topics: []*nodepb.NewTopic{{Name: name}}}
 	return f.Submit(ctx, caller, &nodepb.SubmitRequest{Kind: &nodepb.SubmitRequest_CreateTopics{CreateTopics: create}})
 }

@@ -33,7 +33,7 @@ func (s *Server) coordinator(ctx context.Context, caller protocol.Caller, group 
 	if service.Image().Topics().ByName(topicname.Offsets) == nil {
 		ctx, cancel := context.WithTimeout(ctx, maxWait)
 		defer cancel()
-		reply, err := service.CreateCoordinatorTopic(ctx, caller, topicname.Offsets)
+		reply, err := service.CreateOwnTopic(ctx, caller, topicname.Offsets)
 		for _, result := range reply.GetCreateTopics().GetResults() {
 			if result.Error != nil {
 				err = result.Error

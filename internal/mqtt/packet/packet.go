@@ -53,22 +53,34 @@ func (t Type) flags() byte {
 // Reason is a reason code of MQTT 5. From [Unspecified] on it is a failure.
 type Reason byte
 
-// The reasons that this package gives or translates.
+// The reasons that a server gives.
 const (
 	Success            Reason = 0x00
+	NoSubscription     Reason = 0x11
 	Unspecified        Reason = 0x80
 	Malformed          Reason = 0x81
 	ProtocolError      Reason = 0x82
+	NotTaken           Reason = 0x83
 	UnsupportedVersion Reason = 0x84
 	BadClientID        Reason = 0x85
 	BadLogin           Reason = 0x86
 	NotAuthorized      Reason = 0x87
+	Unavailable        Reason = 0x88
+	Busy               Reason = 0x89
+	ShuttingDown       Reason = 0x8b
+	BadAuthMethod      Reason = 0x8c
+	KeepAliveOver      Reason = 0x8d
+	TakenOver          Reason = 0x8e
 	BadTopicName       Reason = 0x90
+	UnknownID          Reason = 0x92
+	TooManyInFlight    Reason = 0x93
 	BadTopicAlias      Reason = 0x94
 	TooLarge           Reason = 0x95
+	OverQuota          Reason = 0x97
+	NoSharing          Reason = 0x9e
 )
 
-// Error is a client's breach of the protocol, after which its connection must be closed.
+// Error is why a connection must be closed, such as a breach of the protocol.
 type Error struct {
 	Reason Reason
 	Text   string
@@ -76,7 +88,8 @@ type Error struct {
 
 func (e *Error) Error() string { return e.Text }
 
-func errorf(reason Reason, format string, args ...any) *Error {
+// Errorf makes one.
+func Errorf(reason Reason, format string, args ...any) *Error {
 	return &Error{reason, fmt.Sprintf(format, args...)}
 }
 

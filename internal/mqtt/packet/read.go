@@ -33,11 +33,11 @@ func (r *Reader) Read() (Packet, error) {
 	kind, flags := Type(first>>4), first&15
 	switch {
 	case r.Version == 0 && kind != TypeConnect:
-		return nil, errorf(ProtocolError, "the first packet is a %s, and must be a CONNECT", kind)
+		return nil, Errorf(ProtocolError, "the first packet is a %s, and must be a CONNECT", kind)
 	case kind == 0 || kind == TypeAuth && r.Version == V3 || kind != TypePublish && flags != kind.flags():
-		return nil, errorf(Malformed, "no packet begins with %#02x", first)
+		return nil, Errorf(Malformed, "no packet begins with %#02x", first)
 	case r.Version != 0 && kind == TypeConnect:
-		return nil, errorf(ProtocolError, "there is a second CONNECT")
+		return nil, Errorf(ProtocolError, "there is a second CONNECT")
 	}
 	body, err := r.body(kind)
 	if errors.Is(err, io.EOF) {
@@ -49,7 +49,7 @@ func (r *Reader) Read() (Packet, error) {
 	packet := f.packet(kind, flags)
 	r.Version = f.version
 	if f.refuse(len(f.rest) > 0, Malformed, "it goes on after its last field"); f.fault != nil {
-		return nil, errorf(f.fault.Reason, "a %s is refused: %s", kind, f.fault.Text)
+		return nil, Errorf(f.fault.Reason, "a %s is refused: %s", kind, f.fault.Text)
 	}
 	return packet, nil
 }
@@ -64,11 +64,11 @@ func (r *Reader) body(kind Type) (body []byte, _ error) {
 		}
 		size, more = size|int(b&127)<<(7*(head-1)), b > 127
 		if more && head == maxVarintBytes || b == 0 && head > 1 && r.Version == V5 {
-			return nil, errorf(Malformed, "the length of a %s is longer than it may be", kind)
+			return nil, Errorf(Malformed, "the length of a %s is longer than it may be", kind)
 		}
 	}
 	if head+size > r.MaxBytes {
-		return nil, errorf(TooLarge, "a %s has %d bytes, and the most is %d", kind, head+size, r.MaxBytes)
+		return nil, Errorf(TooLarge, "a %s has %d bytes, and the most is %d", kind, head+size, r.MaxBytes)
 	}
 	for len(body) < size {
 		had, more := len(body), min(size-len(body), max(3*len(body), firstBytes))

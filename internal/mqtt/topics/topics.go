@@ -16,10 +16,13 @@ const (
 	rest = "#"
 )
 
+// Levels counts those of a name or a filter.
+func Levels(text string) int { return strings.Count(text, "/") + 1 }
+
 func checkLevels(text string) error {
 	if text == "" {
 		return errors.New("it is empty")
-	} else if strings.Count(text, "/") >= MaxLevels {
+	} else if Levels(text) > MaxLevels {
 		return fmt.Errorf("it has more than %d levels", MaxLevels)
 	}
 	return nil

@@ -1,4 +1,4 @@
-package coordinator
+package forward
 
 import (
 	"context"
@@ -17,11 +17,8 @@ import (
 func TestLinesToBrokersThatHaveLeftAreDropped(t *testing.T) {
 	var img *image.MetadataImage
 	refused := errors.New("refused")
-	p := &peers{lines: map[int32]*line{}, config: Config{
-		Image: func() *image.MetadataImage { return img },
-		Dial:  func(context.Context, image.Broker) (*transport.RPCClient, error) { return nil, refused },
-	}}
-	defer p.close()
+	p := NewLines(func() *image.MetadataImage { return img }, func(context.Context, image.Broker) (*transport.RPCClient, error) { return nil, refused })
+	defer p.Close()
 	for _, registered := range [][]int32{{1, 2}, {2, 3}} {
 		b := image.NewBuilder(image.Empty())
 		for _, id := range registered {

@@ -1,0 +1,325 @@
+package mqtt
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math"
+	"strings"
+	"sync"
+
+	"github.com/balsa/balsa/client"
+	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/batch"
+	"github.com/balsa/balsa/internal/mqtt/message"
+	"github.com/balsa/balsa/internal/mqtt/packet"
+	"github.com/balsa/balsa/internal/quota"
+	"github.com/balsa/balsa/internal/records"
+	"github.com/balsa/balsa/internal/security/acl"
+	"github.com/balsa/balsa/internal/topicname"
+	"github.com/balsa/balsa/proto/nodepb"
+)
+
+const (
+	maxAliases = 16
+	// maxReceived bounds the unreleased messages of a client of 3.1.1, which cannot be told of a limit.
+	maxReceived = 10_000
+	// maxRunBytes bounds a run, in which aliases could make much of few bytes.
+	maxRunBytes = 256 << 10
+)
+
+// inbound is the reader's state.
+type inbound struct {
+	aliases *[maxAliases]string
+	// plainHeaders has, by QoS, those of a message without properties.
+	plainHeaders [3]batch.Headers
+	// run is nil while nothing is to be done.
+	run *run
+}
+
+// run is what has been read and not yet answered.
+type run struct {
+	// image and access are those that its messages are routed and judged by.
+	image  *image.MetadataImage
+	access acl.Access
+
+	entries []records.Entry
+	// retained has the entries for the retained messages, and twins the index of each one's in entries.
+	retained []records.Entry
+	twins    []int
+	bytes    int
+	answers  []answer
+	// mustSave says that the session must be stored before anything is written or answered, and wake that the sender may have room.
+	mustSave, wake bool
+	out            []byte
+}
+
+// answer is owed for a packet, though it has no Type for a message of QoS 0.
+type answer struct {
+	packet.Ack
+	// entry is the index of the record that it depends on, or -1.
+	entry   int
+	refusal *packet.Error
+}
+
+var runs = sync.Pool{New: func() any { return new(run) }}
+
+func (c *connection) currentRun() *run {
+	if c.inbound.run == nil {
+		c.inbound.run = runs.Get().(*run)
+	}
+	return c.inbound.run
+}
+
+func (r *run) recycle() {
+	clear(r.entries)
+	clear(r.retained)
+	*r = run{entries: r.entries[:0], retained: r.retained[:0], twins: r.twins[:0], answers: r.answers[:0], out: r.out[:0]}
+	runs.Put(r)
+}
+
+func (in *inbound) resolveAlias(p *packet.Publish) error {
+	if p.Alias == 0 {
+		return nil
+	} else if p.Alias > maxAliases {
+		return packet.Errorf(packet.BadTopicAlias, "a topic alias is %d, and the most is %d", p.Alias, maxAliases)
+	} else if in.aliases == nil {
+		in.aliases = new([maxAliases]string)
+	}
+	known := &in.aliases[p.Alias-1]
+	if p.Topic = cmp.Or(p.Topic, *known); p.Topic == "" {
+		return packet.Errorf(packet.ProtocolError, "the topic alias %d has not been given a topic", p.Alias)
+	}
+	*known = p.Topic
+	return nil
+}
+
+// mayPublish returns nil if nothing speaks against a message.
+func (c *connection) mayPublish(access acl.Access, m *packet.Message) *packet.Error {
+	s := c.server
+	if first, _, _ := strings.Cut(m.Topic, "/"); first == "$SYS" || first == "$share" {
+		return packet.Errorf(packet.NotAuthorized, "topics under %s are not for clients", first)
+	} else if refusal := access.Refusal(acl.Write, acl.Topic(s.routes.LogOf(m.Topic))); refusal != nil {
+		return packet.Errorf(packet.NotAuthorized, "%v", refusal)
+	}
+	if m.Retain && len(m.Payload) > 0 && !s.retained.HasRoom(m.Topic, message.SizeOf([]byte(m.Topic), m.Payload, c.headersOf(m))) {
+		return packet.Errorf(packet.OverQuota, "the retained messages have reached %smax.retained.bytes", SettingsPrefix)
+	}
+	return nil
+}
+
+func (c *connection) headersOf(m *packet.Message) batch.Headers {
+	if !message.IsPlain(m) {
+		return message.Headers(m, c.caller.ClientID)
+	}
+	plain := &c.inbound.plainHeaders[m.QoS]
+	if *plain == nil {
+		*plain = message.Headers(m, c.caller.ClientID)
+	}
+	return *plain
+}
+
+// retainedValue is a tombstone for an empty message.
+func retainedValue(m *packet.Message) []byte {
+	if len(m.Payload) == 0 {
+		return nil
+	}
+	return m.Payload
+}
+
+// receive adds a message to the run.
+func (c *connection) receive(p *packet.Publish) (err error) {
+	if err := c.inbound.resolveAlias(p); err != nil {
+		return err
+	}
+	a := answer{Ack: packet.Ack{Type: [...]packet.Type{1: packet.TypePuback, 2: packet.TypePubrec}[p.QoS], ID: p.ID}, entry: -1}
+	had, again := c.state.received[p.ID] // which only the reader changes
+	again = again && p.QoS == 2
+	stamped := p.QoS == 2 && (c.durable && !again || had.stamp.Epoch > 0)
+	if r := c.inbound.run; r != nil && len(r.entries) > 0 && (r.bytes > maxRunBytes || stamped != (r.entries[0].Stamp.Epoch > 0)) {
+		if err := c.flush(); err != nil {
+			return err
+		}
+	}
+	r := c.currentRun()
+	if r.image == nil {
+		if r.image, err = c.server.haveTopics(c.ctx, c.caller); err != nil {
+			return c.unavailable(err)
+		}
+		r.access = c.server.service.Access(c.caller)
+	}
+	if again && had.taken {
+		r.answers = append(r.answers, a)
+		return nil
+	} else if a.refusal = c.mayPublish(r.access, &p.Message); a.refusal != nil {
+		r.answers = append(r.answers, a)
+		return nil
+	}
+	log, key := r.image.Topics().ByName(c.server.routes.LogOf(p.Topic)), []byte(p.Topic)
+	entry := records.Entry{
+		Partition: records.Partition{Topic: log.ID(), Index: client.PartitionOf(key, log.PartitionCount())},
+		Key:       key, Value: p.Payload, Headers: c.headersOf(&p.Message),
+	}
+	if entry.Value == nil { // which would be a tombstone
+		entry.Value = []byte{}
+	}
+	if p.QoS == 2 {
+		if err := c.remember(p.ID, &entry); err != nil {
+			return err
+		}
+	}
+	if a.entry = len(r.entries); p.Retain {
+		r.retained, r.twins = append(r.retained, records.Entry{
+			Partition: records.Partition{Topic: r.image.Topics().ByName(topicname.Retained).ID()},
+			Key:       key, Value: retainedValue(&p.Message), Headers: entry.Headers,
+		}), append(r.twins, a.entry)
+	}
+	r.entries, r.answers, r.bytes = append(r.entries, entry), append(r.answers, a), r.bytes+len(key)+len(entry.Value)+len(entry.Headers)
+	return nil
+}
+
+// remember notes a message of QoS 2 until it is released. In a session that lasts, it gets the stamp that it had before, or else a new one.
+func (c *connection) remember(id uint16, entry *records.Entry) error {
+	s := &c.state
+	had, again := s.received[id]
+	most := maxReceived
+	if c.reader.Version == packet.V5 {
+		most = c.server.maxInFlight
+	}
+	if !again && len(s.received) >= most {
+		return packet.Errorf(packet.TooManyInFlight, "more than %d messages of QoS 2 have not been released", most)
+	}
+	next := s.nextStamp
+	if !again && c.durable {
+		if next.Epoch == 0 || next.Epoch == math.MaxInt16 {
+			ctx, cancel := context.WithTimeout(c.ctx, clusterWait)
+			defer cancel()
+			producer, err := c.server.service.NewProducerID(ctx, c.caller)
+			if next = (records.Stamp{Producer: producer, Epoch: 1}); err != nil {
+				return c.unavailable(err)
+			}
+		}
+		had = received{stamp: next, partition: entry.Partition.Index}
+		next.Epoch++
+		c.inbound.run.mustSave = true
+	}
+	if had.taken = true; had.stamp.Epoch > 0 {
+		entry.Stamp, entry.Partition.Index = had.stamp, had.partition // the topic may have grown since
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if s.received == nil {
+		s.received = map[uint16]received{}
+	}
+	s.received[id], s.nextStamp = had, next
+	return nil
+}
+
+// forget reports whether a message of QoS 2 was remembered. The client may use its id again as soon as it has the answer, so the
+// session must be stored first.
+func (c *connection) forget(id uint16) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	_, found := c.state.received[id]
+	delete(c.state.received, id)
+	return found
+}
+
+// release takes a PUBREL.
+func (c *connection) release(id uint16) {
+	r, a := c.currentRun(), answer{Ack: packet.Ack{Type: packet.TypePubcomp, ID: id}, entry: -1}
+	if c.forget(id) {
+		r.mustSave = true
+	} else {
+		a.Reason = packet.UnknownID
+	}
+	r.answers = append(r.answers, a)
+}
+
+// flush does all that the run calls for, and answers it.
+func (c *connection) flush() error {
+	r := c.inbound.run
+	if r == nil {
+		return nil
+	}
+	c.inbound.run = nil
+	defer r.recycle()
+	if r.wake {
+		c.wakeSender()
+	}
+	if r.mustSave {
+		if err := c.save(); err != nil {
+			return err
+		}
+	}
+	if len(r.entries) > 0 {
+		if err := c.throttle(quota.ProducedBytes, r.bytes); err != nil {
+			return err
+		}
+		c.store(r)
+	}
+	failure := c.answer(r)
+	return cmp.Or(failure, c.write(r.out))
+}
+
+// store writes a retained message before its record. A subscription, which looks at them in the other order, so gets at least one of the two.
+func (c *connection) store(r *run) {
+	logs := c.server.service.Logs()
+	if len(r.retained) > 0 {
+		logs.Write(r.retained)
+	}
+	// If one of those has failed, nothing is written that could overtake it.
+	for i, kept := range r.retained {
+		if kept.Err != nil {
+			logs.Write(r.entries[:r.twins[i]])
+			for j := r.twins[i] + 1; j < len(r.entries); j++ {
+				r.entries[j].Err = errors.New("a retained message before this one was not stored")
+			}
+			r.entries[r.twins[i]].Err = kept.Err
+			return
+		}
+	}
+	logs.Write(r.entries)
+}
+
+// verdict is Busy for a record that may have been stored, or may be if it is sent again.
+func verdict(err error) *packet.Error {
+	if _, refused := errors.AsType[*nodepb.Error](err); refused {
+		return packet.Errorf(packet.NotTaken, "%v", err)
+	}
+	return packet.Errorf(packet.Busy, "%v", err)
+}
+
+// answer fills the run's output, up to a failure that only the end of the connection can tell.
+func (c *connection) answer(r *run) (failure error) {
+	s, stored, forgotten := c.server, 0, false
+	for _, a := range r.answers {
+		if a.entry >= 0 && r.entries[a.entry].Err != nil {
+			a.refusal = verdict(r.entries[a.entry].Err)
+		} else if a.entry >= 0 {
+			stored++
+		}
+		if a.refusal != nil && a.refusal.Reason == packet.Busy {
+			failure = a.refusal
+			break
+		} else if a.refusal != nil {
+			s.metrics.dropped.WithLabelValues("refused").Inc()
+			s.logger.Log(c.ctx, s.warnings.Level(), "a message is refused", "client", c.caller.Address, "client_id", c.caller.ClientID, "because", a.refusal.Text)
+			forgotten = a.Type == packet.TypePubrec && c.forget(a.ID) || forgotten
+			if a.Reason = a.refusal.Reason; c.reader.Version == packet.V3 && a.Type != 0 {
+				failure = a.refusal
+				break
+			}
+		}
+		if a.Type != 0 {
+			r.out = a.Append(r.out, c.reader.Version)
+		}
+	}
+	if s.metrics.received.Add(float64(stored)); forgotten {
+		if err := c.save(); err != nil {
+			r.out = nil
+			return err
+		}
+	}
+	return failure
+}
