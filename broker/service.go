@@ -38,7 +38,7 @@ type service struct {
 	loginWarnings *notify.Warnings
 }
 
-var _ handler.Service = service{}
+var _ handler.RelayService = service{}
 
 func (s service) Image() *image.MetadataImage { return s.config.Cache.Image() }
 

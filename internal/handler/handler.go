@@ -25,8 +25,6 @@ type Service interface {
 
 	// Image returns the node's published image.
 	Image() *image.MetadataImage
-	// Watch also returns a channel that is closed when there is a newer one.
-	Watch() (*image.MetadataImage, <-chan struct{})
 	// Access says what a caller may do now. A handler needs it for what it reads in the image, and to refuse in the order
 	// and the form of its protocol.
 	Access(caller protocol.Caller) acl.Access
@@ -53,11 +51,18 @@ type Service interface {
 	// Groups and Transactions return the broker's coordinators, or false on a node that is only a controller.
 	Groups(caller protocol.Caller) (coordination.Groups, bool)
 	Transactions(caller protocol.Caller) (coordination.Transactions, bool)
-	// Logs and Sessions reach the leaders and the coordinators, wherever those are. Only a broker has them.
-	Logs() records.Logs
-	Sessions() coordination.Sessions
 	// NewProducerID returns an id that no producer has had. It waits only if the broker has run out of them.
 	NewProducerID(ctx context.Context, caller protocol.Caller) (int64, error)
+}
+
+// RelayService is for a handler whose clients cannot be sent on to a leader or a coordinator, so that it must reach those for them.
+// Only a broker has it, and what it adds checks no rights.
+type RelayService interface {
+	Service
+	// Watch is Image, with a channel that is closed when there is a newer one.
+	Watch() (*image.MetadataImage, <-chan struct{})
+	Logs() records.Logs
+	Sessions() coordination.Sessions
 }
 
 // Leaver is a handler whose connections have state to store, which they cannot once the broker has given up its partitions.

@@ -181,9 +181,9 @@ func TestAHandlerThatCannotRunStopsTheStart(t *testing.T) {
 		return func(s *site) { s.write("echo.yaml", fmt.Sprintf("name: echo\ncommand: /bin/sh\nargs: [-c, %q]", text)) }
 	}
 	for want, spoil := range map[string]func(*site){
-		`the mqqt handler, .* no .yaml file in \S+ has that name; there are: kafka, echo$`: set("balsa.protocols", "kafka,mqqt"),
+		`the mqqt handler, .* no .yaml file in \S+ has that name; there are: kafka, mqtt, echo$`: set("balsa.protocols", "kafka,mqqt"),
 
-		"not among those that are built in .kafka.; set balsa.protocols.dir": set("balsa.protocols.dir", ""),
+		"not among those that are built in .kafka, mqtt.; set balsa.protocols.dir": set("balsa.protocols.dir", ""),
 		"balsa.protocols.dir cannot be read: .*no such file":                 set("balsa.protocols.dir", "nowhere"),
 		"names of at most 32 letters":                                        set("balsa.protocols", "kafka echo"),
 		"a handler's keys are balsa.protocol.NAME.KEY":                       set("balsa.protocols.echo.listener", ""),

@@ -70,7 +70,7 @@ type server struct {
 	creating *semaphore.Weighted
 
 	// Set by Start.
-	service  handler.Service
+	service  handler.RelayService
 	hub      *hub.Hub
 	retained *retained.Store
 	metrics  *metrics
@@ -109,7 +109,7 @@ func (s *server) Advertise() string {
 
 func (s *server) Start(_ context.Context, service protocol.BrokerService) error {
 	var inNode bool
-	if s.service, inNode = service.(handler.Service); !inNode {
+	if s.service, inNode = service.(handler.RelayService); !inNode {
 		return fmt.Errorf("the MQTT handler must run inside a node, but was started with a %T", service)
 	}
 	s.metrics = newMetrics(s)

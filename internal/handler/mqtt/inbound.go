@@ -79,11 +79,12 @@ func (r *run) recycle() {
 }
 
 func (in *inbound) resolveAlias(p *packet.Publish) error {
-	if p.Alias == 0 {
+	switch {
+	case p.Alias == 0:
 		return nil
-	} else if p.Alias > maxAliases {
+	case p.Alias > maxAliases:
 		return packet.Errorf(packet.BadTopicAlias, "a topic alias is %d, and the most is %d", p.Alias, maxAliases)
-	} else if in.aliases == nil {
+	case in.aliases == nil:
 		in.aliases = new([maxAliases]string)
 	}
 	known := &in.aliases[p.Alias-1]
