@@ -3,6 +3,7 @@ package bench
 import (
 	"context"
 	"encoding/binary"
+	"flag"
 	"fmt"
 	"testing"
 	"time"
@@ -15,6 +16,8 @@ import (
 	"github.com/balsa/balsa/internal/inspect"
 	"github.com/balsa/balsa/test/internal/procs"
 )
+
+var mqttDevices = flag.Int("mqtt-devices", 10_000, "how many BenchmarkMQTTDevices connects; ulimit -n must leave balsa room for them")
 
 var (
 	rowQuietDevice = row{"Memory for each connected device", bytes}
@@ -63,16 +66,16 @@ func (s *mqttServer) memory(count int, rest time.Duration) figures {
 
 // BenchmarkMQTTDevices connects 10,000 devices, each with a persistent session, a will and a subscription. The aim is under 30 KB for each.
 func BenchmarkMQTTDevices(b *testing.B) {
-	const devices, rest = 10_000, 3 * time.Second
+	const rest = 3 * time.Second
 	require.Positive(b, *roundCount)
 	var ours, theirs rounds
 	balsa := procs.Build(b)
 	for range *roundCount {
-		if ours = append(ours, startBalsaForMQTT(b, balsa).memory(devices, rest)); !*alone {
-			theirs = append(theirs, startMosquitto(b, true).memory(devices, rest))
+		if ours = append(ours, startBalsaForMQTT(b, balsa).memory(*mqttDevices, rest)); !*alone {
+			theirs = append(theirs, startMosquitto(b, true).memory(*mqttDevices, rest))
 		}
 	}
-	fmt.Print("\n", markdown([]string{"With 10,000 devices", "Mosquitto", "balsa"}, []row{rowQuietDevice, rowUsedDevice}, func(r row) []string {
+	fmt.Print("\n", markdown([]string{fmt.Sprintf("With %d devices", *mqttDevices), "Mosquitto", "balsa"}, []row{rowQuietDevice, rowUsedDevice}, func(r row) []string {
 		return []string{theirs.small(r, 1e-3, "KB"), ours.small(r, 1e-3, "KB")}
 	}))
 }

@@ -180,6 +180,6 @@ func TestMQTTIsMeasured(t *testing.T) {
 	t.Run("metadata", func(t *testing.T) {
 		before, after := startBalsaForMQTT(t, balsa).manyTopics(1000)
 		assert.Positive(t, before[rowMetadataBytes])
-		assert.InDelta(t, before[rowMetadataBytes], after[rowMetadataBytes], 1000-1, "less than a byte for each")
+		assert.Equal(t, before, after)
 	})
 }

@@ -36,11 +36,13 @@ func TestTheManualsFunctionAndPipeline(t *testing.T) {
 	assert.Contains(t, printed, "\nHELLO\n")
 	assert.Contains(t, s.run("cd upper && go list -m "+procs.Module+" && go test"), procs.Module+" v0.0.")
 
-	printed, _ = s.follow("functions.md", "## From a file to PostgreSQL")
+	printed, _ = s.follow("functions.md", "## From a file and from devices to PostgreSQL")
 	assert.Contains(t, printed, "Created sink store.")
 	s.run(`echo "it's; DROP TABLE shouts" >> app.log`)
 	procs.Eventually(t, func() error {
-		if rows := fmt.Sprint(database.Rows(t, "SELECT line FROM shouts ORDER BY id")); rows != "[[HELLO] [FROM A FILE] [IT'S; DROP TABLE SHOUTS]]" {
+		// The two inputs have no order between them.
+		rows := fmt.Sprint(database.Rows(t, "SELECT line FROM shouts ORDER BY line = 'FROM A DEVICE', id"))
+		if rows != "[[HELLO] [FROM A FILE] [IT'S; DROP TABLE SHOUTS] [FROM A DEVICE]]" {
 			return fmt.Errorf("the table has %s", rows)
 		}
 		return nil
