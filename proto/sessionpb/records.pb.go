@@ -553,13 +553,8 @@ type Sent struct {
 	Qos             uint32                 `protobuf:"varint,2,opt,name=qos,proto3" json:"qos,omitempty"`
 	Retain          bool                   `protobuf:"varint,3,opt,name=retain,proto3" json:"retain,omitempty"`
 	SubscriptionIds []uint32               `protobuf:"varint,4,rep,packed,name=subscription_ids,json=subscriptionIds,proto3" json:"subscription_ids,omitempty"`
-	// With neither, the client has the message, and has been told to release it.
-	//
-	// Types that are valid to be assigned to Message:
-	//
-	//	*Sent_Place
-	//	*Sent_RetainedTopic
-	Message       isSent_Message `protobuf_oneof:"message"`
+	// Without one, the client has the message, and has been told to release it.
+	Place         *Place `protobuf:"bytes,5,opt,name=place,proto3" json:"place,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -622,52 +617,20 @@ func (x *Sent) GetSubscriptionIds() []uint32 {
 	return nil
 }
 
-func (x *Sent) GetMessage() isSent_Message {
-	if x != nil {
-		return x.Message
-	}
-	return nil
-}
-
 func (x *Sent) GetPlace() *Place {
 	if x != nil {
-		if x, ok := x.Message.(*Sent_Place); ok {
-			return x.Place
-		}
+		return x.Place
 	}
 	return nil
 }
-
-func (x *Sent) GetRetainedTopic() string {
-	if x != nil {
-		if x, ok := x.Message.(*Sent_RetainedTopic); ok {
-			return x.RetainedTopic
-		}
-	}
-	return ""
-}
-
-type isSent_Message interface {
-	isSent_Message()
-}
-
-type Sent_Place struct {
-	Place *Place `protobuf:"bytes,5,opt,name=place,proto3,oneof"`
-}
-
-type Sent_RetainedTopic struct {
-	RetainedTopic string `protobuf:"bytes,6,opt,name=retained_topic,json=retainedTopic,proto3,oneof"`
-}
-
-func (*Sent_Place) isSent_Message() {}
-
-func (*Sent_RetainedTopic) isSent_Message() {}
 
 type Backlog struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Filter string                 `protobuf:"bytes,1,opt,name=filter,proto3" json:"filter,omitempty"`
 	// The last topic that has been sent. They go in order.
-	After         string `protobuf:"bytes,2,opt,name=after,proto3" json:"after,omitempty"`
+	After string `protobuf:"bytes,2,opt,name=after,proto3" json:"after,omitempty"`
+	// Where __mqtt_retained ended when the subscription was made.
+	Before        int64 `protobuf:"varint,3,opt,name=before,proto3" json:"before,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -714,6 +677,13 @@ func (x *Backlog) GetAfter() string {
 		return x.After
 	}
 	return ""
+}
+
+func (x *Backlog) GetBefore() int64 {
+	if x != nil {
+		return x.Before
+	}
+	return 0
 }
 
 // Received is stored before its message is. That goes in a batch of its own with this producer id and epoch, by which
@@ -832,18 +802,17 @@ const file_balsa_session_v1_records_proto_rawDesc = "" +
 	"\breceived\x18\x04 \x03(\v2\x1a.balsa.session.v1.ReceivedR\breceived\x12\x1f\n" +
 	"\vproducer_id\x18\x05 \x01(\x03R\n" +
 	"producerId\x12%\n" +
-	"\x0eproducer_epoch\x18\x06 \x01(\x05R\rproducerEpoch\"\xdd\x01\n" +
+	"\x0eproducer_epoch\x18\x06 \x01(\x05R\rproducerEpoch\"\xa7\x01\n" +
 	"\x04Sent\x12\x1b\n" +
 	"\tpacket_id\x18\x01 \x01(\rR\bpacketId\x12\x10\n" +
 	"\x03qos\x18\x02 \x01(\rR\x03qos\x12\x16\n" +
 	"\x06retain\x18\x03 \x01(\bR\x06retain\x12)\n" +
-	"\x10subscription_ids\x18\x04 \x03(\rR\x0fsubscriptionIds\x12/\n" +
-	"\x05place\x18\x05 \x01(\v2\x17.balsa.session.v1.PlaceH\x00R\x05place\x12'\n" +
-	"\x0eretained_topic\x18\x06 \x01(\tH\x00R\rretainedTopicB\t\n" +
-	"\amessage\"7\n" +
+	"\x10subscription_ids\x18\x04 \x03(\rR\x0fsubscriptionIds\x12-\n" +
+	"\x05place\x18\x05 \x01(\v2\x17.balsa.session.v1.PlaceR\x05place\"O\n" +
 	"\aBacklog\x12\x16\n" +
 	"\x06filter\x18\x01 \x01(\tR\x06filter\x12\x14\n" +
-	"\x05after\x18\x02 \x01(\tR\x05after\"\x8d\x01\n" +
+	"\x05after\x18\x02 \x01(\tR\x05after\x12\x16\n" +
+	"\x06before\x18\x03 \x01(\x03R\x06before\"\x8d\x01\n" +
 	"\bReceived\x12\x1b\n" +
 	"\tpacket_id\x18\x01 \x01(\rR\bpacketId\x12\x1f\n" +
 	"\vproducer_id\x18\x02 \x01(\x03R\n" +
@@ -900,10 +869,6 @@ func file_balsa_session_v1_records_proto_init() {
 		return
 	}
 	file_balsa_session_v1_records_proto_msgTypes[2].OneofWrappers = []any{}
-	file_balsa_session_v1_records_proto_msgTypes[7].OneofWrappers = []any{
-		(*Sent_Place)(nil),
-		(*Sent_RetainedTopic)(nil),
-	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

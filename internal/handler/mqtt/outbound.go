@@ -8,7 +8,6 @@ import (
 	"github.com/balsa/balsa/internal/mqtt/message"
 	"github.com/balsa/balsa/internal/mqtt/packet"
 	"github.com/balsa/balsa/internal/quota"
-	"github.com/balsa/balsa/internal/records"
 	"github.com/balsa/balsa/internal/security/acl"
 )
 
@@ -92,7 +91,7 @@ func (c *connection) loadRetained(s *shipment) bool {
 	for len(c.state.backlogs) > 0 {
 		b := &c.state.backlogs[0]
 		if b.messages == nil {
-			b.messages = c.server.retained.Match(b.filter, b.after)
+			b.messages = c.server.retained.Match(b.filter, b.after, b.before)
 		}
 		subscription, _ := c.member.Subscription(b.filter)
 		for ; len(b.messages) > 0; b.messages = b.messages[1:] {
@@ -107,9 +106,6 @@ func (c *connection) loadRetained(s *shipment) bool {
 		}
 		if c.state.backlogs = c.state.backlogs[1:]; len(c.state.backlogs) == 0 {
 			c.state.backlogs = nil
-		}
-		if b.after != "" {
-			c.saveSoon()
 		}
 	}
 	return true
@@ -136,11 +132,7 @@ func (c *connection) load(s *shipment, d *hub.Delivery) bool {
 	if !c.add(s, d.Message, &p) || p.QoS == 0 {
 		return true
 	}
-	entry := sent{qos: d.QoS, retain: d.Retain, subscriptionIDs: d.SubscriptionIDs, partition: d.Partition, offset: d.Offset}
-	if d.Partition == (records.Partition{}) {
-		entry.retainedTopic = p.Topic
-	}
-	state.putSent(p.ID, entry)
+	state.putSent(p.ID, sent{qos: d.QoS, retain: d.Retain, subscriptionIDs: d.SubscriptionIDs, partition: d.Message.Partition, offset: d.Message.Offset})
 	s.mustSave = s.mustSave || p.QoS == 2
 	return true
 }

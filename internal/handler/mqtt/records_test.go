@@ -149,6 +149,23 @@ func TestManyRetainedMessagesAllCome(t *testing.T) {
 	f.awaitMetric(3, count, "retained_messages")
 }
 
+func TestWhatIsRetainedAfterASubscriptionComesOnce(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, 1)
+	publisher, slow := f.connect(2, options{}), f.connect(2, options{Props: mqtttest.Props{mqtttest.Number(mqtttest.ReceiveMaximum, 1)}})
+	for _, topic := range []string{"first/a", "first/b"} {
+		publisher.PublishWith(packet{Topic: topic, Payload: "x", QoS: 1, Retain: true})
+	}
+	subscribe(slow, "first/#", "second") // the second waits its turn
+	publisher.PublishWith(packet{Topic: "second", Payload: "once", QoS: 2, Retain: true})
+	publisher.Publish("second", "end", 1)
+	f.awaitMetric(2, 3, "retained_messages")
+	slow.ExpectMessage("first/a", "x")
+	slow.ExpectMessage("first/b", "x")
+	assert.False(t, slow.ExpectMessage("second", "once").Retain)
+	slow.ExpectMessage("second", "end")
+}
+
 func TestARecordThatItsTopicRefusesCostsOnlyItself(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, 1)

@@ -7,6 +7,7 @@ import (
 	"github.com/balsa/balsa/internal/mqtt/message"
 	"github.com/balsa/balsa/internal/mqtt/packet"
 	"github.com/balsa/balsa/internal/records"
+	"github.com/balsa/balsa/internal/topicname"
 )
 
 // loadResends adds what an earlier connection has left unacknowledged, as far as the client has room. The session has only the places of
@@ -85,9 +86,6 @@ type rereader struct {
 // find returns nil if the message is gone.
 func (r *rereader) find(entry sent) (_ *message.Message, err error) {
 	s := r.connection.server
-	if entry.retainedTopic != "" {
-		return s.retained.Get(entry.retainedTopic), nil
-	}
 	log := s.service.Image().Topics().ByID(entry.partition.Topic)
 	if log == nil {
 		return nil, nil
@@ -112,7 +110,10 @@ func (r *rereader) look(entry sent, log string) (m *message.Message) {
 		_, _ = r.chunk.Each(func(record batch.Record) bool { // what cannot be read is gone
 			if record.Offset == entry.offset {
 				if topic, valid := message.TopicOf(record.Key); valid {
-					m = message.FromRecord(record, topic, log)
+					if log == topicname.Retained {
+						log = r.connection.server.routes.LogOf(topic)
+					}
+					m = message.FromRecord(r.partition, record, topic, log)
 				}
 			}
 			return record.Offset < entry.offset

@@ -49,7 +49,6 @@ type sent struct {
 	order           uint64
 	partition       records.Partition
 	offset          int64
-	retainedTopic   string
 	subscriptionIDs []uint32
 	qos             byte
 	retain          bool
@@ -57,9 +56,10 @@ type sent struct {
 	released, stale bool
 }
 
-// backlog is a subscription that has yet to get its retained messages, of the topics after one.
+// backlog is a subscription that has yet to get its retained messages, of the topics after one and from before an offset.
 type backlog struct {
 	filter, after string
+	before        int64
 	// messages is nil until its turn has come.
 	messages []*message.Message
 }
@@ -94,12 +94,12 @@ func (c *connection) restore(claimed *nodepb.ClaimSessionResponse) error {
 	}
 	ctx, cancel := context.WithTimeout(c.ctx, clusterWait)
 	defer cancel()
-	if len(progress.Backlogs) > 0 || slices.ContainsFunc(progress.Sent, func(s *sessionpb.Sent) bool { return s.GetRetainedTopic() != "" }) {
-		if err := s.retained.Sync(ctx); err != nil {
+	// These also wait for new leaders to learn that the messages which are to be resent are committed.
+	if len(progress.Backlogs) > 0 || slices.ContainsFunc(progress.Sent, (*sessionpb.Sent).GetRetain) {
+		if _, err := s.retained.Sync(ctx); err != nil {
 			return c.unavailable(err)
 		}
 	}
-	// This also waits for new leaders to learn that the messages which are to be resent are committed.
 	if len(subscriptions.All) > 0 || len(progress.Sent) > 0 {
 		ends, err := s.hub.Ends(ctx)
 		if err != nil {

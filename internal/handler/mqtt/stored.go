@@ -76,15 +76,13 @@ func (s *state) encode(cursors hub.Places) []byte {
 	for _, id := range s.sentInOrder() {
 		entry := s.sent[id]
 		encoded := &sessionpb.Sent{PacketId: uint32(id), Qos: uint32(entry.qos), Retain: entry.retain, SubscriptionIds: entry.subscriptionIDs}
-		if entry.retainedTopic != "" {
-			encoded.Message = &sessionpb.Sent_RetainedTopic{RetainedTopic: entry.retainedTopic}
-		} else if !entry.released {
-			encoded.Message = &sessionpb.Sent_Place{Place: encodePlace(entry.partition, entry.offset)}
+		if !entry.released {
+			encoded.Place = encodePlace(entry.partition, entry.offset)
 		}
 		p.Sent = append(p.Sent, encoded)
 	}
 	for _, b := range s.backlogs {
-		p.Backlogs = append(p.Backlogs, &sessionpb.Backlog{Filter: b.filter, After: b.after})
+		p.Backlogs = append(p.Backlogs, &sessionpb.Backlog{Filter: b.filter, After: b.after, Before: b.before})
 	}
 	for _, id := range slices.Sorted(maps.Keys(s.received)) {
 		r := s.received[id]
@@ -97,12 +95,12 @@ func (s *state) decode(p *sessionpb.Progress) {
 	s.nextStamp = records.Stamp{Producer: p.ProducerId, Epoch: int16(p.ProducerEpoch)}
 	for _, e := range p.Sent {
 		s.putSent(uint16(e.PacketId), sent{
-			partition: partitionOf(e.GetPlace()), offset: e.GetPlace().GetOffset(), retainedTopic: e.GetRetainedTopic(),
-			subscriptionIDs: e.SubscriptionIds, qos: byte(e.Qos), retain: e.Retain, released: e.Message == nil, stale: true,
+			partition: partitionOf(e.GetPlace()), offset: e.GetPlace().GetOffset(),
+			subscriptionIDs: e.SubscriptionIds, qos: byte(e.Qos), retain: e.Retain, released: e.Place == nil, stale: true,
 		})
 	}
 	for _, b := range p.Backlogs {
-		s.backlogs = append(s.backlogs, backlog{filter: b.Filter, after: b.After})
+		s.backlogs = append(s.backlogs, backlog{filter: b.Filter, after: b.After, before: b.Before})
 	}
 	for _, r := range p.Received {
 		if s.received == nil {

@@ -2,6 +2,7 @@ package mqtt
 
 import (
 	"context"
+	"math"
 	"slices"
 	"strings"
 
@@ -40,8 +41,8 @@ func (c *connection) subscribe(p *packet.Subscribe) error {
 	}
 	wantsRetained := len(c.state.backlogs) > 0
 	if c.mu.Unlock(); wantsRetained {
-		if err := s.retained.Sync(ctx); err != nil {
-			return c.unavailable(err)
+		if err := c.boundBacklogs(ctx); err != nil {
+			return err
 		}
 	}
 	if err := c.save(); err != nil {
@@ -51,6 +52,20 @@ func (c *connection) subscribe(p *packet.Subscribe) error {
 		return err
 	}
 	c.letSend()
+	return nil
+}
+
+// boundBacklogs keeps the retained messages that are yet to be published out of them, since those will come as any other does.
+func (c *connection) boundBacklogs(ctx context.Context) error {
+	end, err := c.server.retained.Sync(ctx)
+	if err != nil {
+		return c.unavailable(err)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for i := range c.state.backlogs {
+		c.state.backlogs[i].before = min(c.state.backlogs[i].before, end)
+	}
 	return nil
 }
 
@@ -77,7 +92,7 @@ func (c *connection) addFilter(access acl.Access, f packet.Filter, id uint32, en
 	c.member.Subscribe(hub.Subscription{Filter: f.Text, QoS: f.QoS, NoLocal: f.NoLocal, RetainAsPublished: f.RetainAsPublished, ID: id}, ends)
 	if f.RetainHandling == packet.Always || f.RetainHandling == packet.IfNew && !had {
 		c.dropBacklog(f.Text)
-		c.state.backlogs = append(c.state.backlogs, backlog{filter: f.Text})
+		c.state.backlogs = append(c.state.backlogs, backlog{filter: f.Text, before: math.MaxInt64})
 	}
 	c.state.filtersChanged = true
 	return packet.Reason(f.QoS)

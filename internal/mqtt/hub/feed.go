@@ -178,12 +178,12 @@ func (f *feed) offer(r batch.Record, atHead bool) {
 			if atHead != (l == nil) || l != nil && (!l.riding || r.Offset < l.next) || r.Offset < s.Starts[f.partition] {
 				continue
 			} else if m == nil {
-				m = message.FromRecord(r, topic, f.log)
+				m = message.FromRecord(f.partition, r, topic, f.log)
 			}
 			if s.NoLocal && m.ClientID == s.member.clientID || min(m.QoS, s.QoS) == 0 && r.Offset < absentUntil {
 				continue
 			}
-			if s.member.add(m, s, f.partition, r.Offset) {
+			if s.member.add(m, s) {
 				continue
 			} else if l == nil {
 				l = new(lag)

@@ -77,7 +77,7 @@ func ends(h *Hub) Places {
 func take(m *Member, most int) (offsets []int64) {
 	m.Take(func(d *Delivery) bool {
 		if most--; most >= 0 {
-			offsets = append(offsets, d.Offset)
+			offsets = append(offsets, d.Message.Offset)
 		}
 		return most >= 0
 	})

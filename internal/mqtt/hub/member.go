@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/balsa/balsa/internal/mqtt/message"
-	"github.com/balsa/balsa/internal/records"
 )
 
 // maxQueuedBytes is where a member's queue takes no more.
@@ -31,8 +30,6 @@ type subscription struct {
 // Delivery is a message for one member.
 type Delivery struct {
 	Message         *message.Message
-	Partition       records.Partition
-	Offset          int64
 	QoS             byte
 	Retain          bool
 	SubscriptionIDs []uint32
@@ -168,7 +165,7 @@ func (m *Member) Leave() {
 }
 
 // add returns false if there is no room. A message that another filter has just matched is not queued again.
-func (m *Member) add(what *message.Message, s *subscription, partition records.Partition, offset int64) bool {
+func (m *Member) add(what *message.Message, s *subscription) bool {
 	if waiting := len(m.queue) - m.first; waiting == 0 || m.queue[len(m.queue)-1].Message != what {
 		if waiting >= m.hub.config.MaxQueued || m.bytes >= maxQueuedBytes {
 			m.stalled = true
@@ -177,7 +174,7 @@ func (m *Member) add(what *message.Message, s *subscription, partition records.P
 		if len(m.queue) == cap(m.queue) && m.first >= waiting {
 			m.queue, m.first = slices.Delete(m.queue, 0, m.first), 0
 		}
-		m.queue, m.bytes = append(m.queue, Delivery{Message: what, Partition: partition, Offset: offset}), m.bytes+what.Size
+		m.queue, m.bytes = append(m.queue, Delivery{Message: what}), m.bytes+what.Size
 		if waiting == 0 {
 			m.wake()
 		}
@@ -247,8 +244,8 @@ func (m *Member) cursors() Places {
 		}
 	}
 	for _, d := range m.queue[m.first:] {
-		if cursor, exists := cursors[d.Partition]; exists {
-			cursors[d.Partition] = min(cursor, d.Offset)
+		if cursor, exists := cursors[d.Message.Partition]; exists {
+			cursors[d.Message.Partition] = min(cursor, d.Message.Offset)
 		}
 	}
 	return cursors

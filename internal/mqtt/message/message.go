@@ -12,6 +12,7 @@ import (
 	"github.com/balsa/balsa/internal/batch"
 	"github.com/balsa/balsa/internal/mqtt/packet"
 	"github.com/balsa/balsa/internal/mqtt/topics"
+	"github.com/balsa/balsa/internal/records"
 )
 
 const (
@@ -38,6 +39,9 @@ type Message struct {
 	ClientID string
 	// Log is the topic that it is routed to.
 	Log string
+	// Partition and Offset are where it has been read, which for a retained one is not that topic.
+	Partition records.Partition
+	Offset    int64
 	// Timestamp is in milliseconds since 1970.
 	Timestamp int64
 	// Size is about what it takes in memory.
@@ -46,7 +50,7 @@ type Message struct {
 
 // IsPlain reports whether a message's headers depend on nothing but its QoS and its publisher.
 func IsPlain(m *packet.Message) bool {
-	return !m.Retain && !m.IsText && m.ExpirySeconds == nil && m.ContentType == "" && m.ResponseTopic == "" && m.Correlation == nil && m.User == nil
+	return !m.Retain && !m.IsText && m.ExpirySeconds == nil && m.ContentType == nil && m.ResponseTopic == "" && m.Correlation == nil && m.User == nil
 }
 
 // Headers returns those of a message's record.
@@ -64,7 +68,9 @@ func Headers(m *packet.Message, clientID string) batch.Headers {
 	if m.ExpirySeconds != nil {
 		add(true, expiryHeader, strconv.FormatUint(uint64(*m.ExpirySeconds), 10))
 	}
-	add(m.ContentType != "", contentTypeHeader, m.ContentType)
+	if m.ContentType != nil {
+		add(true, contentTypeHeader, *m.ContentType)
+	}
 	add(m.ResponseTopic != "", responseHeader, m.ResponseTopic)
 	add(m.Correlation != nil, correlationHeader, string(m.Correlation))
 	for _, pair := range m.User {
@@ -93,8 +99,8 @@ func TopicOf(key []byte) (string, bool) {
 }
 
 // FromRecord copies a record, whose key has given the topic. Anyone may have written it, so a header that MQTT cannot carry is left out.
-func FromRecord(r batch.Record, topic, log string) *Message {
-	m := &Message{Log: log, Timestamp: r.Timestamp, Size: SizeOf(r.Key, r.Value, r.Headers)}
+func FromRecord(from records.Partition, r batch.Record, topic, log string) *Message {
+	m := &Message{Log: log, Partition: from, Offset: r.Offset, Timestamp: r.Timestamp, Size: SizeOf(r.Key, r.Value, r.Headers)}
 	m.Topic, m.Payload, m.QoS = topic, bytes.Clone(r.Value), 1
 	for key, value := range r.Headers.All() {
 		if string(key) == correlationHeader && len(value) <= math.MaxUint16 {
@@ -123,7 +129,7 @@ func (m *Message) takeHeader(key, value []byte) {
 			m.ExpirySeconds = new(uint32(seconds))
 		}
 	case contentTypeHeader:
-		m.ContentType = string(value)
+		m.ContentType = new(string(value))
 	case responseHeader:
 		if topic, valid := TopicOf(value); valid {
 			m.ResponseTopic = topic

@@ -11,14 +11,15 @@ import (
 
 	"github.com/balsa/balsa/internal/batch"
 	"github.com/balsa/balsa/internal/mqtt/packet"
+	"github.com/balsa/balsa/internal/records"
 )
 
 func TestAMessageComesBackWhole(t *testing.T) {
 	sent := packet.Message{
-		Topic: "a/b", Payload: []byte("x"), QoS: 2, Retain: true, IsText: true, ExpirySeconds: new(uint32(10)), ContentType: "t", ResponseTopic: "r",
+		Topic: "a/b", Payload: []byte("x"), QoS: 2, Retain: true, IsText: true, ExpirySeconds: new(uint32(10)), ContentType: new("t"), ResponseTopic: "r",
 		Correlation: []byte{0, 255}, User: []packet.Pair{{Name: "k", Value: "1"}, {Name: "mqtt.qos", Value: "0"}, {Name: "k"}, {Name: "mqtt.mqtt.k"}},
 	}
-	m := FromRecord(batch.Record{Timestamp: 5000, Value: sent.Payload, Headers: Headers(&sent, "me")}, sent.Topic, "mqtt")
+	m := FromRecord(records.Partition{}, batch.Record{Timestamp: 5000, Value: sent.Payload, Headers: Headers(&sent, "me")}, sent.Topic, "mqtt")
 	assert.Equal(t, sent, m.Message)
 	assert.Equal(t, "me", m.ClientID)
 	for now, want := range map[int64][]any{0: {10, false}, 8500: {7, false}, 15_000: {0, true}} {
@@ -38,7 +39,7 @@ func FuzzFromRecord(f *testing.F) {
 		if !valid {
 			return
 		}
-		p := packet.Publish{ID: 1, Message: FromRecord(batch.Record{Headers: batch.EncodeHeaders([]batch.RecordHeader{{Key: header, Value: value}})}, topic, "").Message}
+		p := packet.Publish{ID: 1, Message: FromRecord(records.Partition{}, batch.Record{Headers: batch.EncodeHeaders([]batch.RecordHeader{{Key: header, Value: value}})}, topic, "").Message}
 		reader := packet.Reader{From: bufio.NewReader(bytes.NewReader(p.Append(nil, packet.V5))), MaxBytes: 1 << 20, Version: packet.V5}
 		_, err := reader.Read()
 		require.NoError(t, err)

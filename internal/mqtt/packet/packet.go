@@ -108,11 +108,12 @@ type Message struct {
 
 	// IsText is the payload format indicator.
 	IsText bool
-	// ExpirySeconds and Correlation are nil, and the texts empty, if they are absent.
-	ExpirySeconds              *uint32
-	ContentType, ResponseTopic string
-	Correlation                []byte
-	User                       []Pair
+	// These have their zero values if they are absent.
+	ExpirySeconds *uint32
+	ContentType   *string
+	ResponseTopic string
+	Correlation   []byte
+	User          []Pair
 }
 
 // Never is the session expiry interval that stands for no end.

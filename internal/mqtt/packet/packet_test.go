@@ -34,7 +34,7 @@ var captures = map[string][]Packet{
 	},
 	"103400044d5154540506003c1221000527000003e72200031700110000003c0003646576091800000007030001740001770003627965" + fullPublishBytes + "e00700051100000000": {
 		&Connect{
-			ClientID: "dev", CleanStart: true, KeepAliveSeconds: 60, Will: &Message{Topic: "w", Payload: []byte("bye"), ContentType: "t"}, WillDelaySeconds: 7,
+			ClientID: "dev", CleanStart: true, KeepAliveSeconds: 60, Will: &Message{Topic: "w", Payload: []byte("bye"), ContentType: new("t")}, WillDelaySeconds: 7,
 			SessionExpirySeconds: 60, ReceiveMaximum: 5, AliasMaximum: 3, MaximumPacketBytes: 999, Terse: true,
 		},
 		fullPublish, &Disconnect{SessionExpirySeconds: new(uint32(0))},
@@ -49,7 +49,7 @@ var captures = map[string][]Packet{
 const fullPublishBytes = "322e0003612f62000124010102000000090300017408000172090001632300022600016b0001312600016b0001326869"
 
 var fullPublish = &Publish{ID: 1, Alias: 2, Message: Message{
-	Topic: "a/b", Payload: []byte("hi"), QoS: 1, IsText: true, ExpirySeconds: new(uint32(9)), ContentType: "t", ResponseTopic: "r", Correlation: []byte("c"),
+	Topic: "a/b", Payload: []byte("hi"), QoS: 1, IsText: true, ExpirySeconds: new(uint32(9)), ContentType: new("t"), ResponseTopic: "r", Correlation: []byte("c"),
 	User: []Pair{{"k", "1"}, {"k", "2"}},
 }}
 
@@ -180,7 +180,7 @@ func TestWhatAServerSends(t *testing.T) {
 }
 
 func TestALargePublishComesBack(t *testing.T) {
-	want := &Publish{Message: Message{Topic: "a", Payload: bytes.Repeat([]byte("xyz"), 100_000), ContentType: strings.Repeat("t", 200)}}
+	want := &Publish{Message: Message{Topic: "a", Payload: bytes.Repeat([]byte("xyz"), 100_000), ContentType: new(strings.Repeat("t", 200))}}
 	got, err := reader(V5, want.Append(nil, V5)).Read()
 	require.NoError(t, err)
 	assert.Equal(t, want, got)

@@ -148,7 +148,7 @@ func (f *fields) messageProperty(id property, m *Message) bool {
 	case messageExpiry:
 		m.ExpirySeconds = new(f.u32())
 	case contentType:
-		m.ContentType = f.text()
+		m.ContentType = new(f.text())
 	case responseTopic:
 		m.ResponseTopic = f.checked(f.text(), topics.CheckName, ProtocolError, "its response topic")
 	case correlationData:

@@ -20,7 +20,7 @@ type Reader struct {
 	From Source
 	// MaxBytes bounds a whole packet.
 	MaxBytes int
-	// Version is 0 until a CONNECT has named one that is known, even if it was then refused.
+	// Version is 0 until a CONNECT has named one that is known, even if it was then refused. It does not change after that.
 	Version Version
 }
 
@@ -34,7 +34,7 @@ func (r *Reader) Read() (Packet, error) {
 	switch {
 	case r.Version == 0 && kind != TypeConnect:
 		return nil, Errorf(ProtocolError, "the first packet is a %s, and must be a CONNECT", kind)
-	case kind == 0 || kind == TypeAuth && r.Version == V3 || kind != TypePublish && flags != kind.flags():
+	case kind == 0 || kind == TypeAuth && r.Version == V3 || kind != TypePublish && kind != TypeConnect && flags != kind.flags():
 		return nil, Errorf(Malformed, "no packet begins with %#02x", first)
 	case r.Version != 0 && kind == TypeConnect:
 		return nil, Errorf(ProtocolError, "there is a second CONNECT")
@@ -47,7 +47,10 @@ func (r *Reader) Read() (Packet, error) {
 	}
 	f := fields{rest: body, version: r.Version}
 	packet := f.packet(kind, flags)
-	r.Version = f.version
+	if kind == TypeConnect { // whose version says how it is to be refused
+		r.Version = f.version
+		f.refuse(flags != 0, Malformed, "its first byte has flags")
+	}
 	if f.refuse(len(f.rest) > 0, Malformed, "it goes on after its last field"); f.fault != nil {
 		return nil, Errorf(f.fault.Reason, "a %s is refused: %s", kind, f.fault.Text)
 	}

@@ -107,7 +107,9 @@ func (p *Publish) appendProperties(b *builder) {
 	if p.ExpirySeconds != nil {
 		b.property(messageExpiry).u32(*p.ExpirySeconds)
 	}
-	b.textIfAny(contentType, p.ContentType)
+	if p.ContentType != nil {
+		b.property(contentType).text(*p.ContentType)
+	}
 	b.textIfAny(responseTopic, p.ResponseTopic)
 	if p.Correlation != nil {
 		b.property(correlationData).text(string(p.Correlation))

@@ -82,7 +82,7 @@ func (s *Store) follow(ctx context.Context, partition records.Partition) {
 			return
 		}
 		s.mu.Lock()
-		offset, err = chunk.Each(s.take)
+		offset, err = chunk.Each(func(r batch.Record) bool { return s.take(partition, r) })
 		s.sweep()
 		if s.mu.Unlock(); err != nil {
 			s.config.Logger.Error("skipping retained messages that cannot be read", "before", offset, "error", err)
@@ -98,13 +98,13 @@ func (s *Store) clear() {
 }
 
 // take needs mu, as do remove and sweep.
-func (s *Store) take(r batch.Record) bool {
+func (s *Store) take(from records.Partition, r batch.Record) bool {
 	topic, valid := message.TopicOf(r.Key)
 	if !valid {
 		return true
 	}
 	if s.remove(topic); len(r.Value) > 0 {
-		m := message.FromRecord(r, topic, s.config.Routes.LogOf(topic))
+		m := message.FromRecord(from, r, topic, s.config.Routes.LogOf(topic))
 		m.Size += treeBytes(topic)
 		s.tree.Put(topic, m)
 		if s.count, s.bytes = s.count+1, s.bytes+int64(m.Size); m.ExpirySeconds != nil {
@@ -140,41 +140,33 @@ func (s *Store) sweep() {
 	}
 }
 
-// Sync waits until the store has all that has been acknowledged.
-func (s *Store) Sync(ctx context.Context) error {
+// Sync waits until the store has all that has been acknowledged, and returns an offset that is past that.
+func (s *Store) Sync(ctx context.Context) (int64, error) {
 	img, _ := s.config.Watch()
 	partition, found := partitionIn(img)
 	if !found {
-		return nil
+		return 0, nil
 	}
 	end, err := s.config.Logs.End(ctx, partition)
 	if err == nil {
 		if _, late := s.reached.Await(ctx, func(p place) bool { return p.partition == partition && p.offset >= end }); late != nil {
-			return errors.New("the broker has yet to read the retained messages")
+			return 0, errors.New("the broker has yet to read the retained messages")
 		}
 	}
-	return err
+	return end, err
 }
 
-// Match returns, by topic, the messages that a filter matches and whose topics come after a text.
-func (s *Store) Match(filter, after string) (found []*message.Message) {
+// Match returns, by topic, the messages from before an offset that a filter matches, and whose topics come after a text.
+func (s *Store) Match(filter, after string, before int64) (found []*message.Message) {
 	s.mu.RLock()
 	for m := range s.tree.NamesFor(filter) {
-		if m.Topic > after {
+		if m.Topic > after && m.Offset < before {
 			found = append(found, m)
 		}
 	}
 	s.mu.RUnlock()
 	slices.SortFunc(found, func(a, b *message.Message) int { return cmp.Compare(a.Topic, b.Topic) })
 	return found
-}
-
-// Get returns nil if a topic has none.
-func (s *Store) Get(topic string) *message.Message {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	m, _ := s.tree.Get(topic)
-	return m
 }
 
 // HasRoom reports whether a topic may get a message of some size. What is on its way is not counted.
