@@ -98,7 +98,7 @@ func New(config Config) *Broker {
 		},
 		Submit: config.Controller.Submit,
 		Storage: storage.Config{
-			Dirs: config.Node.LogDirs, FS: config.Disk, RetentionInterval: config.Node.RetentionInterval,
+			Dirs: config.Node.LogDirs, FS: config.Disk, MaxOpenFiles: config.Node.FileShares().Logs, RetentionInterval: config.Node.RetentionInterval,
 			NoCleaner: !config.Node.Cleaner, CleanerBackoff: max(config.Node.CleanerBackoff, time.Millisecond),
 			CleanerBufferBytes: config.Node.CleanerBufferBytes, ScrubInterval: cmp.Or(config.Node.ScrubInterval, -1),
 		},

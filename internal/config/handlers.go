@@ -1,10 +1,13 @@
 package config
 
 import (
+	"cmp"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/balsa/balsa/internal/vfs"
 )
 
 const (
@@ -15,6 +18,9 @@ const (
 
 	// KafkaProtocol is that of the one handler that a controller runs too.
 	KafkaProtocol = "kafka"
+	// MQTTProtocol is that of the other handler that is built in, and DefaultMQTTListeners the default of its key "listeners".
+	MQTTProtocol         = "mqtt"
+	DefaultMQTTListeners = "MQTT://:1883"
 )
 
 var handlerKey = regexp.MustCompile(`^` + regexp.QuoteMeta(handlerPrefix) + `([a-z][a-z0-9-]{0,31})\.([\w.-]{1,128})$`)
@@ -50,6 +56,25 @@ func (s *settings) readHandlers(n *Node) {
 		}
 	}
 	s.handlers = n.Protocols
+	protocols, _ := s.protocolMap()
+	for _, name := range listenerNamesIn(s.mqttListeners()) {
+		if name = strings.ToUpper(name); protocols[name] == "SSL" { // so that its keys are checked, and count as used
+			scope{s, name}.readGuard(listenerUse{protocol: "SSL", bound: true}, nil)
+		}
+	}
+}
+
+// mqttListeners is "" on a node that has none. It needs readHandlers.
+func (s *settings) mqttListeners() string {
+	if !slices.Contains(s.handlers, MQTTProtocol) {
+		return ""
+	}
+	return cmp.Or(s.text(handlerPrefix+MQTTProtocol+".listeners"), DefaultMQTTListeners)
+}
+
+// FileShares returns how the node divides the files that it may have open.
+func (n *Node) FileShares() vfs.Shares {
+	return vfs.ShareFiles(slices.Contains(n.Protocols, MQTTProtocol))
 }
 
 // HandlerSettings returns the settings of one protocol's handler, without their prefix.

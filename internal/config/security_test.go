@@ -250,6 +250,13 @@ func TestFormAProtocolGivenAsAMechanism(t *testing.T) {
 	assert.Regexp(t, `"SASL_SSL", and balsa has only PLAIN, SCRAM-SHA-256, SCRAM-SHA-512`, refusal(t, withSASL+"sasl.enabled.mechanisms=SASL_SSL"))
 }
 
+func TestTheKeysForAnMQTTListenerAreUsedAndChecked(t *testing.T) {
+	file := combined + "balsa.protocols=kafka,mqtt\nbalsa.protocol.mqtt.listeners=MQTTS://:8883\nlistener.name.mqtts.max.connections=5\n" +
+		"listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,MQTTS:SSL\nssl.keystore.type=PEM\nlistener.name.mqtts.ssl.keystore.location="
+	assert.Equal(t, load(t, combined).Warnings, load(t, file+certstest.NewAuthority(t, "ca").Issue("broker").KeyStore()).Warnings)
+	assert.Contains(t, refusal(t, file+"nowhere.pem"), "nowhere.pem")
+}
+
 func TestWhatWouldNotDoWhatItSeemsToIsWarnedOf(t *testing.T) {
 	expired := certstest.NewAuthority(t, "ca").Sign(&x509.Certificate{NotAfter: time.Unix(1e9, 0)})
 	for file, want := range map[string]string{

@@ -61,9 +61,13 @@ func (s *settings) forAnotherListener(key string) bool {
 }
 
 // listenerNames is in lower case, and tolerates faults.
-func (s *settings) listenerNames() (names []string) {
+func (s *settings) listenerNames() []string {
 	bound := cmp.Or(s.text(keyListeners), s.text(keyAdvertised), defaultListeners)
-	for member := range strings.SplitSeq(bound+","+s.text(keyControllerListeners)+","+HTTPListenerName, ",") {
+	return listenerNamesIn(bound + "," + s.text(keyControllerListeners) + "," + HTTPListenerName + "," + s.mqttListeners())
+}
+
+func listenerNamesIn(list string) (names []string) {
+	for _, member := range members(list) {
 		name, _, _ := strings.Cut(member, "://")
 		names = append(names, strings.ToLower(strings.TrimSpace(name)))
 	}

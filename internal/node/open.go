@@ -36,6 +36,7 @@ func (n *Node) open() (err error) {
 		return err
 	}
 	n.transport = transport.New(n.options.Network, n.config.ID, n.dirs.Cluster())
+	n.transport.ShareFiles(n.config.FileShares())
 	n.secure()
 	if err := n.bind(); err != nil {
 		return err

@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/balsa/balsa/internal/notify"
-	"github.com/balsa/balsa/internal/vfs"
 )
 
 // nodeReserve is how many connections other nodes may hold on a listener that clients have filled.
@@ -103,7 +102,7 @@ func (l *Listener) Serve(ctx context.Context, routes Routes, logger *slog.Logger
 
 	routes.sockets = []*Limit{l.transport.sockets}
 	turnAway := func(context.Context, net.Conn) {}
-	nodesOnly := Routes{Nodes: true, GRPC: turnAway, Other: turnAway, Limits: []*Limit{NewLimit(min(nodeReserve, vfs.ShareFiles().Nodes))}, IdleTimeout: helloTimeout, Guard: routes.Guard}
+	nodesOnly := Routes{Nodes: true, GRPC: turnAway, Other: turnAway, Limits: []*Limit{NewLimit(min(nodeReserve, l.transport.nodeSockets))}, IdleTimeout: helloTimeout, Guard: routes.Guard}
 	nodesOnly.Guard.Timeout = helloTimeout
 	pause := notify.Backoff{Min: 5 * time.Millisecond, Max: time.Second}
 	var warned atomic.Int64 // when, in Unix seconds

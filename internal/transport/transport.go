@@ -121,8 +121,9 @@ type Handler func(ctx context.Context, conn Conn)
 
 // Transport is one node's end of all its connections to others. It is safe for concurrent use.
 type Transport struct {
-	// sockets counts the connections of all listeners.
+	// sockets counts the connections of all listeners. Each may have nodeSockets more for other nodes.
 	sockets     *Limit
+	nodeSockets int
 	network     Network
 	nodeID      int32
 	incarnation metadatapb.UUID
@@ -147,8 +148,8 @@ func New(network Network, nodeID int32, cluster Cluster) *Transport {
 	if network.Listen == nil {
 		network.Listen = socket.Listen
 	}
-	return &Transport{
-		sockets:     NewLimit(vfs.ShareFiles().Connections),
+	t := &Transport{
+		sockets:     new(Limit),
 		network:     network,
 		nodeID:      nodeID,
 		incarnation: metadatapb.NewUUID(),
@@ -156,6 +157,14 @@ func New(network Network, nodeID int32, cluster Cluster) *Transport {
 		contacts:    map[string]*contact{},
 		handlers:    map[nodepb.Channel]Handler{nodepb.Channel_CHANNEL_WATCH: holdOpen},
 	}
+	t.ShareFiles(vfs.ShareFiles(false))
+	return t
+}
+
+// ShareFiles sets how many connections the listeners may have. Call it before any of them serves.
+func (t *Transport) ShareFiles(shares vfs.Shares) {
+	t.sockets.Set(shares.Connections)
+	t.nodeSockets = shares.Nodes
 }
 
 // ReserveSocket counts one more socket against the connections' share of open files, if there is room, until it is freed.

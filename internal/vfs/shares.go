@@ -10,13 +10,13 @@ type Shares struct {
 	Nodes int
 }
 
-// ShareFiles returns the shares of this process.
-func ShareFiles() Shares { return sharesOf(maxOpenFiles()) }
+// ShareFiles returns the shares of this process. One that serves devices has many connections for few logs.
+func ShareFiles(forDevices bool) Shares { return sharesOf(maxOpenFiles(), forDevices) }
 
-func sharesOf(limit int) Shares {
+func sharesOf(limit int, forDevices bool) Shares {
 	logs := min(limit/2, 65536)
-	if limit < 16384 {
-		logs = limit / 4
+	if limit < 16384 || forDevices {
+		logs = min(limit/4, logs)
 	}
 	sixteenth := (limit - logs) / 16
 	return Shares{Logs: logs, Connections: 12 * sixteenth, Nodes: sixteenth}

@@ -95,7 +95,7 @@ func New(config Config) *Store {
 		syncs: newQueue[*Log](), writeBacks: newQueue[*Log](), cleanable: newQueue[*Log](), trash: newQueue[string](),
 		logs: map[records.Partition]*Log{},
 	}
-	s.files = &fileCache{fs: s.fs, limit: cmp.Or(config.MaxOpenFiles, vfs.ShareFiles().Logs)}
+	s.files = &fileCache{fs: s.fs, limit: cmp.Or(config.MaxOpenFiles, vfs.ShareFiles(false).Logs)}
 	for _, path := range config.Dirs {
 		s.dirs = append(s.dirs, &directory{store: s, path: path})
 	}

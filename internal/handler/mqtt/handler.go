@@ -35,7 +35,7 @@ import (
 )
 
 // Name is the protocol's, and by default that of its topic.
-const Name = "mqtt"
+const Name = config.MQTTProtocol
 
 const (
 	// allConnections is more than there can be.

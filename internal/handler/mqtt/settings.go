@@ -105,7 +105,7 @@ func (r *reading) truth(key string, otherwise bool) bool {
 
 func (r *reading) listeners(node *config.Node) (all []protocol.Listener) {
 	const key = "listeners"
-	for _, member := range r.list(key, "MQTT://:1883") {
+	for _, member := range r.list(key, config.DefaultMQTTListeners) {
 		name, address, _ := strings.Cut(member, "://")
 		name = strings.ToUpper(name)
 		_, port, _ := net.SplitHostPort(address)
