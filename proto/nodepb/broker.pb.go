@@ -648,10 +648,12 @@ type StoreSessionRequest struct {
 	// A part that is absent stays as it is.
 	Subscriptions []byte `protobuf:"bytes,4,opt,name=subscriptions,proto3,oneof" json:"subscriptions,omitempty"`
 	Progress      []byte `protobuf:"bytes,5,opt,name=progress,proto3,oneof" json:"progress,omitempty"`
-	// The connection has ended. The other two count only with this.
+	// The connection has ended. The other three count only with this.
 	Release       bool   `protobuf:"varint,6,opt,name=release,proto3" json:"release,omitempty"`
 	CancelWill    bool   `protobuf:"varint,7,opt,name=cancel_will,json=cancelWill,proto3" json:"cancel_will,omitempty"`
 	ExpirySeconds uint32 `protobuf:"varint,8,opt,name=expiry_seconds,json=expirySeconds,proto3" json:"expiry_seconds,omitempty"`
+	// The client was never told that it had the session.
+	Unaccepted    bool `protobuf:"varint,9,opt,name=unaccepted,proto3" json:"unaccepted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -740,6 +742,13 @@ func (x *StoreSessionRequest) GetExpirySeconds() uint32 {
 		return x.ExpirySeconds
 	}
 	return 0
+}
+
+func (x *StoreSessionRequest) GetUnaccepted() bool {
+	if x != nil {
+		return x.Unaccepted
+	}
+	return false
 }
 
 type StoreSessionResponse struct {
@@ -919,7 +928,7 @@ const file_balsa_node_v1_broker_proto_rawDesc = "" +
 	"\x06holder\x18\x02 \x01(\v2\x16.balsa.session.v1.HeadR\x06holder\x12\x18\n" +
 	"\aresumed\x18\x03 \x01(\bR\aresumed\x12$\n" +
 	"\rsubscriptions\x18\x04 \x01(\fR\rsubscriptions\x12\x1a\n" +
-	"\bprogress\x18\x05 \x01(\fR\bprogress\"\xa4\x02\n" +
+	"\bprogress\x18\x05 \x01(\fR\bprogress\"\xc4\x02\n" +
 	"\x13StoreSessionRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05lease\x18\x02 \x01(\x06R\x05lease\x12\x1a\n" +
@@ -929,7 +938,10 @@ const file_balsa_node_v1_broker_proto_rawDesc = "" +
 	"\arelease\x18\x06 \x01(\bR\arelease\x12\x1f\n" +
 	"\vcancel_will\x18\a \x01(\bR\n" +
 	"cancelWill\x12%\n" +
-	"\x0eexpiry_seconds\x18\b \x01(\rR\rexpirySecondsB\x10\n" +
+	"\x0eexpiry_seconds\x18\b \x01(\rR\rexpirySeconds\x12\x1e\n" +
+	"\n" +
+	"unaccepted\x18\t \x01(\bR\n" +
+	"unacceptedB\x10\n" +
 	"\x0e_subscriptionsB\v\n" +
 	"\t_progress\"B\n" +
 	"\x14StoreSessionResponse\x12*\n" +

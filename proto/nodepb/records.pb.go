@@ -24,8 +24,10 @@ const (
 type AppendBatchesRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Partition *PartitionId           `protobuf:"bytes,1,opt,name=partition,proto3" json:"partition,omitempty"`
-	// Each is an idempotent producer's. One whose producer has since written at a later epoch counts as stored.
-	Batches       [][]byte `protobuf:"bytes,2,rep,name=batches,proto3" json:"batches,omitempty"`
+	// Each is an idempotent producer's.
+	Batches [][]byte `protobuf:"bytes,2,rep,name=batches,proto3" json:"batches,omitempty"`
+	// So many at the end are stamped: one whose producer has since written at a later epoch counts as stored.
+	Stamped       uint32 `protobuf:"varint,3,opt,name=stamped,proto3" json:"stamped,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -72,6 +74,13 @@ func (x *AppendBatchesRequest) GetBatches() [][]byte {
 		return x.Batches
 	}
 	return nil
+}
+
+func (x *AppendBatchesRequest) GetStamped() uint32 {
+	if x != nil {
+		return x.Stamped
+	}
+	return 0
 }
 
 type AppendBatchesResponse struct {
@@ -402,10 +411,11 @@ var File_balsa_node_v1_records_proto protoreflect.FileDescriptor
 
 const file_balsa_node_v1_records_proto_rawDesc = "" +
 	"\n" +
-	"\x1bbalsa/node/v1/records.proto\x12\rbalsa.node.v1\x1a\x19balsa/node/v1/admin.proto\x1a\x1abalsa/node/v1/broker.proto\"j\n" +
+	"\x1bbalsa/node/v1/records.proto\x12\rbalsa.node.v1\x1a\x19balsa/node/v1/admin.proto\x1a\x1abalsa/node/v1/broker.proto\"\x84\x01\n" +
 	"\x14AppendBatchesRequest\x128\n" +
 	"\tpartition\x18\x01 \x01(\v2\x1a.balsa.node.v1.PartitionIdR\tpartition\x12\x18\n" +
-	"\abatches\x18\x02 \x03(\fR\abatches\"s\n" +
+	"\abatches\x18\x02 \x03(\fR\abatches\x12\x18\n" +
+	"\astamped\x18\x03 \x01(\rR\astamped\"s\n" +
 	"\x15AppendBatchesResponse\x12*\n" +
 	"\x05error\x18\x01 \x01(\v2\x14.balsa.node.v1.ErrorR\x05error\x12.\n" +
 	"\aresults\x18\x02 \x03(\v2\x14.balsa.node.v1.ErrorR\aresults\"f\n" +

@@ -36,7 +36,9 @@ type Head struct {
 	// When the connection ended, in milliseconds since 1970. It is 0 until then.
 	ReleasedAt int64 `protobuf:"varint,7,opt,name=released_at,json=releasedAt,proto3" json:"released_at,omitempty"`
 	// The connection has found the session there.
-	Resumed       bool `protobuf:"varint,8,opt,name=resumed,proto3" json:"resumed,omitempty"`
+	Resumed bool `protobuf:"varint,8,opt,name=resumed,proto3" json:"resumed,omitempty"`
+	// The will that was waiting out its delay when this connection came. It counts again if the connection is not accepted after all.
+	Superseded    *Will `protobuf:"bytes,9,opt,name=superseded,proto3" json:"superseded,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -125,6 +127,13 @@ func (x *Head) GetResumed() bool {
 		return x.Resumed
 	}
 	return false
+}
+
+func (x *Head) GetSuperseded() *Will {
+	if x != nil {
+		return x.Superseded
+	}
+	return nil
 }
 
 // Will is what the coordinator writes for a client that has gone without a word.
@@ -693,7 +702,8 @@ type Received struct {
 	PacketId      uint32                 `protobuf:"varint,1,opt,name=packet_id,json=packetId,proto3" json:"packet_id,omitempty"`
 	ProducerId    int64                  `protobuf:"varint,2,opt,name=producer_id,json=producerId,proto3" json:"producer_id,omitempty"`
 	ProducerEpoch int32                  `protobuf:"varint,3,opt,name=producer_epoch,json=producerEpoch,proto3" json:"producer_epoch,omitempty"`
-	Partition     int32                  `protobuf:"varint,4,opt,name=partition,proto3" json:"partition,omitempty"`
+	TopicId       []byte                 `protobuf:"bytes,4,opt,name=topic_id,json=topicId,proto3" json:"topic_id,omitempty"`
+	Partition     int32                  `protobuf:"varint,5,opt,name=partition,proto3" json:"partition,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -749,6 +759,13 @@ func (x *Received) GetProducerEpoch() int32 {
 	return 0
 }
 
+func (x *Received) GetTopicId() []byte {
+	if x != nil {
+		return x.TopicId
+	}
+	return nil
+}
+
 func (x *Received) GetPartition() int32 {
 	if x != nil {
 		return x.Partition
@@ -760,7 +777,7 @@ var File_balsa_session_v1_records_proto protoreflect.FileDescriptor
 
 const file_balsa_session_v1_records_proto_rawDesc = "" +
 	"\n" +
-	"\x1ebalsa/session/v1/records.proto\x12\x10balsa.session.v1\"\x83\x02\n" +
+	"\x1ebalsa/session/v1/records.proto\x12\x10balsa.session.v1\"\xbb\x02\n" +
 	"\x04Head\x12\x14\n" +
 	"\x05lease\x18\x01 \x01(\x06R\x05lease\x12\x16\n" +
 	"\x06broker\x18\x02 \x01(\x05R\x06broker\x12!\n" +
@@ -770,7 +787,10 @@ const file_balsa_session_v1_records_proto_rawDesc = "" +
 	"\x04will\x18\x06 \x01(\v2\x16.balsa.session.v1.WillR\x04will\x12\x1f\n" +
 	"\vreleased_at\x18\a \x01(\x03R\n" +
 	"releasedAt\x12\x18\n" +
-	"\aresumed\x18\b \x01(\bR\aresumed\"\xad\x01\n" +
+	"\aresumed\x18\b \x01(\bR\aresumed\x126\n" +
+	"\n" +
+	"superseded\x18\t \x01(\v2\x16.balsa.session.v1.WillR\n" +
+	"superseded\"\xad\x01\n" +
 	"\x04Will\x12#\n" +
 	"\rdelay_seconds\x18\x01 \x01(\rR\fdelaySeconds\x120\n" +
 	"\x06record\x18\x02 \x01(\v2\x18.balsa.session.v1.RecordR\x06record\x12\x18\n" +
@@ -812,13 +832,14 @@ const file_balsa_session_v1_records_proto_rawDesc = "" +
 	"\aBacklog\x12\x16\n" +
 	"\x06filter\x18\x01 \x01(\tR\x06filter\x12\x14\n" +
 	"\x05after\x18\x02 \x01(\tR\x05after\x12\x16\n" +
-	"\x06before\x18\x03 \x01(\x03R\x06before\"\x8d\x01\n" +
+	"\x06before\x18\x03 \x01(\x03R\x06before\"\xa8\x01\n" +
 	"\bReceived\x12\x1b\n" +
 	"\tpacket_id\x18\x01 \x01(\rR\bpacketId\x12\x1f\n" +
 	"\vproducer_id\x18\x02 \x01(\x03R\n" +
 	"producerId\x12%\n" +
-	"\x0eproducer_epoch\x18\x03 \x01(\x05R\rproducerEpoch\x12\x1c\n" +
-	"\tpartition\x18\x04 \x01(\x05R\tpartitionB0Z.github.com/balsa/balsa/proto/sessionpbb\x06proto3"
+	"\x0eproducer_epoch\x18\x03 \x01(\x05R\rproducerEpoch\x12\x19\n" +
+	"\btopic_id\x18\x04 \x01(\fR\atopicId\x12\x1c\n" +
+	"\tpartition\x18\x05 \x01(\x05R\tpartitionB0Z.github.com/balsa/balsa/proto/sessionpbb\x06proto3"
 
 var (
 	file_balsa_session_v1_records_proto_rawDescOnce sync.Once
@@ -847,20 +868,21 @@ var file_balsa_session_v1_records_proto_goTypes = []any{
 }
 var file_balsa_session_v1_records_proto_depIdxs = []int32{
 	1,  // 0: balsa.session.v1.Head.will:type_name -> balsa.session.v1.Will
-	2,  // 1: balsa.session.v1.Will.record:type_name -> balsa.session.v1.Record
-	2,  // 2: balsa.session.v1.Will.retained:type_name -> balsa.session.v1.Record
-	5,  // 3: balsa.session.v1.Subscriptions.all:type_name -> balsa.session.v1.Subscription
-	3,  // 4: balsa.session.v1.Subscription.starts:type_name -> balsa.session.v1.Place
-	3,  // 5: balsa.session.v1.Progress.cursors:type_name -> balsa.session.v1.Place
-	7,  // 6: balsa.session.v1.Progress.sent:type_name -> balsa.session.v1.Sent
-	8,  // 7: balsa.session.v1.Progress.backlogs:type_name -> balsa.session.v1.Backlog
-	9,  // 8: balsa.session.v1.Progress.received:type_name -> balsa.session.v1.Received
-	3,  // 9: balsa.session.v1.Sent.place:type_name -> balsa.session.v1.Place
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	1,  // 1: balsa.session.v1.Head.superseded:type_name -> balsa.session.v1.Will
+	2,  // 2: balsa.session.v1.Will.record:type_name -> balsa.session.v1.Record
+	2,  // 3: balsa.session.v1.Will.retained:type_name -> balsa.session.v1.Record
+	5,  // 4: balsa.session.v1.Subscriptions.all:type_name -> balsa.session.v1.Subscription
+	3,  // 5: balsa.session.v1.Subscription.starts:type_name -> balsa.session.v1.Place
+	3,  // 6: balsa.session.v1.Progress.cursors:type_name -> balsa.session.v1.Place
+	7,  // 7: balsa.session.v1.Progress.sent:type_name -> balsa.session.v1.Sent
+	8,  // 8: balsa.session.v1.Progress.backlogs:type_name -> balsa.session.v1.Backlog
+	9,  // 9: balsa.session.v1.Progress.received:type_name -> balsa.session.v1.Received
+	3,  // 10: balsa.session.v1.Sent.place:type_name -> balsa.session.v1.Place
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_balsa_session_v1_records_proto_init() }

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"github.com/balsa/balsa/internal/batch"
 	"github.com/balsa/balsa/internal/notify"
 	"github.com/balsa/balsa/internal/records"
@@ -126,19 +128,28 @@ func (n *lane) send(parcels []*parcel) {
 			stamped = append(stamped, p.entries...)
 		}
 	}
-	if refused := n.call(ctx, plain, stamped); refused && len(plain) > 1 { // one entry must not cost the others
-		for i := range plain {
-			n.call(ctx, plain[i:i+1], nil)
-		}
-	}
+	n.deliver(ctx, plain, stamped)
 	for _, p := range parcels {
 		p.done.Done()
 	}
 }
 
-// call sends the plain entries as one batch, and reports whether that was refused.
-func (n *lane) call(ctx context.Context, plain, stamped []*records.Entry) (refused bool) {
-	request, now := &nodepb.AppendBatchesRequest{Partition: toWire(n.partition)}, seam.Now().UnixMilli()
+// deliver sees to it that a plain entry is refused only for its own sake.
+func (n *lane) deliver(ctx context.Context, plain, stamped []*records.Entry) {
+	code := n.call(ctx, plain, stamped)
+	if code == kerr.OutOfOrderSequenceNumber.Code || code == kerr.InvalidProducerEpoch.Code { // the log has been cut, or the id misused
+		n.producer = records.Stamp{}
+		code = n.call(ctx, plain, nil)
+	}
+	if half := len(plain) / 2; code != 0 && half > 0 {
+		n.deliver(ctx, plain[:half], nil)
+		n.deliver(ctx, plain[half:], nil)
+	}
+}
+
+// call sends the plain entries as one batch, and returns the code with which that was refused, or 0.
+func (n *lane) call(ctx context.Context, plain, stamped []*records.Entry) (code int16) {
+	request, now := &nodepb.AppendBatchesRequest{Partition: toWire(n.partition), Stamped: uint32(len(stamped))}, seam.Now().UnixMilli()
 	var contents [][]*records.Entry
 	add := func(producer records.Stamp, sequence int32, entries []*records.Entry) {
 		builder := batch.NewBuilder(batch.Header{FirstTimestamp: now, ProducerID: producer.Producer, ProducerEpoch: producer.Epoch, BaseSequence: sequence})
@@ -150,7 +161,7 @@ func (n *lane) call(ctx context.Context, plain, stamped []*records.Entry) (refus
 	}
 	if err := n.haveProducer(ctx); err != nil {
 		fail(slices.Concat(plain, stamped), errors.New(err.Error()))
-		return false
+		return 0
 	} else if len(plain) > 0 {
 		add(n.producer, n.sequence, plain)
 	}
@@ -167,10 +178,13 @@ func (n *lane) call(ctx context.Context, plain, stamped []*records.Entry) (refus
 	}
 	if len(plain) > 0 && plain[0].Err != nil { // a new epoch begins anywhere, and fences the batch if that is still on its way
 		n.producer.Epoch, n.sequence = n.producer.Epoch+1, 0
-		return err == nil
+		if err == nil {
+			code = int16(response.Results[0].GetCode())
+		}
+		return code
 	}
 	n.sequence = batch.AddToSequence(n.sequence, int32(len(plain)))
-	return false
+	return 0
 }
 
 func (n *lane) haveProducer(ctx context.Context) error {

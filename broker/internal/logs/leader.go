@@ -30,7 +30,7 @@ func fromWire(p *nodepb.PartitionId) records.Partition {
 }
 
 func (l leader) AppendBatches(ctx context.Context, request *nodepb.AppendBatchesRequest) (*nodepb.AppendBatchesResponse, error) {
-	results, waits, failure := l.appendAll(fromWire(request.GetPartition()), request.GetBatches())
+	results, waits, failure := l.appendAll(request)
 	for i := 0; failure == nil && i < len(waits); i++ {
 		failure = refusalOf(waits[i](ctx))
 	}
@@ -38,15 +38,16 @@ func (l leader) AppendBatches(ctx context.Context, request *nodepb.AppendBatches
 }
 
 // appendAll stops at a failure that may pass, so that no batch overtakes another.
-func (l leader) appendAll(p records.Partition, batches [][]byte) (results []*nodepb.Error, waits []func(context.Context) error, _ *nodepb.Error) {
+func (l leader) appendAll(request *nodepb.AppendBatchesRequest) (results []*nodepb.Error, waits []func(context.Context) error, _ *nodepb.Error) {
 	defer l.replicas.Push()
-	for _, b := range batches {
+	p, firstStamped := fromWire(request.GetPartition()), len(request.GetBatches())-int(request.GetStamped())
+	for i, b := range request.GetBatches() {
 		appended, err := l.replicas.AppendGuarded(p, bytes.Clone(b), true, records.Guard{}) // the caller may send it again
 		result := new(nodepb.Error)
 		switch refusal := refusalOf(err); {
 		case refusal == nil:
 			waits = append(waits, appended.Wait)
-		case refusal.Code == int32(kerr.InvalidProducerEpoch.Code): // it is in the log, but may not be committed
+		case refusal.Code == int32(kerr.InvalidProducerEpoch.Code) && i >= firstStamped: // it is in the log, but may not be committed
 			waits = append(waits, func(ctx context.Context) error { return l.replicas.Settle(ctx, p) })
 		case kerr.IsRetriable(kerr.ErrorForCode(int16(refusal.Code))):
 			return nil, nil, refusal

@@ -111,7 +111,7 @@ func call[Q any, R interface{ GetError() *nodepb.Error }](
 	for pause := (notify.Backoff{Min: 2 * time.Millisecond, Max: 500 * time.Millisecond}); ; {
 		img, changed := l.config.Cache.Watch()
 		topic := img.Topics().ByID(p.Topic)
-		if topic == nil {
+		if topic == nil || p.Index >= topic.PartitionCount() {
 			return none, errDeleted
 		}
 		var response R

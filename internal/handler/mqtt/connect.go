@@ -13,6 +13,7 @@ import (
 	"github.com/balsa/balsa/broker/protocol"
 	"github.com/balsa/balsa/internal/mqtt/message"
 	"github.com/balsa/balsa/internal/mqtt/packet"
+	"github.com/balsa/balsa/internal/quota"
 	"github.com/balsa/balsa/internal/security/acl"
 	"github.com/balsa/balsa/internal/topicname"
 	"github.com/balsa/balsa/proto/nodepb"
@@ -73,7 +74,7 @@ func (c *connection) connect(p *packet.Connect) error {
 	if err := c.reply(connack); err != nil {
 		return err
 	}
-	c.accepted, c.farewell.cancelWill = true, false
+	c.accepted = true
 	c.letSend()
 	return nil
 }
@@ -104,14 +105,18 @@ func (c *connection) claim(p *packet.Connect) (*nodepb.ClaimSessionResponse, err
 	s := c.server
 	access := s.service.Access(c.caller)
 	head := &sessionpb.Head{Lease: c.lease, Principal: strings.ToValidUTF8(c.caller.Principal, "?"), ExpirySeconds: p.SessionExpirySeconds}
-	if p.Will != nil {
-		if refusal := c.mayPublish(access, p.Will); refusal != nil {
-			return nil, packet.Errorf(refusal.Reason, "the will is refused: %s", refusal.Text)
-		}
-		head.Will = c.willOf(p)
-	}
-	if _, err := s.haveTopics(c.ctx, c.caller); err != nil {
+	img, err := s.haveTopics(c.ctx, c.caller)
+	if err != nil {
 		return nil, c.unavailable(err)
+	}
+	if p.Will != nil {
+		head.Will = c.willOf(p)
+		record := head.Will.Record
+		if refusal := s.mayPublish(img, access, p.Will, record.Headers); refusal != nil {
+			return nil, packet.Errorf(refusal.Reason, "the will is refused: %s", refusal.Text)
+		} else if err := c.throttle(quota.ProducedBytes, len(record.Key)+len(record.Value)+len(record.Headers)); err != nil {
+			return nil, err
+		}
 	}
 	// A claim that was cut short could arrive after the release.
 	ctx, cancel := context.WithTimeout(s.storing, clusterWait)
@@ -121,7 +126,7 @@ func (c *connection) claim(p *packet.Connect) (*nodepb.ClaimSessionResponse, err
 		Id: p.ClientID, Head: head, Clean: p.CleanStart, Overrule: access.May(acl.Alter, acl.Cluster),
 	})
 	_, refused := errors.AsType[*nodepb.Error](err)
-	c.farewell = farewell{claimed: !refused, cancelWill: true, expirySeconds: p.SessionExpirySeconds}
+	c.farewell = farewell{claimed: !refused, expirySeconds: p.SessionExpirySeconds}
 	c.durable = p.SessionExpirySeconds > 0
 	return claimed, c.sessionError(err)
 }

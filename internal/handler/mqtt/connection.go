@@ -243,6 +243,7 @@ func (c *connection) write(packets []byte) error {
 	return c.writeRaw(packets)
 }
 
+// writeRaw leaves it to the reader to find that the client has gone, after the last packets that it has sent.
 func (c *connection) writeRaw(bytes []byte) error {
 	if len(bytes) == 0 {
 		return nil
@@ -251,7 +252,7 @@ func (c *connection) writeRaw(bytes []byte) error {
 	defer c.writing.Unlock()
 	for piece := range slices.Chunk(bytes, pieceBytes) {
 		if c.broken {
-			return net.ErrClosed
+			return nil
 		}
 		if _ = c.conn.SetWriteDeadline(time.Now().Add(writeWait)); c.ctx.Err() != nil {
 			_ = c.conn.SetWriteDeadline(time.Now().Add(farewellWait))
@@ -259,8 +260,8 @@ func (c *connection) writeRaw(bytes []byte) error {
 		if _, err := c.conn.Write(piece); errors.Is(err, os.ErrDeadlineExceeded) {
 			c.broken = true
 			return packet.Errorf(packet.OverQuota, "the client does not take what is sent to it")
-		} else if c.broken = err != nil; c.broken {
-			return err
+		} else if err != nil {
+			c.broken = true
 		}
 	}
 	return nil

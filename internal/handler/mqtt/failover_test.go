@@ -1,10 +1,13 @@
 package mqtt_test
 
 import (
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/balsa/balsa/internal/mqtt/mqtttest"
 )
@@ -130,4 +133,47 @@ func TestAWillGoesBeforeWhatTheNextConnectionSays(t *testing.T) {
 		witness.ExpectMessage("gone/d", "back")
 		last = next
 	}
+}
+
+func TestAWillIsCancelledByADisconnectAndByNothingLess(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, 1)
+	witness := f.connect(2, options{})
+	witness.Subscribe("gone/#", 1)
+	hasty := f.connect(2, withWill("hasty"))
+	hasty.Send(append(slices.Repeat([]packet{publish(1, "t", strings.Repeat("x", 100), 1)}, 50), packet{Type: mqtttest.DISCONNECT})...)
+	hasty.Close() // so that the acknowledgements cannot be written
+	f.awaitMetric(2, 1, "connections")
+
+	o := withWill("d")
+	o.Resume, o.Expiry, o.Will.Props = true, 7200, mqtttest.Props{mqtttest.Number(mqtttest.WillDelay, 3600)}
+	f.connect(2, o).Close()
+	refused := lasting("d")
+	refused.Props = mqtttest.Props{mqtttest.Number(mqtttest.MaximumPacketSize, 8)}
+	require.EqualValues(t, 0x95, f.hello(2, refused))
+	f.connect(2, options{ClientID: "d"}).Publish("gone/end", "", 1)
+	witness.ExpectMessage("gone/d", "gone")
+	witness.ExpectMessage("gone/end", "")
+}
+
+func TestWritingGoesOnAfterAnUncleanElection(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, 3)
+	create := kmsg.NewPtrCreateTopicsRequest()
+	create.Topics = []kmsg.CreateTopicsRequestTopic{{
+		Topic: "mqtt", NumPartitions: -1, ReplicationFactor: -1, ReplicaAssignment: []kmsg.CreateTopicsRequestTopicReplicaAssignment{{Replicas: []int32{2, 3}}},
+		Configs: []kmsg.CreateTopicsRequestTopicConfig{{Name: "unclean.leader.election.enable", Value: new("true")}},
+	}}
+	_, err := create.RequestWith(t.Context(), f.kafka())
+	require.NoError(t, err)
+	require.NoError(t, f.Settle())
+	device := f.connect(4, options{})
+	device.Publish("t", "kept", 1)
+	require.NoError(t, f.Node(3).Stop())
+	device.Publish("t", "lost", 1)
+	require.NoError(t, f.Node(2).Stop())
+	require.NoError(t, f.Node(3).Start())
+	device.Publish("t", "next", 1)
+	device.Publish("t", "end", 1)
+	assert.Equal(t, []string{"kept", "next"}, valuesOf(f.stored("mqtt")))
 }

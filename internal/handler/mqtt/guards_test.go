@@ -131,6 +131,23 @@ func TestLimits(t *testing.T) {
 	assert.Contains(t, valuesOf(f.stored("mqtt")), "before")
 }
 
+func TestWillsCannotRetainWithoutEnd(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, 1, ".max.retained.bytes=100000")
+	witness := f.connect(2, options{})
+	witness.Subscribe("#", 0)
+	var devices []*mqtttest.Client
+	for i := range 10 {
+		devices = append(devices, f.connect(2, options{Will: &packet{Topic: fmt.Sprint(i), Payload: strings.Repeat("x", 60_000), Retain: true}}))
+	}
+	for _, device := range devices {
+		device.Close()
+		witness.Receive()
+	}
+	witness.Subscribe("none", 0) // which waits for the retained messages to be read
+	f.awaitMetric(2, 4, "retained_messages")
+}
+
 func TestWhichPagesMayOpenAWebSocket(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, 1, ".websocket.origins=https://app.example")

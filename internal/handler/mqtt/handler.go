@@ -17,6 +17,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -66,8 +67,9 @@ type server struct {
 	logger   *slog.Logger
 	warnings notify.Warnings
 	// needed has the topics that must exist, and creating is held while some are being created.
-	needed   []string
-	creating *semaphore.Weighted
+	needed     []string
+	creating   *semaphore.Weighted
+	sizeLimits atomic.Pointer[sizeLimits]
 
 	// Set by Start.
 	service  handler.RelayService

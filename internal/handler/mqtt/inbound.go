@@ -2,10 +2,7 @@ package mqtt
 
 import (
 	"cmp"
-	"context"
 	"errors"
-	"math"
-	"strings"
 	"sync"
 
 	"github.com/balsa/balsa/client"
@@ -22,8 +19,6 @@ import (
 
 const (
 	maxAliases = 16
-	// maxReceived bounds the unreleased messages of a client of 3.1.1, which cannot be told of a limit.
-	maxReceived = 10_000
 	// maxRunBytes bounds a run, in which aliases could make much of few bytes.
 	maxRunBytes = 256 << 10
 )
@@ -95,20 +90,6 @@ func (in *inbound) resolveAlias(p *packet.Publish) error {
 	return nil
 }
 
-// mayPublish returns nil if nothing speaks against a message.
-func (c *connection) mayPublish(access acl.Access, m *packet.Message) *packet.Error {
-	s := c.server
-	if first, _, _ := strings.Cut(m.Topic, "/"); first == "$SYS" || first == "$share" {
-		return packet.Errorf(packet.NotAuthorized, "topics under %s are not for clients", first)
-	} else if refusal := access.Refusal(acl.Write, acl.Topic(s.routes.LogOf(m.Topic))); refusal != nil {
-		return packet.Errorf(packet.NotAuthorized, "%v", refusal)
-	}
-	if m.Retain && len(m.Payload) > 0 && !s.retained.HasRoom(m.Topic, message.SizeOf([]byte(m.Topic), m.Payload, c.headersOf(m))) {
-		return packet.Errorf(packet.OverQuota, "the retained messages have reached %smax.retained.bytes", SettingsPrefix)
-	}
-	return nil
-}
-
 func (c *connection) headersOf(m *packet.Message) batch.Headers {
 	if !message.IsPlain(m) {
 		return message.Headers(m, c.caller.ClientID)
@@ -149,17 +130,18 @@ func (c *connection) receive(p *packet.Publish) (err error) {
 		}
 		r.access = c.server.service.Access(c.caller)
 	}
+	headers := c.headersOf(&p.Message)
 	if again && had.taken {
 		r.answers = append(r.answers, a)
 		return nil
-	} else if a.refusal = c.mayPublish(r.access, &p.Message); a.refusal != nil {
+	} else if a.refusal = c.server.mayPublish(r.image, r.access, &p.Message, headers); a.refusal != nil {
 		r.answers = append(r.answers, a)
-		return nil
+		return c.flush() // which may end the connection, and what follows would then be stored and never acknowledged
 	}
 	log, key := r.image.Topics().ByName(c.server.routes.LogOf(p.Topic)), []byte(p.Topic)
 	entry := records.Entry{
 		Partition: records.Partition{Topic: log.ID(), Index: client.PartitionOf(key, log.PartitionCount())},
-		Key:       key, Value: p.Payload, Headers: c.headersOf(&p.Message),
+		Key:       key, Value: p.Payload, Headers: headers,
 	}
 	if entry.Value == nil { // which would be a tombstone
 		entry.Value = []byte{}
@@ -172,69 +154,11 @@ func (c *connection) receive(p *packet.Publish) (err error) {
 	if a.entry = len(r.entries); p.Retain {
 		r.retained, r.twins = append(r.retained, records.Entry{
 			Partition: records.Partition{Topic: r.image.Topics().ByName(topicname.Retained).ID()},
-			Key:       key, Value: retainedValue(&p.Message), Headers: entry.Headers,
+			Key:       key, Value: retainedValue(&p.Message), Headers: headers, Stamp: entry.Stamp,
 		}), append(r.twins, a.entry)
 	}
 	r.entries, r.answers, r.bytes = append(r.entries, entry), append(r.answers, a), r.bytes+len(key)+len(entry.Value)+len(entry.Headers)
 	return nil
-}
-
-// remember notes a message of QoS 2 until it is released. In a session that lasts, it gets the stamp that it had before, or else a new one.
-func (c *connection) remember(id uint16, entry *records.Entry) error {
-	s := &c.state
-	had, again := s.received[id]
-	most := maxReceived
-	if c.reader.Version == packet.V5 {
-		most = c.server.maxInFlight
-	}
-	if !again && len(s.received) >= most {
-		return packet.Errorf(packet.TooManyInFlight, "more than %d messages of QoS 2 have not been released", most)
-	}
-	next := s.nextStamp
-	if !again && c.durable {
-		if next.Epoch == 0 || next.Epoch == math.MaxInt16 {
-			ctx, cancel := context.WithTimeout(c.ctx, clusterWait)
-			defer cancel()
-			producer, err := c.server.service.NewProducerID(ctx, c.caller)
-			if next = (records.Stamp{Producer: producer, Epoch: 1}); err != nil {
-				return c.unavailable(err)
-			}
-		}
-		had = received{stamp: next, partition: entry.Partition.Index}
-		next.Epoch++
-		c.inbound.run.mustSave = true
-	}
-	if had.taken = true; had.stamp.Epoch > 0 {
-		entry.Stamp, entry.Partition.Index = had.stamp, had.partition // the topic may have grown since
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if s.received == nil {
-		s.received = map[uint16]received{}
-	}
-	s.received[id], s.nextStamp = had, next
-	return nil
-}
-
-// forget reports whether a message of QoS 2 was remembered. The client may use its id again as soon as it has the answer, so the
-// session must be stored first.
-func (c *connection) forget(id uint16) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	_, found := c.state.received[id]
-	delete(c.state.received, id)
-	return found
-}
-
-// release takes a PUBREL.
-func (c *connection) release(id uint16) {
-	r, a := c.currentRun(), answer{Ack: packet.Ack{Type: packet.TypePubcomp, ID: id}, entry: -1}
-	if c.forget(id) {
-		r.mustSave = true
-	} else {
-		a.Reason = packet.UnknownID
-	}
-	r.answers = append(r.answers, a)
 }
 
 // flush does all that the run calls for, and answers it.
@@ -300,19 +224,16 @@ func (c *connection) answer(r *run) (failure error) {
 		} else if a.entry >= 0 {
 			stored++
 		}
-		if a.refusal != nil && a.refusal.Reason == packet.Busy {
-			failure = a.refusal
-			break
-		} else if a.refusal != nil {
+		if a.refusal != nil && a.refusal.Reason != packet.Busy { // even after a failure, or its stamp would pass for stored
 			s.metrics.dropped.WithLabelValues("refused").Inc()
 			s.logger.Log(c.ctx, s.warnings.Level(), "a message is refused", "client", c.caller.Address, "client_id", c.caller.ClientID, "because", a.refusal.Text)
-			forgotten = a.Type == packet.TypePubrec && c.forget(a.ID) || forgotten
-			if a.Reason = a.refusal.Reason; c.reader.Version == packet.V3 && a.Type != 0 {
-				failure = a.refusal
-				break
-			}
+			a.Reason, forgotten = a.refusal.Reason, a.Type == packet.TypePubrec && c.forget(a.ID) || forgotten
 		}
-		if a.Type != 0 {
+		switch {
+		case failure != nil:
+		case a.refusal != nil && (a.refusal.Reason == packet.Busy || c.reader.Version == packet.V3 && a.Type != 0):
+			failure = a.refusal
+		case a.Type != 0:
 			r.out = a.Append(r.out, c.reader.Version)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/balsa/balsa/internal/mqtt/hub"
 	"github.com/balsa/balsa/internal/mqtt/message"
 	"github.com/balsa/balsa/internal/mqtt/packet"
+	"github.com/balsa/balsa/internal/mqtt/retained"
 	"github.com/balsa/balsa/internal/quota"
 	"github.com/balsa/balsa/internal/security/acl"
 )
@@ -90,8 +91,9 @@ func (c *connection) ship(s *shipment) error {
 func (c *connection) loadRetained(s *shipment) bool {
 	for len(c.state.backlogs) > 0 {
 		b := &c.state.backlogs[0]
-		if b.messages == nil {
+		if len(b.messages) == 0 {
 			b.messages = c.server.retained.Match(b.filter, b.after, b.before)
+			b.more = len(b.messages) == retained.Page
 		}
 		subscription, _ := c.member.Subscription(b.filter)
 		for ; len(b.messages) > 0; b.messages = b.messages[1:] {
@@ -104,7 +106,9 @@ func (c *connection) loadRetained(s *shipment) bool {
 			}
 			b.after, b.messages[0] = d.Message.Topic, nil
 		}
-		if c.state.backlogs = c.state.backlogs[1:]; len(c.state.backlogs) == 0 {
+		if b.more {
+			continue
+		} else if c.state.backlogs = c.state.backlogs[1:]; len(c.state.backlogs) == 0 {
 			c.state.backlogs = nil
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/balsa/balsa/client"
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/mqtt/mqtttest"
+	"github.com/balsa/balsa/internal/mqtt/retained"
 )
 
 func TestMessagesAreRecordsAndRecordsMessages(t *testing.T) {
@@ -126,17 +127,17 @@ func TestASessionGoesOnAfterWhatRetentionHasDeleted(t *testing.T) {
 func TestManyRetainedMessagesAllCome(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, 2)
-	const count = 3000
+	const count = retained.Page + 1000
 	publisher := f.connect(2, options{Version: mqtttest.V311})
 	var all []packet
 	for i := range count {
-		all = append(all, packet{Type: mqtttest.PUBLISH, Topic: fmt.Sprintf("r/%04d", i), Payload: "x", Retain: true})
+		all = append(all, packet{Type: mqtttest.PUBLISH, Topic: fmt.Sprintf("r/%05d", i), Payload: "x", Retain: true})
 	}
 	publisher.Send(all...)
 	publisher.Ping()
 	first := f.connect(3, options{ClientID: "s", Expiry: 60, Props: mqtttest.Props{mqtttest.Number(mqtttest.ReceiveMaximum, 1)}})
-	publisher.PublishWith(packet{Topic: "r/1000", Payload: "x", QoS: 1, Retain: true})
-	publisher.PublishWith(packet{Topic: "r/1001", Payload: "x", QoS: 1, Retain: true})
+	publisher.PublishWith(packet{Topic: "r/01000", Payload: "x", QoS: 1, Retain: true})
+	publisher.PublishWith(packet{Topic: "r/01001", Payload: "x", QoS: 1, Retain: true})
 	first.Subscribe("r/#", 1)
 	for i := range 1001 {
 		require.Equal(t, all[i].Topic, first.Expect(mqtttest.PUBLISH).Topic)
@@ -181,11 +182,58 @@ func TestARecordThatItsTopicRefusesCostsOnlyItself(t *testing.T) {
 	device.PublishWith(publish(4, "t", "d", 2))
 
 	old := f.connect(2, options{Version: mqtttest.V311})
-	old.Send(publish(1, "t", large, 1))
+	old.Send(publish(1, "t", large, 1), publish(2, "t", "which it will send again", 1))
 	old.ExpectClose()
+	assert.EqualValues(t, 0x83, f.hello(2, options{Will: &packet{Topic: "t", Payload: large}}))
+	assert.EqualValues(t, 0x83, device.TryPublish(packet{Topic: "t", Payload: large, QoS: 1, Retain: true}).Code)
+	device.Subscribe("t", 0)
 	device.Publish("t", "end", 1)
+	device.ExpectMessage("t", "end")
 	assert.Equal(t, []string{"a", "b", "c", "d"}, valuesOf(f.stored("mqtt")))
 	assert.Contains(t, f.Log(), "max.message.bytes")
+}
+
+func TestWhatOnlyTheLeaderRefusesIsNeverTakenForStored(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, 1)
+	require.NoError(t, f.CreateTopic(balsatest.Topic{Name: "mqtt", Configs: map[string]string{"internal.segment.bytes": "200"}}))
+	noise := strings.Repeat("x", 200)
+	a, b := publish(1, "t", "a"+noise, 2), publish(2, "t", "b"+noise, 2)
+	o := options{Version: mqtttest.V311, ClientID: "old", Resume: true}
+	device := f.connect(2, options{})
+	device.Send(publish(1, "t", "fits", 1), publish(2, "t", noise, 1), publish(3, "t", "too", 1))
+	assert.Equal(t, []byte{0, 0x83, 0}, []byte{device.Next().Code, device.Next().Code, device.Next().Code})
+	device = f.connect(2, o)
+	device.Send(a, b)
+	device.ExpectClose()
+	_, err := f.admin().AlterTopicConfigsState(t.Context(), nil, "mqtt")
+	require.NoError(t, err)
+	require.NoError(t, f.Settle())
+	device = f.connect(2, o)
+	a.Dup, b.Dup = true, true
+	device.PublishWith(a)
+	device.PublishWith(b)
+	device.Publish("t", "end", 1)
+	assert.Equal(t, []string{"fits", "too", a.Payload, b.Payload}, valuesOf(f.stored("mqtt")))
+}
+
+func TestARepeatedMessageOfQoS2(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, 1)
+	require.NoError(t, f.CreateTopic(balsatest.Topic{Name: "mqtt", Partitions: 16}))
+	other, device, p := f.connect(2, options{}), f.connect(2, lasting("d")), publish(1, "abc", "old", 2)
+	p.Retain = true
+	device.Request(p, mqtttest.PUBREC)
+	other.PublishWith(packet{Topic: "abc", Payload: "new", QoS: 1, Retain: true})
+	p.Dup = true
+	f.connect(2, lasting("d")).Request(p, mqtttest.PUBREC)
+	other.Subscribe("abc", 1)
+	other.ExpectMessage("abc", "new")
+
+	_, err := f.admin().DeleteTopic(t.Context(), "mqtt") // and it comes back without the message's partition
+	require.NoError(t, err)
+	f.connect(2, lasting("d")).PublishWith(p)
+	other.ExpectMessage("abc", "old")
 }
 
 func TestTopicsOfMQTTAddNothingToTheMetadata(t *testing.T) {

@@ -60,14 +60,15 @@ type sent struct {
 type backlog struct {
 	filter, after string
 	before        int64
-	// messages is nil until its turn has come.
+	// messages is what is left of a page, and more says that another may follow.
 	messages []*message.Message
+	more     bool
 }
 
 // received is a message of QoS 2 that the client has yet to release.
 type received struct {
 	stamp     records.Stamp
-	partition int32
+	partition records.Partition
 	// taken says that this connection has had it. Otherwise it may or may not be in the log.
 	taken bool
 }
@@ -192,6 +193,7 @@ func (c *connection) releaseSession() {
 	}
 	request := c.snapshot()
 	request.Release, request.CancelWill, request.ExpirySeconds = true, c.farewell.cancelWill, c.farewell.expirySeconds
+	request.Unaccepted = !c.accepted
 	ctx, cancel := context.WithCancel(c.server.storing)
 	defer cancel()
 	defer context.AfterFunc(c.node, cancel)()

@@ -86,13 +86,17 @@ func (s *state) encode(cursors hub.Places) []byte {
 	}
 	for _, id := range slices.Sorted(maps.Keys(s.received)) {
 		r := s.received[id]
-		p.Received = append(p.Received, &sessionpb.Received{PacketId: uint32(id), ProducerId: r.stamp.Producer, ProducerEpoch: int32(r.stamp.Epoch), Partition: r.partition})
+		p.Received = append(p.Received, &sessionpb.Received{
+			PacketId: uint32(id), ProducerId: r.stamp.Producer, ProducerEpoch: int32(r.stamp.Epoch), TopicId: r.partition.Topic[:], Partition: r.partition.Index,
+		})
 	}
 	return marshal(p)
 }
 
 func (s *state) decode(p *sessionpb.Progress) {
-	s.nextStamp = records.Stamp{Producer: p.ProducerId, Epoch: int16(p.ProducerEpoch)}
+	if len(p.Received) == 0 { // or else a new message would make those pass for stored that never were
+		s.nextStamp = records.Stamp{Producer: p.ProducerId, Epoch: int16(p.ProducerEpoch)}
+	}
 	for _, e := range p.Sent {
 		s.putSent(uint16(e.PacketId), sent{
 			partition: partitionOf(e.GetPlace()), offset: e.GetPlace().GetOffset(),
@@ -106,6 +110,9 @@ func (s *state) decode(p *sessionpb.Progress) {
 		if s.received == nil {
 			s.received = map[uint16]received{}
 		}
-		s.received[uint16(r.PacketId)] = received{stamp: records.Stamp{Producer: r.ProducerId, Epoch: int16(r.ProducerEpoch)}, partition: r.Partition}
+		s.received[uint16(r.PacketId)] = received{
+			stamp:     records.Stamp{Producer: r.ProducerId, Epoch: int16(r.ProducerEpoch)},
+			partition: records.Partition{Topic: metadatapb.UUIDFrom(r.TopicId), Index: r.Partition},
+		}
 	}
 }

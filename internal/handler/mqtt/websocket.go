@@ -64,7 +64,7 @@ func (c *connection) upgrade() error {
 	return nil
 }
 
-// admitsOrigin keeps the pages of strangers from using a browser to reach a broker that only its user can.
+// admitsOrigin turns away the pages of other hosts. It cannot tell one whose name has been pointed at the broker.
 func (s *server) admitsOrigin(origin, host string) bool {
 	page, err := url.Parse(origin)
 	return origin == "" || err == nil && strings.EqualFold(page.Hostname(), (&url.URL{Host: host}).Hostname()) ||

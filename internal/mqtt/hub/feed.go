@@ -12,6 +12,9 @@ import (
 	"github.com/balsa/balsa/internal/records"
 )
 
+// passMatches is where a pass leaves the rest of its chunk to the next, so that the hub is not held for long.
+const passMatches = 50_000
+
 // feed is the two readers of a partition. Its fields need the hub's mu.
 type feed struct {
 	hub       *Hub
@@ -90,10 +93,7 @@ func (f *feed) passAtHead(asked int64, chunk records.Chunk) (err error) {
 	} else if chunk.From > asked && asked > 0 {
 		f.hub.config.Missed()
 	}
-	f.head, err = chunk.Each(func(r batch.Record) bool {
-		f.offer(r, true)
-		return true
-	})
+	f.head, err = f.offerAll(chunk, math.MaxInt64, true)
 	if f.awaited {
 		f.catchUp.Ring()
 	}
@@ -148,12 +148,7 @@ func (f *feed) passBehind(asked int64, chunk records.Chunk) error {
 			f.hub.config.Missed()
 		}
 	}
-	reached, err := chunk.Each(func(r batch.Record) bool {
-		if r.Offset < f.head {
-			f.offer(r, false)
-		}
-		return r.Offset < f.head
-	})
+	reached, err := f.offerAll(chunk, f.head, false)
 	for _, l := range f.behind {
 		if l.riding {
 			l.next, l.riding = max(l.next, min(reached, f.head)), false
@@ -162,14 +157,26 @@ func (f *feed) passBehind(asked int64, chunk records.Chunk) error {
 	return err
 }
 
+func (f *feed) offerAll(chunk records.Chunk, until int64, atHead bool) (next int64, _ error) {
+	matches := 0
+	return chunk.Each(func(r batch.Record) bool {
+		if r.Offset >= until || matches >= passMatches {
+			return false
+		}
+		matches += f.offer(r, atHead)
+		return true
+	})
+}
+
 // offer queues a record for the members that want it, of those at the head or else of those that ride along.
-func (f *feed) offer(r batch.Record, atHead bool) {
+func (f *feed) offer(r batch.Record, atHead bool) (matches int) {
 	topic, valid := message.TopicOf(r.Key)
 	if !valid || f.hub.config.Routes.LogOf(topic) != f.log { // or a right to one log would reach the devices of all
-		return
+		return 0
 	}
 	var m *message.Message
 	for subscriptions := range f.hub.filters.FiltersFor(topic) {
+		matches += len(subscriptions)
 		for _, s := range subscriptions {
 			l, absentUntil := f.behind[s.member], int64(math.MinInt64)
 			if l != nil {
@@ -192,4 +199,5 @@ func (f *feed) offer(r batch.Record, atHead bool) {
 			l.next, l.riding = r.Offset, false
 		}
 	}
+	return matches
 }

@@ -27,8 +27,8 @@ const (
 	responseHeader    = prefix + "response-topic"
 	correlationHeader = prefix + "correlation"
 
-	// overhead is about what a message takes in memory beside its bytes, and pairOverhead a user property.
-	overhead     = 256
+	// Overhead is about what a message takes in memory beside its bytes, and pairOverhead a user property.
+	Overhead     = 256
 	pairOverhead = 32
 )
 
@@ -82,11 +82,6 @@ func Headers(m *packet.Message, clientID string) batch.Headers {
 	return batch.EncodeHeaders(all)
 }
 
-// SizeOf is the Size of the message that a record holds, less what its user properties add.
-func SizeOf(key, value []byte, headers batch.Headers) int {
-	return overhead + len(key) + len(value) + len(headers)
-}
-
 // isText reports whether MQTT can carry some bytes as a string.
 func isText(b []byte) bool {
 	return len(b) <= math.MaxUint16 && utf8.Valid(b) && bytes.IndexByte(b, 0) < 0
@@ -100,7 +95,7 @@ func TopicOf(key []byte) (string, bool) {
 
 // FromRecord copies a record, whose key has given the topic. Anyone may have written it, so a header that MQTT cannot carry is left out.
 func FromRecord(from records.Partition, r batch.Record, topic, log string) *Message {
-	m := &Message{Log: log, Partition: from, Offset: r.Offset, Timestamp: r.Timestamp, Size: SizeOf(r.Key, r.Value, r.Headers)}
+	m := &Message{Log: log, Partition: from, Offset: r.Offset, Timestamp: r.Timestamp, Size: Overhead + len(r.Key) + len(r.Value) + len(r.Headers)}
 	m.Topic, m.Payload, m.QoS = topic, bytes.Clone(r.Value), 1
 	for key, value := range r.Headers.All() {
 		if string(key) == correlationHeader && len(value) <= math.MaxUint16 {

@@ -19,6 +19,9 @@ import (
 	"github.com/balsa/balsa/internal/topicname"
 )
 
+// Page is the most messages that a subscriber holds on to.
+const Page = 16 << 10
+
 // Config is what a store takes from its broker.
 type Config struct {
 	Logs     records.Logs
@@ -30,8 +33,9 @@ type Config struct {
 
 // Store is safe for concurrent use. It is empty until it runs.
 type Store struct {
-	config  Config
-	reached notify.Value[place]
+	config   Config
+	reached  notify.Value[place]
+	warnings notify.Warnings
 
 	mu    sync.RWMutex
 	tree  topics.Tree[*message.Message]
@@ -103,7 +107,10 @@ func (s *Store) take(from records.Partition, r batch.Record) bool {
 	if !valid {
 		return true
 	}
-	if s.remove(topic); len(r.Value) > 0 {
+	// Publishers are refused at the limit, by what each broker has read. Wills and what is on its way can pass that, but not without end.
+	if s.remove(topic); len(r.Value) > 0 && s.bytes/2 >= s.config.MaxBytes {
+		s.config.Logger.Log(context.Background(), s.warnings.Level(), "a retained message is left out, since they have twice the bytes that they may", "offset", r.Offset)
+	} else if len(r.Value) > 0 {
 		m := message.FromRecord(from, r, topic, s.config.Routes.LogOf(topic))
 		m.Size += treeBytes(topic)
 		s.tree.Put(topic, m)
@@ -128,7 +135,7 @@ func (s *Store) remove(topic string) {
 // sweep frees the messages that have expired. They stay in the log, since a tombstone could overtake the topic's next message.
 func (s *Store) sweep() {
 	now := time.Now()
-	if now.Sub(s.swept) < time.Second && s.bytes <= s.config.MaxBytes {
+	if now.Sub(s.swept) < time.Second {
 		return
 	}
 	s.swept = now
@@ -156,7 +163,7 @@ func (s *Store) Sync(ctx context.Context) (int64, error) {
 	return end, err
 }
 
-// Match returns, by topic, the messages from before an offset that a filter matches, and whose topics come after a text.
+// Match returns, by topic and up to a page, the messages from before an offset that a filter matches, and whose topics come after a text.
 func (s *Store) Match(filter, after string, before int64) (found []*message.Message) {
 	s.mu.RLock()
 	for m := range s.tree.NamesFor(filter) {
@@ -166,13 +173,17 @@ func (s *Store) Match(filter, after string, before int64) (found []*message.Mess
 	}
 	s.mu.RUnlock()
 	slices.SortFunc(found, func(a, b *message.Message) int { return cmp.Compare(a.Topic, b.Topic) })
+	if len(found) > Page {
+		return slices.Clone(found[:Page])
+	}
 	return found
 }
 
 // HasRoom reports whether a topic may get a message of some size. What is on its way is not counted.
 func (s *Store) HasRoom(topic string, size int) bool {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.sweep()
 	growth := size + treeBytes(topic)
 	if old, found := s.tree.Get(topic); found {
 		growth -= old.Size

@@ -14,8 +14,11 @@ import (
 	"github.com/balsa/balsa/proto/sessionpb"
 )
 
-// maxBytes bounds the sessions of one partition. Past it there are no new ones, nor more subscriptions.
+// maxBytes bounds the sessions of one partition. Past it there are no new ones, and none grows.
 const maxBytes = 256 << 20
+
+// usualProgressBytes is what a session's progress may have even then, so that those which are there go on working.
+const usualProgressBytes = 16 << 10
 
 var (
 	errOver = machine.Refuse(kerr.FencedInstanceID, "the session is no longer this connection's")
@@ -88,7 +91,7 @@ func (m *Machine) Claim(request *nodepb.ClaimSessionRequest) (*nodepb.ClaimSessi
 	switch {
 	case s != nil && s.firing:
 		return nil, machine.Refuse(kerr.ConcurrentTransactions, "the will of the connection before has yet to be stored")
-	case s == nil && (len(m.sessions) >= machine.MaxIDs || m.bytes >= maxBytes):
+	case s == nil && len(m.sessions) >= machine.MaxIDs, m.bytes >= maxBytes && (s == nil || head.Will != nil):
 		return nil, errFull
 	}
 	next := &sessionpb.Head{
@@ -99,6 +102,7 @@ func (m *Machine) Claim(request *nodepb.ClaimSessionRequest) (*nodepb.ClaimSessi
 		s = new(session)
 		m.sessions[id] = s
 	}
+	next.Superseded = s.head.GetWill()
 	s.head, s.revision = next, 0
 	m.Forget(id)
 	m.writeHead(id, s)
@@ -118,7 +122,8 @@ func (m *Machine) Store(request *nodepb.StoreSessionRequest) error {
 		return errOver
 	case request.GetRevision() <= s.revision:
 		return nil
-	case m.bytes >= maxBytes && len(request.Subscriptions) > len(s.parts[subscriptionsPart]) && !request.GetRelease():
+	case m.bytes >= maxBytes && !request.GetRelease() &&
+		(len(request.Subscriptions) > len(s.parts[subscriptionsPart]) || len(request.Progress) > max(len(s.parts[progressPart]), usualProgressBytes)):
 		return errFull
 	}
 	s.revision = request.GetRevision()
@@ -128,7 +133,9 @@ func (m *Machine) Store(request *nodepb.StoreSessionRequest) error {
 		}
 	}
 	if request.GetRelease() && s.held() {
-		if s.head.ExpirySeconds = request.GetExpirySeconds(); request.GetCancelWill() {
+		if s.head.ExpirySeconds = request.GetExpirySeconds(); request.GetUnaccepted() {
+			s.head.Will = s.head.Superseded
+		} else if request.GetCancelWill() {
 			s.head.Will = nil
 		}
 		m.release(id, s)
@@ -140,7 +147,7 @@ func (m *Machine) Store(request *nodepb.StoreSessionRequest) error {
 // release must be followed by review.
 func (m *Machine) release(id string, s *session) {
 	if s.held() {
-		s.head.ReleasedAt = m.Now.UnixMilli()
+		s.head.ReleasedAt, s.head.Superseded = m.Now.UnixMilli(), nil
 	}
 	m.writeHead(id, s)
 }
