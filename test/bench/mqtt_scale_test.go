@@ -131,7 +131,10 @@ func (s *mqttServer) manyTopics(count int) (before, after figures) {
 
 // BenchmarkMQTTTopics publishes to 100,000 MQTT topics. The aim is that the metadata does not grow.
 func BenchmarkMQTTTopics(b *testing.B) {
-	before, after := startBalsaForMQTT(b, procs.Build(b)).manyTopics(100_000)
+	var before, after figures
+	for binary := procs.Build(b); b.Loop(); {
+		before, after = startBalsaForMQTT(b, binary).manyTopics(100_000)
+	}
 	fmt.Print("\n", markdown([]string{"What", "With one MQTT topic", "With 100,000 more"}, []row{rowMetadataOffset, rowMetadataBytes}, func(r row) []string {
 		return []string{fmt.Sprint(before[r]), fmt.Sprint(after[r])}
 	}))

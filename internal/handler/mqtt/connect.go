@@ -37,7 +37,7 @@ func (c *connection) open() error {
 		return err
 	}
 	c.heard = true
-	return c.connect(p.(*packet.Connect))
+	return aside(func() error { return c.connect(p.(*packet.Connect)) })
 }
 
 func (c *connection) connect(p *packet.Connect) error {

@@ -156,9 +156,9 @@ func (c *connection) handle(p packet.Packet) error {
 	}
 	switch p := p.(type) {
 	case *packet.Subscribe:
-		return c.subscribe(p)
+		return aside(func() error { return c.subscribe(p) })
 	case *packet.Unsubscribe:
-		return c.unsubscribe(p)
+		return aside(func() error { return c.unsubscribe(p) })
 	case *packet.Disconnect:
 		if expiry := p.SessionExpirySeconds; expiry != nil && *expiry > 0 && !c.durable && c.server.maxSessionExpiry > 0 {
 			return packet.Errorf(packet.ProtocolError, "a DISCONNECT cannot give an expiry to a session that had none")

@@ -50,3 +50,12 @@ func (t *tasks) end() {
 	t.mu.Unlock()
 	t.running.Wait()
 }
+
+// aside does rare and deep work on a goroutine of its own, and waits for that. The reader's stack is most of what an idle device costs,
+// and would be slow to shrink again.
+func aside(work func() error) (err error) {
+	var done sync.WaitGroup
+	done.Go(func() { err = work() })
+	done.Wait()
+	return err
+}
