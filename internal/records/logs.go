@@ -19,7 +19,8 @@ const WriteTimeout = 30 * time.Second
 type Logs interface {
 	// Write stores entries once, on every in-sync replica, and in order within a partition. Either all of them have a Stamp, or none.
 	// It sets the Err of those that have failed: to a *nodepb.Error if they were refused, and else to one after which they may be stored.
-	Write(entries []Entry)
+	// The writer is any number by which its calls can be told from others', or 0.
+	Write(writer uint64, entries []Entry)
 	// Read returns a small chunk. If there is nothing, it waits for some seconds, and may return an empty one.
 	Read(ctx context.Context, p Partition, offset int64) (Chunk, error)
 	// End returns an offset that is past all which has been acknowledged.

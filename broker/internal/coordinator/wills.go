@@ -51,7 +51,7 @@ func (c *SessionCoordinator) write(s *shard[*session.Machine], r *sessionpb.Reco
 			Partition: records.Partition{Topic: topic.ID(), Index: client.PartitionOf(r.Key, topic.PartitionCount())},
 			Key:       r.Key, Value: r.Value, Headers: r.Headers,
 		}}
-		c.config.Logs.Write(entries)
+		c.config.Logs.Write(0, entries)
 		err := entries[0].Err
 		if _, refused := errors.AsType[*nodepb.Error](err); refused || err == nil || notify.Sleep(s.life, time.Second, nil) != nil {
 			return err

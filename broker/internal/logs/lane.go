@@ -29,9 +29,11 @@ type lane struct {
 	logs      *Logs
 	partition records.Partition
 	wake      notify.Bell
-	// queue needs the logs' mu.
-	queue []*parcel
-	// producer and sequence are for the next batch of entries without a stamp.
+	// These three need the logs' mu. busy says that a call is under way.
+	queue      []*parcel
+	busy       bool
+	lastWriter uint64
+	// producer and sequence are for the next batch of entries without a stamp. They belong to whoever has set busy.
 	producer records.Stamp
 	sequence int32
 }
@@ -45,7 +47,7 @@ type parcel struct {
 }
 
 // Write implements [records.Logs].
-func (l *Logs) Write(entries []records.Entry) {
+func (l *Logs) Write(writer uint64, entries []records.Entry) {
 	var done sync.WaitGroup
 	defer done.Wait()
 	parcels, deadline := map[records.Partition]*parcel{}, time.Now().Add(records.WriteTimeout)
@@ -58,23 +60,36 @@ func (l *Logs) Write(entries []records.Entry) {
 		}
 		p.entries, p.bytes = append(p.entries, e), p.bytes+len(e.Key)+len(e.Value)+len(e.Headers)+batch.HeaderSize
 	}
+	for partition, p := range parcels {
+		if n := l.enqueue(partition, p, writer, len(parcels) == 1); n != nil {
+			n.send([]*parcel{p})
+		}
+	}
+}
+
+// enqueue returns the lane instead if the writer is to make the call itself. That spares one that has the lane to itself two wake-ups,
+// which are a fifth of its time, and costs no batch anything.
+func (l *Logs) enqueue(partition records.Partition, p *parcel, writer uint64, mayCall bool) *lane {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for partition, p := range parcels {
-		if l.life.Err() != nil {
-			fail(p.entries, errStopped)
-			continue
-		}
-		n := l.lanes[partition]
-		if n == nil {
-			n = &lane{logs: l, partition: partition, wake: notify.NewBell()}
-			l.lanes[partition] = n
-			l.running.Go(n.run)
-		}
-		done.Add(1)
-		n.queue = append(n.queue, p)
-		n.wake.Ring()
+	if l.life.Err() != nil {
+		fail(p.entries, errStopped)
+		return nil
 	}
+	n := l.lanes[partition]
+	if n == nil {
+		n = &lane{logs: l, partition: partition, wake: notify.NewBell()}
+		l.lanes[partition] = n
+		l.running.Go(n.run)
+	}
+	p.done.Add(1)
+	if mayCall && writer != 0 && writer == n.lastWriter && !n.busy && len(n.queue) == 0 {
+		n.busy = true
+		return n
+	}
+	n.queue, n.lastWriter = append(n.queue, p), writer
+	n.wake.Ring()
+	return nil
 }
 
 func fail(entries []*records.Entry, err error) {
@@ -97,6 +112,7 @@ func (n *lane) run() {
 		case <-n.wake:
 			runtime.Gosched() // for the writers that have been woken together with the first
 		case <-n.logs.life.Done():
+			time.Sleep(time.Millisecond) // a writer's own call may have yet to end
 		}
 	}
 }
@@ -105,6 +121,9 @@ func (n *lane) take() (parcels []*parcel, over bool) {
 	l := n.logs
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if n.busy {
+		return nil, false
+	}
 	count := 0
 	for bytes := 0; count < len(n.queue) && (count == 0 || bytes+n.queue[count].bytes <= callBytes); count++ {
 		bytes += n.queue[count].bytes
@@ -113,7 +132,7 @@ func (n *lane) take() (parcels []*parcel, over bool) {
 		delete(l.lanes, n.partition)
 	}
 	parcels = slices.Clone(n.queue[:count])
-	n.queue = slices.Delete(n.queue, 0, count)
+	n.queue, n.busy = slices.Delete(n.queue, 0, count), count > 0
 	return parcels, over
 }
 
@@ -129,6 +148,11 @@ func (n *lane) send(parcels []*parcel) {
 		}
 	}
 	n.deliver(ctx, plain, stamped)
+	n.logs.mu.Lock()
+	if n.busy = false; len(n.queue) > 0 {
+		n.wake.Ring()
+	}
+	n.logs.mu.Unlock()
 	for _, p := range parcels {
 		p.done.Done()
 	}

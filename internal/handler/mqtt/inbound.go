@@ -191,12 +191,12 @@ func (c *connection) flush() error {
 func (c *connection) store(r *run) {
 	logs := c.server.service.Logs()
 	if len(r.retained) > 0 {
-		logs.Write(r.retained)
+		logs.Write(c.lease, r.retained)
 	}
 	// If one of those has failed, nothing is written that could overtake it.
 	for i, kept := range r.retained {
 		if kept.Err != nil {
-			logs.Write(r.entries[:r.twins[i]])
+			logs.Write(c.lease, r.entries[:r.twins[i]])
 			for j := r.twins[i] + 1; j < len(r.entries); j++ {
 				r.entries[j].Err = errors.New("a retained message before this one was not stored")
 			}
@@ -204,7 +204,7 @@ func (c *connection) store(r *run) {
 			return
 		}
 	}
-	logs.Write(r.entries)
+	logs.Write(c.lease, r.entries)
 }
 
 // verdict is Busy for a record that may have been stored, or may be if it is sent again.
