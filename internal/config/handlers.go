@@ -18,8 +18,9 @@ const (
 
 	// KafkaProtocol is that of the one handler that a controller runs too.
 	KafkaProtocol = "kafka"
-	// MQTTProtocol is that of the other handler that is built in, and DefaultMQTTListeners the default of its key "listeners".
-	MQTTProtocol         = "mqtt"
+	// MQTTProtocol is that of the other handler that is built in.
+	MQTTProtocol = "mqtt"
+	// DefaultMQTTListeners is the default of its key "listeners".
 	DefaultMQTTListeners = "MQTT://:1883"
 )
 
