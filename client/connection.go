@@ -13,6 +13,8 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/metadata"
+
+	"github.com/balsa/balsa/proto/apipb"
 )
 
 const (
@@ -125,7 +127,7 @@ func (c *connection) dialOptions(socket net.Conn) []grpc.DialOption {
 	unused := make(chan net.Conn, 1)
 	unused <- watchedSocket{socket, c}
 	named := func(ctx context.Context) context.Context {
-		return metadata.NewOutgoingContext(ctx, metadata.Pairs("balsa-client-id-bin", c.pool.client.options.ID))
+		return metadata.NewOutgoingContext(ctx, metadata.Pairs(apipb.ClientIDHeader, c.pool.client.options.ID))
 	}
 	return []grpc.DialOption{
 		grpc.WithTransportCredentials(insecure.NewCredentials()), // the socket has any TLS

@@ -8,7 +8,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kmsg"
-	"google.golang.org/grpc/status"
 
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/security/acl"
@@ -261,7 +260,7 @@ func checkAccess(command *cobra.Command, f *remoteFlags, question *apipb.CheckAc
 		question.Operation = int32(op)
 		answer, err := apipb.NewAccessServiceClient(conn).CheckAccess(ctx, question)
 		if err != nil {
-			return nil, errors.New(status.Convert(err).Message())
+			return nil, wordsOf(err)
 		}
 		v := verdict{Operation: op.String(), Allowed: answer.Allowed, Reason: answer.Reason}
 		if answer.Rule != nil {

@@ -91,7 +91,7 @@ type functionAdmin struct {
 // manage makes a command out of work that needs one. It keeps to the node that --bootstrap names if that is a broker.
 func (f *functionFlags) manage(work func(a *functionAdmin, args []string) error) func(*cobra.Command, []string) error {
 	return f.administer(func(a *admin, args []string) (failure error) {
-		a.command.SetContext(metadata.AppendToOutgoingContext(a.command.Context(), "balsa-client-id-bin", "balsa"))
+		a.command.SetContext(metadata.AppendToOutgoingContext(a.command.Context(), apipb.ClientIDHeader, "balsa"))
 		addresses := slices.Clone(a.client.OptValue(kgo.SeedBrokers).([]string))
 		for _, b := range a.brokers.seeds {
 			addresses = append(addresses, net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port))))
@@ -133,7 +133,8 @@ func outcomeOf(err error) error {
 func printable(text string) string {
 	var out strings.Builder
 	for _, r := range text {
-		if quoted := strconv.QuoteRuneToGraphic(r); r != '\t' && !strconv.IsGraphic(r) {
+		if r != '\t' && !strconv.IsGraphic(r) {
+			quoted := strconv.QuoteRuneToGraphic(r)
 			out.WriteString(quoted[1 : len(quoted)-1])
 		} else {
 			out.WriteRune(r)

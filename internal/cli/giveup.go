@@ -8,7 +8,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/status"
 
 	"github.com/balsa/balsa/internal/inspect"
 	"github.com/balsa/balsa/internal/table"
@@ -64,7 +63,7 @@ func giveUp(ctx context.Context, f *remoteFlags, id int32) (awaited []int32, err
 	defer cancel()
 	response, err := apipb.NewQuorumServiceClient(conn).GiveUpBroker(ctx, &apipb.GiveUpBrokerRequest{TimeoutMs: f.timeoutMillis(), Id: id})
 	if err != nil {
-		return nil, errors.New(status.Convert(err).Message())
+		return nil, wordsOf(err)
 	}
 	return response.GetAwaited(), nil
 }

@@ -62,7 +62,7 @@ func (d proxyDesk) dial(ctx context.Context, address string, proxy *nodepb.Proxy
 		}
 	}
 	_ = conn.SetDeadline(time.Now().Add(proxyWait))
-	if err := errors.Join(transport.WriteGreeting(conn, proxy), conn.SetDeadline(time.Time{})); err != nil {
+	if err := errors.Join(transport.WriteHello(conn, proxy), conn.SetDeadline(time.Time{})); err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
 	return conn, nil
@@ -71,7 +71,7 @@ func (d proxyDesk) dial(ctx context.Context, address string, proxy *nodepb.Proxy
 func (d proxyDesk) serve(ctx context.Context, conn net.Conn) {
 	n, proxy := d.node, new(nodepb.Proxy)
 	_ = conn.SetDeadline(time.Now().Add(proxyWait))
-	if transport.ReadGreeting(conn, proxy) != nil || conn.SetDeadline(time.Time{}) != nil {
+	if transport.ReadHello(conn, proxy) != nil || conn.SetDeadline(time.Time{}) != nil {
 		return
 	}
 	if a := proxy.Assignment; a != nil {

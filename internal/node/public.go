@@ -105,7 +105,7 @@ func admittedCaller(ctx context.Context) protocol.Caller {
 	caller := protocol.Caller{Address: client.String(), Listener: client.listener}
 	caller.Principal, _ = client.principal(true)
 	caller.Delegated = client.delegated()
-	if ids := metadata.ValueFromIncomingContext(ctx, "balsa-client-id-bin"); len(ids) > 0 {
+	if ids := metadata.ValueFromIncomingContext(ctx, apipb.ClientIDHeader); len(ids) > 0 {
 		caller.ClientID = strings.ToValidUTF8(ids[0][:min(len(ids[0]), maxClientIDBytes)], "?")
 	}
 	return caller

@@ -87,10 +87,10 @@ func (c tlsConn) Close() error { return c.NetConn().Close() }
 func (c Credentials) exchangeHellos(ctx context.Context, conn net.Conn, hello *nodepb.Hello) (*nodepb.HelloReply, error) {
 	ask := func(hello *nodepb.Hello) (*nodepb.HelloReply, error) {
 		reply := new(nodepb.HelloReply)
-		if err := writeHello(conn, hello); err != nil {
+		if err := WriteHello(conn, hello); err != nil {
 			return nil, err
 		}
-		return reply, readHello(conn, reply)
+		return reply, ReadHello(conn, reply)
 	}
 	if c.User == "" {
 		return ask(hello)
@@ -147,10 +147,10 @@ func (g Guard) logIn(conn net.Conn, hello *nodepb.Hello) (proof []byte, principa
 	step, second := g.Login(), new(nodepb.Hello)
 	challenge, _, err := step(hello.Login)
 	if err == nil {
-		err = writeHello(conn, &nodepb.HelloReply{Login: challenge})
+		err = WriteHello(conn, &nodepb.HelloReply{Login: challenge})
 	}
 	if err == nil {
-		err = readHello(conn, second)
+		err = ReadHello(conn, second)
 	}
 	if err == nil {
 		proof, principal, err = step(second.Login)

@@ -20,7 +20,8 @@ const (
 
 var errHelloVersion = errors.New("the node protocols differ; run adjacent releases")
 
-func writeHello(w io.Writer, message proto.Message) error {
+// WriteHello sends a hello, its reply, or a channel's own first message.
+func WriteHello(w io.Writer, message proto.Message) error {
 	body, err := proto.Marshal(message)
 	if err != nil {
 		return err
@@ -34,7 +35,8 @@ func writeHello(w io.Writer, message proto.Message) error {
 	return err
 }
 
-func readHello(r io.Reader, message proto.Message) error {
+// ReadHello reads no more than one such message.
+func ReadHello(r io.Reader, message proto.Message) error {
 	var header [helloHeaderSize]byte
 	if _, err := io.ReadFull(r, header[:]); err != nil {
 		return fmt.Errorf("no answer to the hello: %w", err)
@@ -51,9 +53,3 @@ func readHello(r io.Reader, message proto.Message) error {
 	}
 	return proto.Unmarshal(body, message)
 }
-
-// WriteGreeting sends a channel's own first message, in the hello's framing.
-func WriteGreeting(w io.Writer, message proto.Message) error { return writeHello(w, message) }
-
-// ReadGreeting reads no more than that message.
-func ReadGreeting(r io.Reader, message proto.Message) error { return readHello(r, message) }

@@ -58,7 +58,7 @@ func TestNodesWithoutClusterRefuseEachOther(t *testing.T) {
 
 func replyTo(t *testing.T, address, hello string) *nodepb.HelloReply {
 	reply := new(nodepb.HelloReply)
-	require.NoError(t, readHello(strings.NewReader(exchange(t, address, hello)), reply))
+	require.NoError(t, ReadHello(strings.NewReader(exchange(t, address, hello)), reply))
 	return reply
 }
 
@@ -87,7 +87,7 @@ func TestClientListenerTellsNodesNothing(t *testing.T) {
 func soundHello(t testing.TB) []byte {
 	var hello bytes.Buffer
 	sender := New(Network{}, 2, ours).identity()
-	require.NoError(t, writeHello(&hello, &nodepb.Hello{Channel: nodepb.Channel_CHANNEL_PROBE, Sender: sender}))
+	require.NoError(t, WriteHello(&hello, &nodepb.Hello{Channel: nodepb.Channel_CHANNEL_PROBE, Sender: sender}))
 	return hello.Bytes()
 }
 
@@ -104,7 +104,7 @@ func TestBadHellosCostOnlyTheirConnection(t *testing.T) {
 
 	_, err := bystander.Write([]byte(hello))
 	require.NoError(t, err)
-	assert.NoError(t, readHello(bystander, new(nodepb.HelloReply)))
+	assert.NoError(t, ReadHello(bystander, new(nodepb.HelloReply)))
 }
 
 func TestDiallingSomethingElse(t *testing.T) {
@@ -121,15 +121,15 @@ func FuzzHello(f *testing.F) {
 	self := New(Network{}, 1, ours).identity()
 	f.Fuzz(func(t *testing.T, data []byte) {
 		hello, again := new(nodepb.Hello), new(nodepb.Hello)
-		if readHello(bytes.NewReader(data), hello) != nil {
+		if ReadHello(bytes.NewReader(data), hello) != nil {
 			return
 		}
 		if refusal(hello, self, true) == "" {
 			assert.Equal(t, ours, ClusterOf(hello.Sender))
 		}
 		var encoded bytes.Buffer
-		require.NoError(t, writeHello(&encoded, hello))
-		require.NoError(t, readHello(&encoded, again))
+		require.NoError(t, WriteHello(&encoded, hello))
+		require.NoError(t, ReadHello(&encoded, again))
 		assert.True(t, proto.Equal(hello, again))
 	})
 }

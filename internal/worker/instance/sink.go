@@ -97,14 +97,7 @@ func (s *sinkWriter) write(ctx context.Context, r *result, passed func([]input) 
 		switch {
 		case err != nil || failure == nil:
 		case !errors.Is(failure, function.ErrBadRecord):
-			if doubtful := offered - written; s.Function.Guarantee == spec.AtMostOnce && doubtful > 0 {
-				s.Monitor.dropped.Add(int64(doubtful))
-				s.Monitor.Log(slog.LevelWarn, fmt.Sprintf("%d records may have been written, and are dropped, from %s on", doubtful, nameOf(&records[0])))
-				records = records[doubtful:]
-			}
-			s.Monitor.Fail(failure)
-			s.close()
-			s.down, err = true, s.pause.Sleep(ctx, nil)
+			records, err = s.sitOut(ctx, failure, records, offered-written)
 		case attempts.again(&records[0], failure):
 			err = attempts.pause(ctx)
 		default:
@@ -116,6 +109,19 @@ func (s *sinkWriter) write(ctx context.Context, r *result, passed func([]input) 
 		}
 	}
 	return nil
+}
+
+// sitOut follows an outage, in which the first few records may have been written. It returns those that are to be offered again.
+func (s *sinkWriter) sitOut(ctx context.Context, outage error, records []function.Record, doubtful int) ([]function.Record, error) {
+	if s.Function.Guarantee == spec.AtMostOnce && doubtful > 0 {
+		s.Monitor.dropped.Add(int64(doubtful))
+		s.Monitor.Log(slog.LevelWarn, fmt.Sprintf("%d records may have been written, and are dropped, from %s on", doubtful, nameOf(&records[0])))
+		records = records[doubtful:]
+	}
+	s.Monitor.Fail(outage)
+	s.close()
+	s.down = true
+	return records, s.pause.Sleep(ctx, nil)
 }
 
 // offer opens the connector if need be. After an outage it tries one record, so that at-most-once risks no more.

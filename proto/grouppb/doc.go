@@ -1,0 +1,2 @@
+// Package grouppb has the records in which groups of the consumer protocol are stored.
+package grouppb
