@@ -1,11 +1,9 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -13,6 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/balsa/balsa/internal/report"
 )
 
 // admin is a command's client of the coordinators and the leaders, wherever they are.
@@ -77,27 +77,7 @@ func (a *admin) coordinatorTerms(topic string) (epochs []int32, _ error) {
 	return epochs, err
 }
 
-// topicPartition is a partition of a topic.
-type topicPartition struct {
-	Topic     string `json:"topic"`
-	Partition int32  `json:"partition"`
-}
-
-func (p topicPartition) String() string { return fmt.Sprintf("%s/%d", p.Topic, p.Partition) }
-
-func (p topicPartition) compare(other topicPartition) int {
-	return cmp.Or(cmp.Compare(p.Topic, other.Topic), cmp.Compare(p.Partition, other.Partition))
-}
-
-// placesOf is in order, and never nil.
-func placesOf(set kadm.TopicsSet) []topicPartition {
-	places := []topicPartition{}
-	set.Each(func(topic string, index int32) { places = append(places, topicPartition{topic, index}) })
-	slices.SortFunc(places, topicPartition.compare)
-	return places
-}
-
-func setOf(places []topicPartition) (set kadm.TopicsSet) {
+func setOf(places []report.Place) (set kadm.TopicsSet) {
 	for _, p := range places {
 		set.Add(p.Topic, p.Partition)
 	}
@@ -105,7 +85,7 @@ func setOf(places []topicPartition) (set kadm.TopicsSet) {
 }
 
 // placesText writes places that are in order as --topic takes them.
-func placesText(places []topicPartition) string {
+func placesText(places []report.Place) string {
 	var text strings.Builder
 	for i, p := range places {
 		if i > 0 && places[i-1].Topic == p.Topic {
@@ -122,7 +102,7 @@ func addTopicFlag(command *cobra.Command, topics *[]string, usage string) {
 }
 
 // choosePlaces returns the partitions that the values of --topic name, in order. They all exist.
-func (a *admin) choosePlaces(topics []string) ([]topicPartition, error) {
+func (a *admin) choosePlaces(topics []string) ([]report.Place, error) {
 	var set kadm.TopicsSet
 	for _, text := range topics {
 		name, list, some := strings.Cut(text, ":")
@@ -143,7 +123,7 @@ func (a *admin) choosePlaces(topics []string) ([]topicPartition, error) {
 		}
 		set.Add(name, partitions...)
 	}
-	return placesOf(set), nil
+	return report.PlacesOf(set), nil
 }
 
 // cell is a value that may be missing, for a table.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/inspect"
+	"github.com/balsa/balsa/internal/report"
 	"github.com/balsa/balsa/internal/table"
 )
 
@@ -80,7 +81,7 @@ The status is 0 if the node can be stopped, and 1 if it cannot or there is no te
 
 func findObstacles(command *cobra.Command, f *remoteFlags, id int32) ([]obstacle, error) {
 	var (
-		quorum    quorumStatus
+		quorum    report.Quorum
 		quorumErr error
 	)
 	// A node that can reach the leader is not cut off, so the metadata that it gives next is current.
@@ -96,7 +97,7 @@ func findObstacles(command *cobra.Command, f *remoteFlags, id int32) ([]obstacle
 	}
 	members := view.Members()
 	if !slices.ContainsFunc(members, func(m inspect.Member) bool { return m.ID == id }) &&
-		!slices.ContainsFunc(quorum.Nodes, func(n nodeStatus) bool { return n.ID == id }) {
+		!slices.ContainsFunc(quorum.Nodes, func(n report.QuorumNode) bool { return n.ID == id }) {
 		return nil, fmt.Errorf("the cluster has no node %d", id)
 	}
 	_, down := checkAddresses(command.Context(), members, min(f.timeout, dialTimeout))
@@ -107,14 +108,14 @@ func findObstacles(command *cobra.Command, f *remoteFlags, id int32) ([]obstacle
 	return append(obstacles, partitionObstacles(view.Image, down, id)...), context.Cause(command.Context())
 }
 
-func quorumObstacles(quorum quorumStatus, down map[int32]bool, id int32) []obstacle {
+func quorumObstacles(quorum report.Quorum, down map[int32]bool, id int32) []obstacle {
 	var voters, left []int32
 	for _, n := range quorum.Nodes {
 		if n.Role == "observer" {
 			continue
 		}
 		voters = append(voters, n.ID)
-		if n.ID != id && !quorum.lacks(n, down) && (n.Lag == nil || *n.Lag <= maxLag) {
+		if n.ID != id && !quorum.Lacks(n, down) && (n.Lag == nil || *n.Lag <= maxLag) {
 			left = append(left, n.ID)
 		}
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/balsa/balsa/balsatest"
 	"github.com/balsa/balsa/internal/freeport"
+	"github.com/balsa/balsa/internal/report"
 )
 
 // run runs a command line, split at spaces and followed by more arguments as they are.
@@ -106,7 +107,7 @@ func TestQuorumStatus(t *testing.T) {
 	leader, err := c.ActiveController()
 	require.NoError(t, err)
 	for _, n := range c.Nodes() {
-		status := decode[quorumStatus](t, succeed(t, "quorum status --json", at(n)))
+		status := decode[report.Quorum](t, succeed(t, "quorum status --json", at(n)))
 		assert.Equal(t, leader.ID(), status.Leader)
 		require.Len(t, status.Nodes, 4)
 		for i, described := range status.Nodes {

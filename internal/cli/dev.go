@@ -22,11 +22,12 @@ import (
 	"github.com/balsa/balsa/internal/table"
 )
 
-// The controllers' ports, those for metrics, and those for MQTT if it cannot have its own, begin this far above --port.
+// The controllers' ports, those for metrics, those for MQTT if it cannot have its own, and the console's, begin this far above --port.
 const (
 	controllerPortOffset = 100
 	httpPortOffset       = 200
 	mqttPortOffset       = 300
+	consolePortOffset    = 400
 
 	usualPort     = 9092
 	usualMQTTPort = 1883
@@ -34,6 +35,7 @@ const (
 	maxDevControllers = 9
 	maxDevBrokers     = 50
 
+	consoleKey       = "balsa.console.listener"
 	protocolsKey     = "balsa.protocols"
 	mqttListenersKey = mqtt.SettingsPrefix + "listeners"
 )
@@ -52,6 +54,7 @@ func devCommand() *cobra.Command {
 		Long: `Run controllers and brokers in one process, on 127.0.0.1. The brokers listen from --port up, the
 controllers from --port plus 100, and every node serves metrics and health from --port plus 200.
 The brokers serve MQTT from 1883 up, or from --port plus 300 if those are taken or --port is another.
+The first broker serves the web console at --port plus 400.
 KAFKA_* variables are not read. Without --dir the data is removed on exit. Ctrl-C stops it.
 A new consumer group does not wait for more members: group.initial.rebalance.delay.ms is 0.`,
 		Example: `  balsa dev
@@ -97,7 +100,7 @@ func portsAreFree(first, count int) bool {
 }
 
 func (f devFlags) check() error {
-	highestPort := 65536 - mqttPortOffset - f.brokers
+	highestPort := 65535 - consolePortOffset
 	switch {
 	case f.controllers < 1 || f.controllers > maxDevControllers:
 		return fmt.Errorf("--controllers is %d, and must be from 1 to %d", f.controllers, maxDevControllers)
@@ -161,7 +164,11 @@ func (f devFlags) layout() (nodes []*config.Node, err error) {
 		if protocols, set := overrides[protocolsKey]; f.mqttPort != 0 && (!set || strings.Contains(strings.ToLower(protocols), mqtt.Name)) {
 			settings[protocolsKey], settings[mqttListenersKey] = "kafka,mqtt", fmt.Sprint("MQTT://127.0.0.1:", f.mqttPort+i-f.controllers)
 		}
+		settings[consoleKey] = address(consolePortOffset)
 		maps.Copy(settings, overrides)
+		if i != f.controllers {
+			delete(settings, consoleKey)
+		}
 		if i < f.controllers {
 			maps.DeleteFunc(settings, func(key, _ string) bool { return config.OnlyForBrokers(key) })
 		}
@@ -241,8 +248,11 @@ func runDev(life, asked context.Context, command *cobra.Command, settings []*con
 
 func describeDev(command *cobra.Command, nodes []*config.Node) error {
 	t := table.New(command.OutOrStdout(), "NODE", "ROLE", "ADDRESS", "MQTT", "METRICS", "DIRECTORY")
-	var bootstrap string
+	var bootstrap, console string
 	for _, n := range nodes {
+		if n.ConsoleListener != "" {
+			console = "\nThe console is at " + consoleURL(n.ConsoleListener, n.Security.Guards[config.ConsoleListenerName].HasTLS())
+		}
 		role, address, metrics := "controller", n.Listeners[0].Bind, ""
 		if n.Broker {
 			role, bootstrap = "broker", cmp.Or(bootstrap, address)
@@ -255,7 +265,7 @@ func describeDev(command *cobra.Command, nodes []*config.Node) error {
 	if err := t.Flush(); err != nil {
 		return err
 	}
-	return say(command, "\nThe cluster is ready at %s. Ctrl-C stops it. Try:\n"+
+	return say(command, "%[2]s\nThe cluster is ready at %[1]s. Ctrl-C stops it. Try:\n"+
 		"  balsa topic create orders --partitions 6 --bootstrap %[1]s\n"+
-		"  balsa image tree --bootstrap %[1]s", bootstrap)
+		"  balsa image tree --bootstrap %[1]s", bootstrap, console)
 }

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/balsa/balsa/internal/inspect"
+	"github.com/balsa/balsa/internal/report"
 	"github.com/balsa/balsa/internal/table"
 	"github.com/balsa/balsa/internal/topicname"
 )
@@ -20,8 +21,6 @@ import (
 const (
 	// A busy node is always a few offsets behind, so only more than maxLag is reported.
 	maxLag = 1000
-	// maxSilence is how long the leader may have gone without hearing from a voter.
-	maxSilence = 5 * time.Second
 	// maxDials is how many addresses are tried at once.
 	maxDials = 32
 	// maxExamples is how many partitions a finding names.
@@ -99,7 +98,7 @@ func diagnose(command *cobra.Command, f *remoteFlags) (diagnosis, error) {
 	}
 	findings, down := checkAddresses(command.Context(), members, min(f.timeout, dialTimeout))
 	reachable := !failed(findings, "address")
-	var status quorumStatus
+	var status report.Quorum
 	err = f.run(func(command *cobra.Command, r remote, _ []string) (err error) {
 		status, err = describeQuorum(command, r)
 		return err
@@ -177,12 +176,7 @@ func checkAddresses(ctx context.Context, members []inspect.Member, timeout time.
 	return findings, down
 }
 
-// lacks reports whether a voter is down, or silent.
-func (s quorumStatus) lacks(n nodeStatus, down map[int32]bool) bool {
-	return n.ID != s.Leader && (down[n.ID] || n.LastContact == nil || s.now().Sub(*n.LastContact) > maxSilence)
-}
-
-func checkQuorum(status quorumStatus, down map[int32]bool) (findings []finding) {
+func checkQuorum(status report.Quorum, down map[int32]bool) (findings []finding) {
 	voters, missing := 0, []int32{}
 	for _, n := range status.Nodes {
 		if n.Lag != nil && *n.Lag > maxLag {
@@ -192,7 +186,7 @@ func checkQuorum(status quorumStatus, down map[int32]bool) (findings []finding) 
 		if n.Role == "observer" {
 			continue
 		}
-		if voters++; status.lacks(n, down) {
+		if voters++; status.Lacks(n, down) {
 			missing = append(missing, n.ID)
 		}
 	}
@@ -275,7 +269,7 @@ func checkTransactions(command *cobra.Command, f *remoteFlags) []finding {
 	}
 	return []finding{problem("transaction", `"balsa txn list --hanging" lists them, and "balsa txn abort" ends them`,
 		"no coordinator will end %s, such as that of producer %d in %s, which holds up read_committed consumers",
-		count(len(hanging), "open transaction"), hanging[0].ProducerID, hanging[0].topicPartition)}
+		count(len(hanging), "open transaction"), hanging[0].ProducerID, hanging[0].Place)}
 }
 
 func (d diagnosis) print(command *cobra.Command) error {

@@ -11,6 +11,7 @@ import (
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/inspect"
 	"github.com/balsa/balsa/internal/kafkatest"
+	"github.com/balsa/balsa/internal/report"
 )
 
 func TestDoctorFollowsAClusterDownAndUp(t *testing.T) {
@@ -69,9 +70,9 @@ func TestDoctorNoticesAnAddressThatLeadsToAnotherNode(t *testing.T) {
 func TestDoctorNoticesLagAndSilence(t *testing.T) {
 	t.Parallel()
 	now := time.Now()
-	findings := checkQuorum(quorumStatus{Leader: 1, Nodes: []nodeStatus{
+	findings := checkQuorum(report.Quorum{Leader: 1, Nodes: []report.QuorumNode{
 		{ID: 1, Role: "leader", LastContact: &now},
-		{ID: 2, Role: "follower", LastContact: new(now.Add(-maxSilence - 1))},
+		{ID: 2, Role: "follower", LastContact: new(now.Add(-report.MaxSilence - 1))},
 		{ID: 3, Role: "follower", LastContact: &now, Lag: new(int64(maxLag))},
 		{ID: 4, Role: "observer", Lag: new(int64(maxLag + 1))},
 	}}, nil)

@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/balsa/balsa/balsatest"
+	"github.com/balsa/balsa/internal/report"
 )
 
 // farm is a cluster whose workers may touch dir and loopback. Its commands go to the first broker.
@@ -58,10 +59,10 @@ func (f farm) produce(topic, lines string, more ...string) {
 	produce(f.t, lines, topic, append(more, at(f.Node(2)))...)
 }
 
-func (f farm) status(kindAndName string) functionDescription {
+func (f farm) status(kindAndName string) report.Function {
 	f.t.Helper()
 	kind, name, _ := strings.Cut(kindAndName, " ")
-	return decode[functionDescription](f.t, f.do(kind+" status --json "+name))
+	return decode[report.Function](f.t, f.do(kind+" status --json "+name))
 }
 
 // await repeats a command until what it prints matches.
@@ -114,7 +115,7 @@ func TestTheLifeOfAFunction(t *testing.T) {
 
 	file := f.write("copy.yaml", "name: copy\ninput: [in]\noutput: elsewhere\n")
 	assert.Equal(t, map[string]string{"input": "in", "output": "elsewhere", "guarantee": "at-least-once", "parallelism": "1", "backoff": "1s"},
-		decode[functionDescription](t, f.do("function update --json --backoff 1s --file", file)).Options)
+		decode[report.Function](t, f.do("function update --json --backoff 1s --file", file)).Options)
 	assert.Equal(t, "Deleted function copy.\n", f.do("function delete copy"))
 	f.do("function delete late")
 	assert.JSONEq(t, "[]", f.do("function list --json"))

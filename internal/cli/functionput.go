@@ -16,6 +16,7 @@ import (
 
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/report"
 	"github.com/balsa/balsa/internal/spec"
 	"github.com/balsa/balsa/proto/apipb"
 )
@@ -193,7 +194,7 @@ func (a *functionAdmin) report(done, name string, createdTopics []string) error 
 	for _, in := range now.instances {
 		if in.Phase != apipb.InstanceStatus_PHASE_RUNNING && in.Failures == 0 {
 			_, _ = fmt.Fprintf(a.command.ErrOrStderr(), "balsa: instance %d is %s: %s\n",
-				in.Instance, phaseOf(in), cmp.Or(printable(in.LastError), fmt.Sprintf(`see "balsa %s status %s"`, spec.KindName(a.kind), name)))
+				in.Instance, report.PhaseOf(in), cmp.Or(printable(in.LastError), fmt.Sprintf(`see "balsa %s status %s"`, spec.KindName(a.kind), name)))
 			break
 		}
 	}

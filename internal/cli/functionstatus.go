@@ -6,106 +6,20 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/report"
 	"github.com/balsa/balsa/internal/spec"
 	"github.com/balsa/balsa/internal/table"
 	"github.com/balsa/balsa/proto/apipb"
 )
 
-const (
-	followPause = 500 * time.Millisecond
-	logTime     = "2006-01-02T15:04:05.000Z07:00"
-)
+const followPause = 500 * time.Millisecond
 
-type functionDescription struct {
-	Name     string `json:"name"`
-	Kind     string `json:"kind"`
-	Status   string `json:"status"`
-	Owner    string `json:"owner"`
-	Revision int64  `json:"revision"`
-	// Group has its place in the inputs.
-	Group         string                `json:"group,omitempty"`
-	Options       map[string]string     `json:"options"`
-	Instances     []instanceDescription `json:"instances"`
-	CreatedTopics []string              `json:"created_topics,omitempty"`
-}
-
-type instanceDescription struct {
-	Instance      int32                        `json:"instance"`
-	Worker        *int32                       `json:"worker"`
-	Status        string                       `json:"status"`
-	Read          int64                        `json:"read"`
-	Written       int64                        `json:"written"`
-	Failures      int64                        `json:"failures"`
-	DeadLetters   int64                        `json:"dead_letters"`
-	Dropped       int64                        `json:"dropped"`
-	Restarts      int64                        `json:"restarts"`
-	LastError     string                       `json:"last_error,omitempty"`
-	LastErrorTime string                       `json:"last_error_time,omitempty"`
-	Metrics       map[string]metricDescription `json:"metrics,omitempty"`
-}
-
-type metricDescription struct {
-	Count int64 `json:"count"`
-	// Sum and Last are numbers, or text where JSON has none.
-	Sum  any `json:"sum"`
-	Last any `json:"last"`
-}
-
-func jsonNumber(value float64) any {
-	if _, err := json.Marshal(value); err != nil {
-		return fmt.Sprint(value)
-	}
-	return value
-}
-
-func phaseOf(in *apipb.InstanceStatus) string {
-	if in.Phase == apipb.InstanceStatus_PHASE_UNSPECIFIED {
-		return "unknown"
-	}
-	return strings.ToLower(strings.TrimPrefix(in.Phase.String(), "PHASE_"))
-}
-
-// describe gives a function the status of its worst instance.
-func (r running) describe() functionDescription {
-	d := functionDescription{
-		Name: r.Name, Kind: spec.KindName(r.Kind), Status: "stopped", Owner: r.Owner, Revision: r.Revision,
-		Options: map[string]string{}, Instances: []instanceDescription{},
-	}
-	if len(r.Inputs) > 0 {
-		d.Group = spec.Group(r.Function)
-	}
-	for _, value := range spec.Values(r.FunctionSpec) {
-		if value.Text != "" {
-			d.Options[value.Name] = value.Text
-		}
-	}
-	order := []string{"stopped", "running", "starting", "unknown", "unassigned", "failing"}
-	for _, in := range r.instances {
-		one := instanceDescription{
-			Instance: in.Instance, Status: phaseOf(in), Read: in.Read, Written: in.Written, Failures: in.Failures, DeadLetters: in.DeadLetters,
-			Dropped: in.Dropped, Restarts: in.Restarts, LastError: in.LastError, Metrics: map[string]metricDescription{},
-		}
-		if in.Worker >= 0 {
-			one.Worker = &in.Worker
-		}
-		if in.LastError != "" {
-			one.LastErrorTime = time.UnixMilli(in.LastErrorTimeMs).UTC().Format(logTime)
-		}
-		for _, m := range in.Metrics {
-			one.Metrics[m.Name] = metricDescription{m.Count, jsonNumber(m.Sum), jsonNumber(m.Last)}
-		}
-		if d.Instances = append(d.Instances, one); slices.Index(order, one.Status) > slices.Index(order, d.Status) {
-			d.Status = one.Status
-		}
-	}
-	return d
-}
+func (r running) describe() report.Function { return report.DescribeFunction(r.Function, r.instances) }
 
 func (f *functionFlags) listCommand() *cobra.Command {
 	command := f.verb("list", "List the %ss")
@@ -115,7 +29,7 @@ func (f *functionFlags) listCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		described, rows := []functionDescription{}, table.New(command.OutOrStdout(), "NAME", "STATUS", "INSTANCES", "FROM", "TO", "OWNER")
+		described, rows := []report.Function{}, table.New(command.OutOrStdout(), "NAME", "STATUS", "INSTANCES", "FROM", "TO", "OWNER")
 		for _, r := range all {
 			d, to := r.describe(), r.Output
 			if described = append(described, d); r.Kind == spec.Sink {
@@ -208,7 +122,7 @@ func (f *functionFlags) logsCommand() *cobra.Command {
 }
 
 func (f *functionFlags) printLogLine(command *cobra.Command, line *apipb.FunctionLogLine) error {
-	at := time.UnixMilli(line.TimeMs).UTC().Format(logTime)
+	at := time.UnixMilli(line.TimeMs).UTC().Format(report.TimeLayout)
 	if f.json {
 		object := map[string]any{"time": at, "level": line.Level, "instance": line.Instance, "text": line.Text}
 		if line.Worker >= 0 {

@@ -16,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/report"
 	"github.com/balsa/balsa/internal/spec"
 	"github.com/balsa/balsa/internal/worker/instance"
 	"github.com/balsa/balsa/internal/worker/store"
@@ -129,11 +130,11 @@ func (a *functionAdmin) outputsSince(ctx context.Context, r running, before kadm
 		return nil, err
 	}
 	var starts kadm.Offsets
-	unread := map[topicPartition]int64{}
+	unread := map[report.Place]int64{}
 	after.Each(func(end kadm.ListedOffset) {
 		if start, _ := before.Lookup(end.Topic, end.Partition); start.Offset < end.Offset {
 			starts.AddOffset(end.Topic, end.Partition, start.Offset, -1)
-			unread[topicPartition{end.Topic, end.Partition}] = end.Offset
+			unread[report.Place{Topic: end.Topic, Partition: end.Partition}] = end.Offset
 		}
 	})
 	client, err := a.cluster().Dial(kgo.ConsumePartitions(starts.KOffsets()), kgo.KeepControlRecords())
@@ -150,7 +151,7 @@ func (a *functionAdmin) outputsSince(ctx context.Context, r running, before kadm
 			if slices.ContainsFunc(record.Headers, func(h kgo.RecordHeader) bool { return h.Key == mark.Key && string(h.Value) == string(mark.Value) }) {
 				found = append(found, record)
 			}
-			if place := (topicPartition{record.Topic, record.Partition}); record.Offset+1 >= unread[place] {
+			if place := (report.Place{Topic: record.Topic, Partition: record.Partition}); record.Offset+1 >= unread[place] {
 				delete(unread, place)
 			}
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/balsa/balsa/internal/report"
 	"github.com/balsa/balsa/internal/table"
 )
 
@@ -41,9 +42,9 @@ func groupList(f *remoteFlags) *cobra.Command {
 			if incomplete != nil && len(groups) == 0 {
 				return incomplete
 			}
-			summaries, t := []groupSummary{}, table.New(a.command.OutOrStdout(), "GROUP", "PROTOCOL", "TYPE", "STATE", "MEMBERS", "LAG")
+			summaries, t := []report.GroupSummary{}, table.New(a.command.OutOrStdout(), "GROUP", "PROTOCOL", "TYPE", "STATE", "MEMBERS", "LAG")
 			for _, g := range groups {
-				summaries = append(summaries, g.groupSummary)
+				summaries = append(summaries, g.GroupSummary)
 			}
 			if f.json {
 				return errors.Join(printJSON(a.command.OutOrStdout(), summaries), incomplete)
@@ -71,16 +72,16 @@ func groupDescribe(f *remoteFlags) *cobra.Command {
 			if g.Configs, err = visibleConfigs(a.command, a.remote, kmsg.ConfigResourceTypeGroupConfig, g.Group); err != nil {
 				return err
 			}
-			a.measureLag([]*groupDescription{g})
+			a.measureLag([]*report.Group{g})
 			if f.json {
 				return printJSON(a.command.OutOrStdout(), g)
 			}
-			return g.print(a.command.OutOrStdout())
+			return printGroup(a.command.OutOrStdout(), g)
 		}),
 	}
 }
 
-func (g *groupDescription) print(w io.Writer) error {
+func printGroup(w io.Writer, g *report.Group) error {
 	t := table.New(w)
 	t.Row("Group", g.Group)
 	t.Row("Protocol", g.Protocol)
@@ -140,8 +141,8 @@ func groupAlter(f *remoteFlags) *cobra.Command {
 type deletion struct {
 	Group string `json:"group"`
 	// Offsets are the partitions whose offsets were deleted, if only those were to be.
-	Offsets []topicPartition `json:"offsets,omitzero"`
-	Error   string           `json:"error,omitempty"`
+	Offsets []report.Place `json:"offsets,omitzero"`
+	Error   string         `json:"error,omitempty"`
 }
 
 func groupDelete(f *remoteFlags) *cobra.Command {
@@ -198,12 +199,12 @@ func (a *admin) deleteGroup(id string) error {
 }
 
 // deleteOffsets returns the partitions that have lost an offset, even with an error.
-func (a *admin) deleteOffsets(id string, places []topicPartition) (deleted []topicPartition, _ error) {
+func (a *admin) deleteOffsets(id string, places []report.Place) (deleted []report.Place, _ error) {
 	g, err := a.existingGroup(id)
 	if err != nil {
 		return nil, err
 	}
-	if places = slices.DeleteFunc(slices.Clone(places), func(p topicPartition) bool { return g.committed(p) == nil }); len(places) == 0 {
+	if places = slices.DeleteFunc(slices.Clone(places), func(p report.Place) bool { return g.Committed(p) == nil }); len(places) == 0 {
 		return nil, fmt.Errorf(`group %q has no offset there; "balsa group describe" shows those that it has`, id)
 	}
 	ctx, cancel := a.step()
@@ -212,11 +213,11 @@ func (a *admin) deleteOffsets(id string, places []topicPartition) (deleted []top
 	for _, topic := range slices.Sorted(maps.Keys(results)) {
 		for _, index := range slices.Sorted(maps.Keys(results[topic])) {
 			if refused := results[topic][index]; refused == nil {
-				deleted = append(deleted, topicPartition{topic, index})
+				deleted = append(deleted, report.Place{Topic: topic, Partition: index})
 			} else if errors.Is(refused, kerr.GroupSubscribedToTopic) {
 				err = cmp.Or(err, groupInUse(id, "members that read "+topic))
 			} else {
-				err = cmp.Or(err, a.brokers.explain("deleting the offset of "+topicPartition{topic, index}.String(), refused))
+				err = cmp.Or(err, a.brokers.explain("deleting the offset of "+report.Place{Topic: topic, Partition: index}.String(), refused))
 			}
 		}
 	}

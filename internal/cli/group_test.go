@@ -14,6 +14,7 @@ import (
 
 	"github.com/balsa/balsa/balsatest"
 	"github.com/balsa/balsa/internal/kafkatest"
+	"github.com/balsa/balsa/internal/report"
 	"github.com/balsa/balsa/internal/topicname"
 )
 
@@ -40,7 +41,7 @@ func clientOf(t *testing.T, c *balsatest.Cluster, options ...kgo.Opt) *kgo.Clien
 
 func TestGroupsOfBothProtocols(t *testing.T) {
 	t.Parallel()
-	for protocol, option := range map[string]kgo.Opt{protocolClassic: kgo.Balancers(kgo.RangeBalancer()), protocolConsumer: kgo.ServerSideBalancer()} {
+	for protocol, option := range map[string]kgo.Opt{report.ProtocolClassic: kgo.Balancers(kgo.RangeBalancer()), report.ProtocolConsumer: kgo.ServerSideBalancer()} {
 		t.Run(protocol, func(t *testing.T) {
 			t.Parallel()
 			c := withCoordinators(t, 3)
@@ -53,12 +54,12 @@ func TestGroupsOfBothProtocols(t *testing.T) {
 
 			assert.Regexp(t, `^GROUP +PROTOCOL +TYPE +STATE +MEMBERS +LAG\nbilling +`+protocol+` +consumer +Stable +1 +2\n$`, succeed(t, "group list", node))
 			id, _ := member.GroupMetadata()
-			g := decode[groupDescription](t, succeed(t, "group describe billing --json", node))
+			g := decode[report.Group](t, succeed(t, "group describe billing --json", node))
 			zero := new(int64(0))
-			assert.Equal(t, []groupPartition{
-				{topicPartition{"audit", 0}, zero, zero, zero, nil},
-				{topicPartition{"orders", 0}, new(int64(1)), new(int64(3)), new(int64(2)), &id},
-				{topicPartition{"orders", 1}, nil, zero, nil, &id},
+			assert.Equal(t, []report.GroupPartition{
+				{Place: report.Place{Topic: "audit", Partition: 0}, Committed: zero, End: zero, Lag: zero, Owner: nil},
+				{Place: report.Place{Topic: "orders", Partition: 0}, Committed: new(int64(1)), End: new(int64(3)), Lag: new(int64(2)), Owner: &id},
+				{Place: report.Place{Topic: "orders", Partition: 1}, Committed: nil, End: zero, Lag: nil, Owner: &id},
 			}, g.Partitions)
 			assert.Regexp(t, `(?s)\norders +0 +1 +3 +2 +\S+\norders +1 +- +0 +- +\S+\n\nMEMBER.*\n\S+ +- +app +\S+ +orders:0,1\n$`, succeed(t, "group describe billing", node))
 
@@ -103,7 +104,7 @@ This was a dry run, and nothing has changed.
 		{"--shift -9", 0}, {"--to -1", 4}, {"--to -150m", 3}, {"--to -1m", 5}, {"--to 2001-01-01", 0},
 	} {
 		changes := decode[struct{ Offsets []offsetChange }](t, succeed(t, "group reset g --json --topic orders:0 "+step.how, node)).Offsets
-		assert.Equal(t, []offsetChange{{topicPartition{"orders", 0}, old, step.want, 5 - step.want, ""}}, changes, step.how)
+		assert.Equal(t, []offsetChange{{report.Place{Topic: "orders", Partition: 0}, old, step.want, 5 - step.want, ""}}, changes, step.how)
 		old = &step.want
 	}
 

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/balsa/balsa/internal/records"
+	"github.com/balsa/balsa/internal/report"
 	"github.com/balsa/balsa/internal/table"
 )
 
@@ -25,7 +26,7 @@ type resetFlags struct {
 
 // offsetChange is what a reset does in one partition.
 type offsetChange struct {
-	topicPartition
+	report.Place
 	Old *int64 `json:"old"`
 	New int64  `json:"new"`
 	// Lag is what the new offset leaves to be read.
@@ -74,7 +75,7 @@ func (f *resetFlags) reset(a *admin, id string, to origin) error {
 		return err
 	}
 	groups, err := a.describeGroups([]string{id})
-	g := &groupDescription{}
+	g := &report.Group{}
 	switch {
 	case err != nil:
 		return err
@@ -87,7 +88,7 @@ func (f *resetFlags) reset(a *admin, id string, to origin) error {
 		return groupInUse(id, count(g.MemberCount, "member"))
 	}
 	for i := 0; f.all && i < len(g.Partitions); i++ {
-		places = append(places, g.Partitions[i].topicPartition)
+		places = append(places, g.Partitions[i].Place)
 	}
 	if len(places) == 0 {
 		return fmt.Errorf("group %q has no offsets; --topic says where it should get some", id)
@@ -102,7 +103,7 @@ func (f *resetFlags) reset(a *admin, id string, to origin) error {
 	return f.print(a, id, changes, len(groups) == 0)
 }
 
-func (f *resetFlags) plan(a *admin, g *groupDescription, places []topicPartition, to origin) (changes []offsetChange, _ error) {
+func (f *resetFlags) plan(a *admin, g *report.Group, places []report.Place, to origin) (changes []offsetChange, _ error) {
 	set := setOf(places)
 	for _, topic := range slices.Sorted(maps.Keys(set)) {
 		partitions := slices.Sorted(maps.Keys(set[topic]))
@@ -111,8 +112,8 @@ func (f *resetFlags) plan(a *admin, g *groupDescription, places []topicPartition
 			return nil, fmt.Errorf("topic %s: %w", topic, err)
 		}
 		for _, index := range partitions {
-			at, span := topicPartition{topic, index}, ranges[index]
-			change := offsetChange{topicPartition: at, Old: g.committed(at), New: span.start}
+			at, span := report.Place{Topic: topic, Partition: index}, ranges[index]
+			change := offsetChange{Place: at, Old: g.Committed(at), New: span.start}
 			if f.to == "" && change.Old == nil {
 				return nil, fmt.Errorf("group %q has no offset in %s to shift; use --to, or name other partitions", g.Group, at)
 			} else if old := change.Old; f.to == "" { // the shift is cut before it is added, so that it cannot overflow

@@ -97,7 +97,7 @@ Each node also keeps a history. A POINT in it is an offset, a time in UTC such a
   balsa image tree /topics --dir data/4`),
 		f.verb("dump", "Print everything under a path in full, one line for each thing", `  balsa image dump | grep leader=-1
   balsa image dump --json`),
-		f.findCommand(), f.whyCommand(), f.logCommand(), f.diffCommand(), f.watchCommand(), f.verifyCommand(), f.shellCommand(),
+		f.findCommand(), f.whyCommand(), f.logCommand(), f.diffCommand(), f.watchCommand(), f.verifyCommand(), f.shellCommand(), f.serveCommand(),
 	)
 	f.addTo(command)
 	command.PersistentFlags().StringVar(&f.dir, "dir", "", "read this data `DIRECTORY`, balsa's or Apache Kafka's, or a backup, and not a running node")

@@ -13,6 +13,7 @@ import (
 	"github.com/balsa/balsa/balsatest"
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/kafkatest"
+	"github.com/balsa/balsa/internal/report"
 )
 
 func place(t *testing.T, c *balsatest.Cluster, topic string, replicas ...[]int32) {
@@ -201,7 +202,7 @@ func TestCanStop(t *testing.T) {
 func TestAVoterThatLagsDoesNotCount(t *testing.T) {
 	t.Parallel()
 	now := time.Now()
-	quorum := quorumStatus{Leader: 1, Nodes: []nodeStatus{
+	quorum := report.Quorum{Leader: 1, Nodes: []report.QuorumNode{
 		{ID: 1, Role: "leader", LastContact: &now},
 		{ID: 2, Role: "follower", LastContact: &now, Lag: new(int64(maxLag))},
 		{ID: 3, Role: "follower", LastContact: &now, Lag: new(int64(maxLag + 1))},

@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/balsa/balsa/internal/report"
 	"github.com/balsa/balsa/internal/table"
-	"github.com/balsa/balsa/proto/metadatapb"
 )
 
 func quorumCommand() *cobra.Command {
@@ -33,7 +33,7 @@ func quorumCommand() *cobra.Command {
 			if f.json {
 				return printJSON(command.OutOrStdout(), status)
 			}
-			return status.print(command.OutOrStdout())
+			return printQuorum(command.OutOrStdout(), status)
 		}),
 	}, quorumAddCommand(f), quorumRemoveCommand(f), quorumReplaceCommand(f), quorumSetAddressCommand(f), quorumTransferCommand(f),
 		quorumBackupCommand(f), quorumRecoverCommand(f), quorumGiveUpCommand(f))
@@ -41,29 +41,10 @@ func quorumCommand() *cobra.Command {
 	return command
 }
 
-type quorumStatus struct {
-	ClusterID     string       `json:"cluster_id"`
-	Leader        int32        `json:"leader"`
-	LeaderEpoch   int32        `json:"leader_epoch"`
-	HighWatermark int64        `json:"high_watermark"`
-	Nodes         []nodeStatus `json:"nodes"`
-}
-
-// nodeStatus has nulls for what the leader does not know, having not heard from the node.
-type nodeStatus struct {
-	ID          int32           `json:"id"`
-	Role        string          `json:"role"`
-	Address     string          `json:"address,omitempty"`
-	Directory   metadatapb.UUID `json:"directory_id"`
-	Offset      *int64          `json:"offset"`
-	Lag         *int64          `json:"lag"`
-	LastContact *time.Time      `json:"last_contact"`
-}
-
-func describeQuorum(command *cobra.Command, r remote) (quorumStatus, error) {
+func describeQuorum(command *cobra.Command, r remote) (report.Quorum, error) {
 	cluster, err := ask[*kmsg.DescribeClusterResponse](command, r, kmsg.NewPtrDescribeClusterRequest())
 	if err != nil {
-		return quorumStatus{}, err
+		return report.Quorum{}, err
 	}
 	request := kmsg.NewPtrDescribeQuorumRequest()
 	request.Topics = []kmsg.DescribeQuorumRequestTopic{
@@ -74,12 +55,12 @@ func describeQuorum(command *cobra.Command, r remote) (quorumStatus, error) {
 		err = refusal(response.ErrorCode, response.ErrorMessage)
 	}
 	if err != nil {
-		return quorumStatus{}, err
+		return report.Quorum{}, err
 	}
 	topic, _ := only(response.Topics) // without it, there is no partition either
 	log, err := only(topic.Partitions)
 	if err = errors.Join(err, refusal(log.ErrorCode, log.ErrorMessage)); err != nil {
-		return quorumStatus{}, err
+		return report.Quorum{}, err
 	}
 
 	addresses := map[int32]string{}
@@ -91,45 +72,16 @@ func describeQuorum(command *cobra.Command, r remote) (quorumStatus, error) {
 			addresses[n.NodeID] = net.JoinHostPort(n.Listeners[0].Host, strconv.Itoa(int(n.Listeners[0].Port)))
 		}
 	}
-	status := quorumStatus{ClusterID: cluster.ClusterID, Leader: log.LeaderID, LeaderEpoch: log.LeaderEpoch, HighWatermark: log.HighWatermark}
+	status := report.Quorum{ClusterID: cluster.ClusterID, Leader: log.LeaderID, LeaderEpoch: log.LeaderEpoch, HighWatermark: log.HighWatermark}
 	for i, replica := range append(log.CurrentVoters, log.Observers...) {
-		n := nodeStatus{
-			ID: replica.ReplicaID, Role: quorumRole(i < len(log.CurrentVoters), replica.ReplicaID == log.LeaderID),
-			Address: addresses[replica.ReplicaID], Directory: replica.ReplicaDirectoryID,
-		}
-		if replica.LogEndOffset >= 0 {
-			n.Offset, n.Lag = new(replica.LogEndOffset), new(max(log.HighWatermark-replica.LogEndOffset, 0))
-		}
-		if replica.LastFetchTimestamp >= 0 {
-			n.LastContact = new(time.UnixMilli(replica.LastFetchTimestamp).UTC())
-		}
-		status.Nodes = append(status.Nodes, n)
+		status.Add(replica.ReplicaID, i < len(log.CurrentVoters), addresses[replica.ReplicaID], replica.ReplicaDirectoryID,
+			replica.LogEndOffset, replica.LastFetchTimestamp)
 	}
 	return status, nil
 }
 
-func quorumRole(votes, leads bool) string {
-	switch {
-	case !votes:
-		return "observer"
-	case leads:
-		return "leader"
-	}
-	return "follower"
-}
-
-// now returns the time of the status by the leader's clock.
-func (s quorumStatus) now() (now time.Time) {
-	for _, n := range s.Nodes {
-		if n.LastContact != nil && n.LastContact.After(now) {
-			now = *n.LastContact
-		}
-	}
-	return now
-}
-
-func (s quorumStatus) print(w io.Writer) error {
-	now, t := s.now(), table.New(w)
+func printQuorum(w io.Writer, s report.Quorum) error {
+	now, t := s.Now(), table.New(w)
 	t.Row("Cluster", s.ClusterID)
 	t.Row("Leader", s.Leader)
 	t.Row("Epoch", s.LeaderEpoch)

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/balsa/balsa/internal/report"
 	"github.com/balsa/balsa/internal/table"
 	"github.com/balsa/balsa/internal/transport"
 	"github.com/balsa/balsa/proto/apipb"
@@ -204,7 +205,7 @@ type quorumMember struct {
 func (f *remoteFlags) printQuorum(command *cobra.Command, done string, response *apipb.Quorum) error {
 	quorum := changedQuorum{Leader: response.GetLeaderId(), LeaderEpoch: response.GetLeaderEpoch()}
 	for _, m := range response.GetMembers() {
-		quorum.Members = append(quorum.Members, quorumMember{m.Id, quorumRole(m.Voter, m.Id == quorum.Leader), m.Address, metadatapb.UUIDFrom(m.DirectoryId)})
+		quorum.Members = append(quorum.Members, quorumMember{m.Id, report.QuorumRole(m.Voter, m.Id == quorum.Leader), m.Address, metadatapb.UUIDFrom(m.DirectoryId)})
 	}
 	if f.json {
 		return printJSON(command.OutOrStdout(), quorum)

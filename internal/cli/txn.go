@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/balsa/balsa/internal/report"
 	"github.com/balsa/balsa/internal/table"
 	"github.com/balsa/balsa/internal/topicname"
 )
@@ -27,12 +28,12 @@ type transaction struct {
 	Coordinator   int32  `json:"coordinator"`
 	TimeoutMillis int32  `json:"timeout_ms"`
 	// Began is nil unless a transaction is open.
-	Began      *time.Time       `json:"began"`
-	Partitions []topicPartition `json:"partitions"`
+	Began      *time.Time     `json:"began"`
+	Partitions []report.Place `json:"partitions"`
 }
 
 func transactionFrom(d kadm.DescribedTransaction) transaction {
-	t := transaction{d.TxnID, d.State, d.ProducerID, d.ProducerEpoch, d.Coordinator, d.TimeoutMillis, nil, placesOf(d.Topics)}
+	t := transaction{d.TxnID, d.State, d.ProducerID, d.ProducerEpoch, d.Coordinator, d.TimeoutMillis, nil, report.PlacesOf(d.Topics)}
 	if len(t.Partitions) > 0 && d.StartTimestamp >= 0 {
 		t.Began = new(time.UnixMilli(d.StartTimestamp).UTC())
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/report"
 	"github.com/balsa/balsa/internal/table"
 )
 
@@ -112,12 +113,12 @@ func (f *abortFlags) abortHanging(a *admin) error {
 			return fmt.Errorf(`producer %d has no open transaction there; "balsa txn list --hanging" shows those that hang`, f.producer)
 		case i >= 0:
 			return fmt.Errorf(`the transaction in %s does not hang: the coordinator of %q owns it, and may yet commit it; give that id to "balsa txn abort"`,
-				open[i].topicPartition, open[i].owner)
+				open[i].Place, open[i].owner)
 		}
 	}
 	places = nil
 	for _, t := range open {
-		if places = append(places, t.topicPartition); !f.dryRun {
+		if places = append(places, t.Place); !f.dryRun {
 			if err := a.writeAbortMarker(t); err != nil {
 				return err
 			}
@@ -130,14 +131,14 @@ func (a *admin) writeAbortMarker(t openTransaction) error {
 	ctx, cancel := a.step()
 	defer cancel()
 	results, err := a.kadm.WriteTxnMarkers(ctx, kadm.TxnMarkers{
-		ProducerID: t.ProducerID, ProducerEpoch: t.ProducerEpoch, CoordinatorEpoch: max(t.coordinatorEpoch, 0), Topics: setOf([]topicPartition{t.topicPartition}),
+		ProducerID: t.ProducerID, ProducerEpoch: t.ProducerEpoch, CoordinatorEpoch: max(t.coordinatorEpoch, 0), Topics: setOf([]report.Place{t.Place}),
 	})
 	results.EachPartition(func(p kadm.TxnMarkersPartitionResponse) { err = cmp.Or(err, p.Err) })
 	return a.brokers.explain("writing the marker to "+t.String(), err)
 }
 
 // report takes no id for a transaction that hung.
-func (f *abortFlags) report(a *admin, id *string, producer int64, places []topicPartition) error {
+func (f *abortFlags) report(a *admin, id *string, producer int64, places []report.Place) error {
 	switch where := table.Text(placesText(places)); {
 	case a.flags.json:
 		return printJSON(a.command.OutOrStdout(), map[string]any{"dry_run": f.dryRun, "transactional_id": id, "producer_id": producer, "partitions": places})

@@ -8,12 +8,13 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
+	"github.com/balsa/balsa/internal/report"
 	"github.com/balsa/balsa/internal/table"
 )
 
 // openTransaction is one as a partition knows it.
 type openTransaction struct {
-	topicPartition
+	report.Place
 	ProducerID    int64     `json:"producer_id"`
 	ProducerEpoch int16     `json:"producer_epoch"`
 	StartOffset   int64     `json:"start_offset"`
@@ -26,14 +27,14 @@ type openTransaction struct {
 
 // transactionKey tells open transactions apart.
 type transactionKey struct {
-	topicPartition
+	report.Place
 	startOffset int64
 }
 
-func (t openTransaction) key() transactionKey { return transactionKey{t.topicPartition, t.StartOffset} }
+func (t openTransaction) key() transactionKey { return transactionKey{t.Place, t.StartOffset} }
 
 // openTransactions asks the leaders of some partitions, and fails unless all answer.
-func (a *admin) openTransactions(places []topicPartition) (open []openTransaction, _ error) {
+func (a *admin) openTransactions(places []report.Place) (open []openTransaction, _ error) {
 	for page := range slices.Chunk(places, adminPage) {
 		ctx, cancel := a.step()
 		described, err := a.kadm.DescribeProducers(ctx, setOf(page))
@@ -43,7 +44,7 @@ func (a *admin) openTransactions(places []topicPartition) (open []openTransactio
 			p.ActiveProducers.Each(func(d kadm.DescribedProducer) {
 				if d.CurrentTxnStartOffset >= 0 {
 					open = append(open, openTransaction{
-						topicPartition: topicPartition{d.Topic, d.Partition}, ProducerID: d.ProducerID, ProducerEpoch: d.ProducerEpoch,
+						Place: report.Place{Topic: d.Topic, Partition: d.Partition}, ProducerID: d.ProducerID, ProducerEpoch: d.ProducerEpoch,
 						StartOffset: d.CurrentTxnStartOffset, LastWrite: time.UnixMilli(d.LastTimestamp).UTC(), coordinatorEpoch: d.CoordinatorEpoch,
 					})
 				}
@@ -54,7 +55,7 @@ func (a *admin) openTransactions(places []topicPartition) (open []openTransactio
 		}
 	}
 	slices.SortFunc(open, func(a, b openTransaction) int {
-		return cmp.Or(a.compare(b.topicPartition), cmp.Compare(a.StartOffset, b.StartOffset))
+		return cmp.Or(a.Compare(b.Place), cmp.Compare(a.StartOffset, b.StartOffset))
 	})
 	return open, nil
 }
@@ -66,9 +67,9 @@ func (a *admin) withOwners(open []openTransaction) ([]openTransaction, error) {
 		return nil, nil
 	}
 	var producers []int64
-	var places []topicPartition
+	var places []report.Place
 	for _, t := range open {
-		producers, places = append(producers, t.ProducerID), append(places, t.topicPartition)
+		producers, places = append(producers, t.ProducerID), append(places, t.Place)
 	}
 	known, err := a.transactions(slices.Compact(slices.Sorted(slices.Values(producers))))
 	if err != nil {
@@ -80,7 +81,7 @@ func (a *admin) withOwners(open []openTransaction) ([]openTransaction, error) {
 	}
 	for _, t := range open {
 		owner := byProducer[t.ProducerID]
-		if _, owned := slices.BinarySearchFunc(owner.Partitions, t.topicPartition, topicPartition.compare); !owned {
+		if _, owned := slices.BinarySearchFunc(owner.Partitions, t.Place, report.Place.Compare); !owned {
 			owner.ID = ""
 		}
 		owners[t.key()] = owner.ID
@@ -97,7 +98,7 @@ func (a *admin) withOwners(open []openTransaction) ([]openTransaction, error) {
 }
 
 // findHanging looks in some partitions, or with none in all.
-func (a *admin) findHanging(places []topicPartition) ([]openTransaction, error) {
+func (a *admin) findHanging(places []report.Place) ([]openTransaction, error) {
 	if len(places) == 0 {
 		ctx, cancel := a.step()
 		defer cancel()
@@ -105,7 +106,7 @@ func (a *admin) findHanging(places []topicPartition) ([]openTransaction, error) 
 		if err != nil {
 			return nil, a.brokers.explain("listing the topics", err)
 		}
-		places = placesOf(metadata.Topics.TopicsSet())
+		places = report.PlacesOf(metadata.Topics.TopicsSet())
 	}
 	open, err := a.openTransactions(places)
 	if err == nil {
@@ -133,5 +134,5 @@ func (a *admin) listHanging(topics []string) error {
 		t.Row(h.Topic, h.Partition, h.ProducerID, h.ProducerEpoch, h.StartOffset, h.LastWrite.Format(time.RFC3339))
 	}
 	first := hanging[0]
-	return flushWithNotes(t, []string{fmt.Sprintf("To end the first: balsa txn abort --topic %s --producer %d", placesText([]topicPartition{first.topicPartition}), first.ProducerID)})
+	return flushWithNotes(t, []string{fmt.Sprintf("To end the first: balsa txn abort --topic %s --producer %d", placesText([]report.Place{first.Place}), first.ProducerID)})
 }

@@ -136,7 +136,8 @@ var nodeKeys = []key{
 	{keyHandlers, configdef.List, KafkaProtocol, nil},
 	{keyHandlerDir, configdef.String, "", nil},
 
-	{"balsa.http.listener", configdef.String, "", readHTTPListener},
+	{"balsa.http.listener", configdef.String, "", webListener(func(n *Node) *string { return &n.HTTPListener })},
+	{"balsa.console.listener", configdef.String, "", webListener(func(n *Node) *string { return &n.ConsoleListener })},
 	{keyLogLevel, configdef.String, "info", readLogLevel},
 }
 
@@ -230,13 +231,15 @@ func millisOrNever(field func(*Node) *time.Duration) reader {
 	}
 }
 
-func readHTTPListener(n *Node, value string) string {
-	if addr, ok := parseAddress(value); ok {
-		n.HTTPListener = addr.String()
-	} else if value != "" {
-		return "HOST:PORT or :PORT, " + wantPort
+func webListener(field func(*Node) *string) func(*Node, string) string {
+	return func(n *Node, value string) string {
+		if addr, ok := parseAddress(value); ok {
+			*field(n) = addr.String()
+		} else if value != "" {
+			return "HOST:PORT or :PORT, " + wantPort
+		}
+		return ""
 	}
-	return ""
 }
 
 // readLogLevel also takes Log4j's names.

@@ -25,6 +25,7 @@ type Node struct {
 	// InterBrokerListener names one of Listeners on a broker or a worker, and is "" on any other node.
 	InterBrokerListener string // inter.broker.listener.name
 	HTTPListener        string // balsa.http.listener, as HOST:PORT; "" is off
+	ConsoleListener     string // balsa.console.listener, likewise
 
 	// Protocols names the handlers to run, in lower case. ProtocolDir is absolute, or "".
 	Protocols   []string // balsa.protocols; kafka

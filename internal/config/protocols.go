@@ -22,6 +22,9 @@ func (s *settings) readProtocols(n *Node, protocols map[string]string, bound end
 	if n.HTTPListener != "" && protocols[HTTPListenerName] != "" {
 		inUse = append(inUse, HTTPListenerName)
 	}
+	if n.ConsoleListener != "" && protocols[ConsoleListenerName] != "" {
+		inUse = append(inUse, ConsoleListenerName)
+	}
 
 	for _, name := range inUse {
 		key, protocol := keyProtocolMap, protocols[name]

@@ -97,6 +97,7 @@ var unsetMeanings = map[string]string{
 	"default.replication.factor":             "the controller's, or up to 3",
 	"min.insync.replicas":                    "the cluster's, or 1 to 2",
 	"initial.broker.registration.timeout.ms": "no limit",
+	"balsa.console.listener":                 "off",
 	"balsa.http.listener":                    "off",
 
 	"offsets.topic.replication.factor":         "grows to 3",

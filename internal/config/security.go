@@ -28,6 +28,8 @@ const (
 
 	// HTTPListenerName stands for balsa.http.listener in the protocol map and in the prefix of a key.
 	HTTPListenerName = "BALSA_HTTP"
+	// ConsoleListenerName does the same for balsa.console.listener.
+	ConsoleListenerName = "BALSA_CONSOLE"
 )
 
 // Security is who may connect to a node, and what they may do. It holds secrets.
@@ -207,7 +209,7 @@ func (s *settings) readSecurity(n *Node) {
 	sec.Guards = map[string]*Guard{}
 	for _, name := range slices.Sorted(maps.Keys(s.protocols)) {
 		i := slices.IndexFunc(n.Listeners, func(l Listener) bool { return l.Name == name })
-		use := listenerUse{protocol: s.protocols[name], bound: i >= 0 || name == HTTPListenerName, forNodes: i >= 0 && n.ForNodes(n.Listeners[i])}
+		use := listenerUse{protocol: s.protocols[name], bound: i >= 0 || slices.Contains(webListenerNames, name), forNodes: i >= 0 && n.ForNodes(n.Listeners[i])}
 		switch name {
 		case sec.ControllerListener:
 			use.mechanismKey = "sasl.mechanism.controller.protocol"
@@ -222,8 +224,10 @@ func (s *settings) readSecurity(n *Node) {
 			sec.MaxLoginBytes = int32(min(s.duration(1, "sasl.server.max.receive.size"), time.Duration(n.MaxRequestBytes)))
 		}
 	}
-	if sec.Guards[HTTPListenerName].HasSASL() {
-		s.note(s.errorf(keyProtocolMap, "HTTP has no SASL: want %s:SSL", HTTPListenerName))
+	for _, name := range webListenerNames {
+		if sec.Guards[name].HasSASL() {
+			s.note(s.errorf(keyProtocolMap, "HTTP has no SASL: want %s:SSL", name))
+		}
 	}
 }
 
@@ -311,17 +315,22 @@ func (s *settings) principals(key string) (principals []string) {
 func (n *Node) Exposures() (warnings []string) {
 	for _, l := range n.Listeners {
 		guard := n.Security.Guards[l.Name]
-		host, _, _ := net.SplitHostPort(l.Bind)
-		ip, _ := netip.ParseAddr(host)
 		switch {
 		case guard == nil && n.ForNodes(l) && (len(n.Security.Guards) > 0 || n.Security.Policy.Enforce):
 			warnings = append(warnings, fmt.Sprintf("listener %s serves other nodes and is PLAINTEXT: whoever can reach %s can act as a node, "+
 				"whatever the other listeners and the ACLs say", l.Name, l.Bind))
-		case guard.HasSASL(), guard.HasTLS() && guard.TLS.Identifies(), ip.IsLoopback(), host == "localhost":
+		case guard.HasSASL(), guard.HasTLS() && guard.TLS.Identifies(), IsLoopback(l.Bind):
 		default:
 			warnings = append(warnings, fmt.Sprintf("listener %s takes clients at %s, beyond loopback, without authentication: "+
 				"give it SASL or ssl.client.auth=required, or keep it on a trusted network", l.Name, l.Bind))
 		}
 	}
-	return warnings
+	return append(warnings, n.consoleExposures()...)
+}
+
+// IsLoopback reports whether only this machine can reach a HOST:PORT.
+func IsLoopback(address string) bool {
+	host, _, _ := net.SplitHostPort(address)
+	ip, _ := netip.ParseAddr(host)
+	return ip.IsLoopback() || host == "localhost"
 }

@@ -63,7 +63,7 @@ func (s *settings) forAnotherListener(key string) bool {
 // listenerNames is in lower case, and tolerates faults.
 func (s *settings) listenerNames() []string {
 	bound := cmp.Or(s.text(keyListeners), s.text(keyAdvertised), defaultListeners)
-	return listenerNamesIn(bound + "," + s.text(keyControllerListeners) + "," + HTTPListenerName + "," + s.mqttListeners())
+	return listenerNamesIn(bound + "," + s.text(keyControllerListeners) + "," + HTTPListenerName + "," + ConsoleListenerName + "," + s.mqttListeners())
 }
 
 func listenerNamesIn(list string) (names []string) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"path"
 	"reflect"
 	"slices"
@@ -52,8 +53,17 @@ func (s scope) holds(path string) bool {
 //
 // A topic's scope takes in its settings. Its creation and its deletion stand for those of its partitions,
 // unless the scope is one of them.
-func changesIn(s scope, d *delta.MetadataDelta, after *image.MetadataImage) (all []change) {
+func changesIn(s scope, d *delta.MetadataDelta, after *image.MetadataImage) []change {
+	return firstChangesIn(s, d, after, math.MaxInt)
+}
+
+// firstChangesIn is changesIn up to a number, after which it spends nothing on further partitions.
+func firstChangesIn(s scope, d *delta.MetadataDelta, after *image.MetadataImage, most int) (all []change) {
+	full := func() bool { return len(all) >= most }
 	add := func(c change) {
+		if full() {
+			return
+		}
 		if s.holds(c.path) || strings.HasPrefix(c.path, "/configs/topic/") && s != "/topics" &&
 			s.holds("/topics/"+path.Base(path.Dir(c.path))) {
 			all = append(all, c)
@@ -77,11 +87,11 @@ func changesIn(s scope, d *delta.MetadataDelta, after *image.MetadataImage) (all
 	topics := d.Topics()
 	slices.SortFunc(topics.Deleted, func(a, b *image.TopicImage) int { return cmp.Compare(a.Name(), b.Name()) })
 	for _, deleted := range topics.Deleted {
-		addTopic(add, s, d.Base(), after, delta.TopicDelta{Old: deleted})
+		addTopic(add, full, s, d.Base(), after, delta.TopicDelta{Old: deleted})
 	}
 	slices.SortFunc(topics.Changed, func(a, b delta.TopicDelta) int { return cmp.Compare(a.New.Name(), b.New.Name()) })
 	for _, changed := range topics.Changed {
-		addTopic(add, s, d.Base(), after, changed)
+		addTopic(add, full, s, d.Base(), after, changed)
 	}
 	for _, c := range d.Configs() {
 		if c.Old != nil && c.New != nil && sameSecret(c.Old.SecretID, c.New.SecretID) {
@@ -134,7 +144,7 @@ func addEach[V any](add func(change), folder string, changes []delta.Change[V], 
 }
 
 // addTopic takes a delta whose New is nil for a deletion.
-func addTopic(add func(change), s scope, before, after *image.MetadataImage, t delta.TopicDelta) {
+func addTopic(add func(change), full func() bool, s scope, before, after *image.MetadataImage, t delta.TopicDelta) {
 	name := cmp.Or(t.New, t.Old).Name()
 	whole := change{path: "/topics/" + name}
 	if t.Old != nil {
@@ -170,6 +180,9 @@ func addTopic(add func(change), s scope, before, after *image.MetadataImage, t d
 		addPartition(int32(index))
 	case s.holds(whole.path) && t.Old != nil && t.New != nil:
 		for index := range t.Partitions() {
+			if full() {
+				return
+			}
 			addPartition(index)
 		}
 	}

@@ -188,15 +188,20 @@ func (s step) cause() string {
 	return s.operation.GetCause().GetSummary()
 }
 
+// origin returns the kind of a step's cause, and its summary without the caller.
+func (s step) origin() (kind, summary string) {
+	if cause := s.operation.GetCause(); s.recovers() {
+		return "recovery", s.cause()
+	} else if cause != nil {
+		return strings.ToLower(strings.TrimPrefix(cause.GetKind().String(), "CAUSE_KIND_")), cause.GetSummary()
+	}
+	return "snapshot", s.cause()
+}
+
 // writeOrigin writes where a step stands and why it was taken, as members of a JSON object.
 func (s step) writeOrigin(j *jsonWriter) {
 	cause := s.operation.GetCause()
-	kind, summary := "snapshot", s.cause()
-	if s.recovers() {
-		kind = "recovery"
-	} else if cause != nil {
-		kind, summary = strings.ToLower(strings.TrimPrefix(cause.GetKind().String(), "CAUSE_KIND_")), cause.GetSummary()
-	}
+	kind, summary := s.origin()
 	j.members(field{"offset", s.after.Provenance().Position.Offset}, field{"time", timeText(s.after.Provenance().Time)})
 	if s.fromKafka() {
 		j.members(field{"cause", nil}, field{"batch", summary})

@@ -44,6 +44,9 @@ func (p Point) String() string {
 	return timeText(p.time)
 }
 
+// Time returns the point's time, unless it is an offset.
+func (p Point) Time() (time.Time, bool) { return p.time, !p.time.IsZero() }
+
 // compare is negative if the point comes before an offset that has this time, and positive if after.
 func (p Point) compare(offset int64, at time.Time) int {
 	if p.time.IsZero() {

@@ -28,10 +28,7 @@ func (j *Journal) Why(ctx context.Context, w io.Writer, path string, span Span, 
 // tell gives each of a step's changes within a scope, as a line and as the members of a JSON object.
 func (s step) tell(within scope, add func(line string, members func(*jsonWriter))) {
 	for _, c := range changesIn(within, s.delta, s.after) {
-		line := c.text()
-		if s.first() {
-			line = "had " + pairs(Entry{Path: c.path, fields: c.new}.summary())
-		}
+		line := s.textOf(c)
 		if c.path != string(within) {
 			line = c.path + " " + line
 		}
@@ -44,6 +41,14 @@ func (s step) tell(within scope, add func(line string, members func(*jsonWriter)
 			c.writeJSON(j)
 		})
 	}
+}
+
+// textOf describes one of the step's changes. What the first snapshot holds was not made then.
+func (s step) textOf(c change) string {
+	if s.first() {
+		return "had " + pairs(Entry{Path: c.path, fields: c.new}.summary())
+	}
+	return c.text()
 }
 
 // Diff writes how everything at and below a path differs in a second view from a first.

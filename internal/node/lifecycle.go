@@ -84,6 +84,9 @@ func (n *Node) serve() {
 	if n.http != nil {
 		n.spawn(n.serveHTTP)
 	}
+	if n.console != nil {
+		n.spawn(n.serveConsole)
+	}
 }
 
 func (n *Node) tail() (*raftlog.Tail, error) {
@@ -140,6 +143,7 @@ func (n *Node) start(ctx context.Context) error {
 		n.desk.open()
 		n.transport.Handle(nodepb.Channel_CHANNEL_PROXY, func(ctx context.Context, conn transport.Conn) { n.proxies.serve(ctx, conn) })
 		n.spawn(infallible(n.proxies.run))
+		n.transport.Handle(nodepb.Channel_CHANNEL_TRAFFIC, n.traffic.serve)
 	}
 	if err := n.frontend.Start(ctx); err != nil {
 		return err

@@ -63,6 +63,8 @@ type Node struct {
 	transport *transport.Transport
 	listeners []*transport.Listener // those of config.Listeners
 	http      *transport.Listener   // may be nil
+	console   *transport.Listener   // may be nil
+	traffic   trafficMeter
 	loader    *loader.MetadataLoader
 	forwarder *forward.Client
 	frontend  *broker.Frontend

@@ -53,9 +53,10 @@ func (n *Node) open() (err error) {
 	}
 	n.forwarder = forward.New(route)
 
+	n.traffic = newTrafficMeter(n.metrics)
 	parts := broker.Config{
 		Node: n.config, Settings: n.settings, Dirs: n.dirs, Transport: n.transport, Loader: n.loader, Cache: n.cache,
-		Controller: n.forwarder, Logger: n.logger, Metrics: n.metrics, Disk: n.options.Disk,
+		Controller: n.forwarder, Logger: n.logger, Metrics: n.traffic, Disk: n.options.Disk,
 		Previous: n.previousImage, Waiting: n.phase.Set,
 	}
 	publishers := []loader.MetadataPublisher{n.cache, publisher.NewConfigs(n.config.ID, n.settings)}
@@ -70,7 +71,7 @@ func (n *Node) open() (err error) {
 		publishers = append(publishers, n.worker.Worker)
 	}
 	handlers, err := loaded.Choose(loaded.Config{Node: n.config, Transport: n.transport, Logger: n.logger, Metrics: n.metrics},
-		append([]protocol.Definition{kafka.Definition(n.config, n.metrics), mqtt.Definition(n.config, n.metrics)}, n.options.Handlers...))
+		append([]protocol.Definition{kafka.Definition(n.config, n.traffic), mqtt.Definition(n.config, n.metrics)}, n.options.Handlers...))
 	if err != nil {
 		return err
 	}
@@ -93,7 +94,12 @@ func (n *Node) bind() (err error) {
 		n.listeners = append(n.listeners, listener)
 	}
 	if n.config.HTTPListener != "" {
-		n.http, err = n.transport.Listen("balsa.http.listener", n.config.HTTPListener)
+		if n.http, err = n.transport.Listen("balsa.http.listener", n.config.HTTPListener); err != nil {
+			return err
+		}
+	}
+	if n.config.ConsoleListener != "" {
+		n.console, err = n.transport.Listen("balsa.console.listener", n.config.ConsoleListener)
 	}
 	return err
 }
@@ -142,7 +148,7 @@ func (n *Node) Close() (err error) {
 	if n.controller != nil {
 		err = errors.Join(err, n.controller.member.Close())
 	}
-	for _, listener := range append(n.listeners, n.http) {
+	for _, listener := range append(n.listeners, n.http, n.console) {
 		if listener != nil {
 			listener.Close()
 		}

@@ -81,14 +81,7 @@ func (n *Node) newPublicServer() (*transport.RPCServer, *native.Server) {
 	apipb.RegisterAccessServiceServer(server, accessService{node: n})
 	apipb.RegisterQuorumServiceServer(server, quorumService{node: n})
 	apipb.RegisterReplicaServiceServer(server, replicaService{node: n})
-	functions := manage.Config{
-		Image: n.cache.Image, Caller: admittedCaller, HangUp: hangUp, Access: n.frontend.Service().Access, Forward: n.forwarder.Forward,
-		Dial: n.proxies.dial, Transport: n.transport,
-	}
-	if n.worker != nil {
-		functions.Local = n.worker.Worker
-	}
-	manage.Register(server, functions)
+	manage.Register(server, n.functions(admittedCaller))
 	return server, native.Register(server, native.Config{
 		Node: n.config, Service: n.frontend.Service(), Watch: n.cache.Watch, History: n.history, Caller: admittedCaller, HangUp: hangUp,
 	})

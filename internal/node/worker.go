@@ -9,10 +9,12 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/balsa/balsa/broker/protocol"
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/notify"
 	"github.com/balsa/balsa/internal/transport"
 	"github.com/balsa/balsa/internal/worker"
+	"github.com/balsa/balsa/internal/worker/manage"
 	"github.com/balsa/balsa/proto/nodepb"
 )
 
@@ -33,6 +35,17 @@ func newWorkerRole(n *Node) *workerRole {
 	return &workerRole{node: n, Worker: worker.New(worker.Config{
 		Node: n.config, Image: n.cache.Image, Dial: n.proxies.dial, Dir: filepath.Join(n.config.MetadataDir, modulesFolder), Logger: n.logger, Metrics: n.metrics,
 	})}
+}
+
+func (n *Node) functions(caller func(context.Context) protocol.Caller) manage.Config {
+	functions := manage.Config{
+		Image: n.cache.Image, Caller: caller, HangUp: hangUp, Access: n.frontend.Service().Access, Forward: n.forwarder.Forward,
+		Dial: n.proxies.dial, Transport: n.transport,
+	}
+	if n.worker != nil {
+		functions.Local = n.worker.Worker
+	}
+	return functions
 }
 
 // answer lets brokers ask. It comes before they can know of the worker.

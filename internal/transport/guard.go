@@ -54,7 +54,7 @@ func (t *Transport) credentialsFor(channel nodepb.Channel) Credentials {
 	case nodepb.Channel_CHANNEL_WATCH:
 		return Credentials{}
 	case nodepb.Channel_CHANNEL_REPLICATION, nodepb.Channel_CHANNEL_BROKER_RPC, nodepb.Channel_CHANNEL_CLIENT,
-		nodepb.Channel_CHANNEL_PROXY, nodepb.Channel_CHANNEL_WORKER, nodepb.Channel_CHANNEL_LEADER:
+		nodepb.Channel_CHANNEL_PROXY, nodepb.Channel_CHANNEL_WORKER, nodepb.Channel_CHANNEL_LEADER, nodepb.Channel_CHANNEL_TRAFFIC:
 		return t.toBrokers
 	default:
 		return t.toControllers

@@ -44,6 +44,8 @@ const (
 	Channel_CHANNEL_WORKER Channel = 9
 	// gRPC, with LeaderService.
 	Channel_CHANNEL_LEADER Channel = 10
+	// One Traffic, from the broker.
+	Channel_CHANNEL_TRAFFIC Channel = 11
 )
 
 // Enum value maps for Channel.
@@ -60,6 +62,7 @@ var (
 		8:  "CHANNEL_PROXY",
 		9:  "CHANNEL_WORKER",
 		10: "CHANNEL_LEADER",
+		11: "CHANNEL_TRAFFIC",
 	}
 	Channel_value = map[string]int32{
 		"CHANNEL_UNSPECIFIED": 0,
@@ -73,6 +76,7 @@ var (
 		"CHANNEL_PROXY":       8,
 		"CHANNEL_WORKER":      9,
 		"CHANNEL_LEADER":      10,
+		"CHANNEL_TRAFFIC":     11,
 	}
 )
 
@@ -577,7 +581,7 @@ const file_balsa_node_v1_hello_proto_rawDesc = "" +
 	"\x04term\x18\x05 \x01(\x03R\x04term\x12\x1d\n" +
 	"\n" +
 	"last_index\x18\x06 \x01(\x03R\tlastIndex\x12\x1b\n" +
-	"\tlast_term\x18\a \x01(\x03R\blastTerm*\xeb\x01\n" +
+	"\tlast_term\x18\a \x01(\x03R\blastTerm*\x80\x02\n" +
 	"\aChannel\x12\x17\n" +
 	"\x13CHANNEL_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rCHANNEL_PROBE\x10\x01\x12\x11\n" +
@@ -590,7 +594,8 @@ const file_balsa_node_v1_hello_proto_rawDesc = "" +
 	"\rCHANNEL_PROXY\x10\b\x12\x12\n" +
 	"\x0eCHANNEL_WORKER\x10\t\x12\x12\n" +
 	"\x0eCHANNEL_LEADER\x10\n" +
-	"B-Z+github.com/balsa/balsa/proto/nodepbb\x06proto3"
+	"\x12\x13\n" +
+	"\x0fCHANNEL_TRAFFIC\x10\vB-Z+github.com/balsa/balsa/proto/nodepbb\x06proto3"
 
 var (
 	file_balsa_node_v1_hello_proto_rawDescOnce sync.Once

@@ -111,13 +111,27 @@ func (s *server) awaitEnd(ctx context.Context, f image.Function) {
 }
 
 func (s *server) ListFunctions(r *apipb.ListFunctionsRequest, stream apipb.FunctionService_ListFunctionsServer) error {
-	caller, img := s.Caller(stream.Context()), s.Image()
+	return s.list(stream.Context(), r, stream.Send)
+}
+
+// List is ListFunctions within the process.
+func (c Config) List(ctx context.Context, r *apipb.ListFunctionsRequest, send func(*apipb.ListFunctionsResponse) error) error {
+	return (&server{Config: c}).list(ctx, r, send)
+}
+
+// Logs is GetFunctionLogs within the process.
+func (c Config) Logs(ctx context.Context, r *apipb.GetFunctionLogsRequest) (*apipb.GetFunctionLogsResponse, error) {
+	return (&server{Config: c}).GetFunctionLogs(ctx, r)
+}
+
+func (s *server) list(ctx context.Context, r *apipb.ListFunctionsRequest, send func(*apipb.ListFunctionsResponse) error) error {
+	caller, img := s.Caller(ctx), s.Image()
 	if r.Name != "" {
 		if _, err := s.find(caller, r.Name, r.Kind); err != nil {
 			return err
 		}
 	}
-	described := sync.OnceValue(func() map[int32]*nodepb.DescribeInstancesResponse { return s.describe(stream.Context(), r.Name) })
+	described := sync.OnceValue(func() map[int32]*nodepb.DescribeInstancesResponse { return s.describe(ctx, r.Name) })
 	for f := range img.Functions().All() {
 		if f.Name != cmp.Or(r.Name, f.Name) || f.Kind != cmp.Or(r.Kind, f.Kind) || !s.maySee(caller, f) {
 			continue
@@ -136,7 +150,7 @@ func (s *server) ListFunctions(r *apipb.ListFunctionsRequest, stream apipb.Funct
 			}
 			response.Instances = append(response.Instances, one)
 		}
-		if err := stream.Send(response); err != nil {
+		if err := send(response); err != nil {
 			return err
 		}
 	}
