@@ -45,8 +45,10 @@ func TestThePulseBeatsOnlyWhileSomebodyLooks(t *testing.T) {
 		builder.Put(image.Broker{ID: 1})
 		img := builder.Build(image.MetadataProvenance{})
 		p := newPulse(Node{
-			Image:  func() *image.MetadataImage { return img },
-			Quorum: func(context.Context) (*nodepb.DescribeQuorumResponse, error) { return new(nodepb.DescribeQuorumResponse), nil },
+			Image: func() *image.MetadataImage { return img },
+			Quorum: func(context.Context) (*nodepb.DescribeQuorumResponse, error) {
+				return new(nodepb.DescribeQuorumResponse), nil
+			},
 			Brokers: &Brokers{Traffic: func(context.Context, image.Broker) (*nodepb.Traffic, error) {
 				ms := time.Since(began).Milliseconds()
 				return &nodepb.Traffic{UptimeMs: ms, AppendedRecords: ms, AppendedBytes: 2 * ms, FetchedBytes: 3 * ms}, nil

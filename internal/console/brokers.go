@@ -30,11 +30,11 @@ func (c *Console) needBrokers() error {
 }
 
 // asCaller runs work with a client that has the caller's rights.
-func (c *Console) asCaller(ctx context.Context, r *request, work func(context.Context, *kgo.Client) (any, error)) (any, error) {
+func (c *Console) asCaller(ctx context.Context, r *request, from budget, work func(context.Context, *kgo.Client) (any, error)) (any, error) {
 	if err := c.needBrokers(); err != nil {
 		return nil, err
 	}
-	return c.calls.spend(ctx, func(ctx context.Context) (any, error) {
+	return from.spend(ctx, func(ctx context.Context) (any, error) {
 		client, err := c.node.Brokers.As(r.caller).Dial(kgo.RequestRetries(1))
 		if err != nil {
 			return nil, fmt.Errorf("no broker can be asked: %w", err)

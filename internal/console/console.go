@@ -65,9 +65,10 @@ type Console struct {
 	warning error
 
 	routes *http.ServeMux
-	// walks are through the image, replays through the history, and calls to the brokers.
-	walks, replays, calls budget
-	past                  pastViews
+	// walks are through the image, replays through the history, and calls to the brokers. Reads are of records, and
+	// few, since each may hold a whole batch decompressed.
+	walks, replays, calls, reads budget
+	past                         pastViews
 }
 
 // ForNode returns the console of a running node.
@@ -95,7 +96,10 @@ func newConsole(node Node) *Console {
 	if name, err := os.Hostname(); err == nil {
 		node.Hosts = append(node.Hosts, name)
 	}
-	c := &Console{node: node, walks: newBudget(4, 10*time.Second), replays: newBudget(2, 30*time.Second), calls: newBudget(8, 10*time.Second)}
+	c := &Console{
+		node: node, walks: newBudget(4, 10*time.Second), replays: newBudget(2, 30*time.Second),
+		calls: newBudget(8, 10*time.Second), reads: newBudget(2, 10*time.Second),
+	}
 	c.route()
 	return c
 }

@@ -166,6 +166,16 @@ func TestRecordsAndGroups(t *testing.T) {
 	assert.Equal(t, row{Group: hostile, Lag: 7}, get[row](v, "group?name="+url.QueryEscape(hostile)))
 }
 
+func TestRecordsThatInflateAreReadInStepsWithoutAGap(t *testing.T) {
+	t.Parallel()
+	c, v := start(t, balsatest.Config{Topics: []balsatest.Topic{{Name: "zeros", Partitions: 1}}}, 1)
+	client := clientOf(t, c, kgo.DefaultProduceTopic("zeros"), kgo.ProducerBatchCompression(kgo.ZstdCompression()))
+	for range 12 {
+		require.NoError(t, client.ProduceSync(t.Context(), kgo.SliceRecord(make([]byte, 900_000))).FirstErr())
+	}
+	assert.Len(t, get[struct{ Records []struct{} }](v, "records?name=zeros").Records, 12)
+}
+
 func TestTheOverviewIsTheWholeClusters(t *testing.T) {
 	t.Parallel()
 	c, v := start(t, balsatest.Config{Brokers: 2, Topics: []balsatest.Topic{{Name: "orders", Partitions: 2, ReplicationFactor: 1}}}, 2)

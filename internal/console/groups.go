@@ -39,7 +39,7 @@ func (c *Console) groups(ctx context.Context, r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.asCaller(ctx, r, func(ctx context.Context, client *kgo.Client) (any, error) {
+	return c.asCaller(ctx, r, c.calls, func(ctx context.Context, client *kgo.Client) (any, error) {
 		if offsets := r.image.Topics().ByName(topicname.Offsets); offsets != nil {
 			for index, p := range offsets.Partitions() {
 				if p.Leader == image.NoLeader {
@@ -87,7 +87,7 @@ func (c *Console) group(ctx context.Context, r *request) (any, error) {
 	if err := r.need(acl.Describe, acl.Group(id)); err != nil {
 		return nil, err
 	}
-	return c.asCaller(ctx, r, func(ctx context.Context, client *kgo.Client) (any, error) {
+	return c.asCaller(ctx, r, c.calls, func(ctx context.Context, client *kgo.Client) (any, error) {
 		groups, err := describeGroups(ctx, r, client, []string{id})
 		if err != nil {
 			return nil, err

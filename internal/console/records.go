@@ -3,6 +3,7 @@ package console
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"strconv"
@@ -29,6 +30,7 @@ const (
 	maxHeaders    = 20
 	fetchBytes    = 256 << 10
 	maxFetches    = 64
+	inflatedBytes = 4 << 20
 )
 
 type recordPage struct {
@@ -96,7 +98,7 @@ func (c *Console) records(ctx context.Context, r *request) (any, error) {
 	if !found {
 		return nil, failf(http.StatusNotFound, "%s has partitions 0 to %d, and no %d", topic.Name(), topic.PartitionCount()-1, index)
 	}
-	return c.asCaller(ctx, r, func(ctx context.Context, client *kgo.Client) (any, error) {
+	return c.asCaller(ctx, r, c.reads, func(ctx context.Context, client *kgo.Client) (any, error) {
 		if p.Leader == image.NoLeader {
 			return nil, fmt.Errorf("partition %d of %s has no leader, so it cannot be read", index, topic.Name())
 		}
@@ -149,6 +151,22 @@ func (p partitionReader) locate(ctx context.Context, from string) (*recordPage, 
 	return page, failure
 }
 
+// boundedInflater takes no further batch once it has given inflatedBytes, since a small fetch may hold many that are large.
+type boundedInflater struct {
+	kgo.Decompressor
+	given   int
+	stopped bool
+}
+
+func (b *boundedInflater) Decompress(compressed []byte, codec kgo.CompressionCodecType) ([]byte, error) {
+	if b.stopped = b.given >= inflatedBytes; b.stopped {
+		return nil, errors.New("enough has been decompressed")
+	}
+	data, err := b.Decompressor.Decompress(compressed, codec)
+	b.given += len(data)
+	return data, err
+}
+
 func (p partitionReader) fetch(ctx context.Context, page *recordPage) error {
 	wanted := kmsg.NewFetchRequestTopicPartition()
 	wanted.Partition, wanted.FetchOffset, wanted.PartitionMaxBytes = p.index, page.Next, fetchBytes
@@ -161,8 +179,12 @@ func (p partitionReader) fetch(ctx context.Context, page *recordPage) error {
 	} else if len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
 		return cmp.Or(kerr.ErrorForCode(response.ErrorCode), error(kerr.UnknownServerError))
 	}
+	inflater := &boundedInflater{Decompressor: kgo.DefaultDecompressor()}
 	fetched, next := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{Offset: page.Next, IsolationLevel: kgo.ReadCommitted()},
-		&response.Topics[0].Partitions[0], kgo.DefaultDecompressor(), nil)
+		&response.Topics[0].Partitions[0], inflater, nil)
+	if inflater.stopped {
+		fetched.Err = nil // the next fetch goes on from there
+	}
 	page.Next, page.End = next, max(page.End, next)
 	for _, r := range fetched.Records {
 		if len(page.Records) == maxRecords {

@@ -108,7 +108,7 @@ func (c *Console) topic(ctx context.Context, r *request) (any, error) {
 		})
 	}
 	if c.needBrokers() == nil {
-		_, err := c.asCaller(ctx, r, func(ctx context.Context, client *kgo.Client) (any, error) {
+		_, err := c.asCaller(ctx, r, c.calls, func(ctx context.Context, client *kgo.Client) (any, error) {
 			starts, err := listOffsets(ctx, client, topic, indexes, records.Earliest)
 			r.warn(err)
 			ends, err := listOffsets(ctx, client, topic, indexes, records.Latest)

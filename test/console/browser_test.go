@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -43,7 +44,7 @@ type browser struct {
 	faults, failing []string
 }
 
-func newBrowser(tb testing.TB, base string) *browser {
+func newBrowser(tb testing.TB, address string) *browser {
 	path, err := exec.LookPath("chromium")
 	require.NoError(tb, err, "these tests need Chromium: apt-get install chromium")
 	ctx, stop := chromedp.NewExecAllocator(context.WithoutCancel(tb.Context()), append(chromedp.DefaultExecAllocatorOptions[:],
@@ -52,15 +53,19 @@ func newBrowser(tb testing.TB, base string) *browser {
 	tb.Cleanup(stop)
 	ctx, closeTab := chromedp.NewContext(ctx)
 	tb.Cleanup(closeTab)
-	b := &browser{tb: tb, ctx: ctx, base: base}
+	b := &browser{tb: tb, ctx: ctx, base: withoutLogin(address)}
 	require.NoError(tb, chromedp.Listen(ctx, b.note))
 	tb.Cleanup(func() {
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		assert.Empty(tb, b.faults)
 	})
-	b.do(chromedp.EmulateViewport(wide, tall), chromedp.Navigate(base+"/"))
+	b.do(chromedp.EmulateViewport(wide, tall), chromedp.Navigate(address+"/"))
 	return b
+}
+
+func withoutLogin(address string) string {
+	return regexp.MustCompile(`^http://[^/@]*@`).ReplaceAllString(address, "http://")
 }
 
 func (b *browser) note(event any) {
@@ -77,7 +82,7 @@ func (b *browser) note(event any) {
 			b.faults = append(b.faults, fmt.Sprintf("logged: %s %s", e.Entry.Text, e.Entry.URL))
 		}
 	case *network.EventRequestWillBeSent:
-		if !strings.HasPrefix(e.Request.URL, b.base+"/") {
+		if !strings.HasPrefix(withoutLogin(e.Request.URL), b.base+"/") {
 			b.faults = append(b.faults, "a request to "+e.Request.URL)
 		}
 	}

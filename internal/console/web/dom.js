@@ -34,13 +34,15 @@ export function h(tag, attributes, ...children) {
 const key = (e) => e.getAttribute("data-key") ?? e.getAttribute("href");
 
 /**
- * Replaces an element's children, and keeps the keyboard on the same link.
+ * Replaces an element's children, and keeps the keyboard on the same link and its tables scrolled as they were.
  * @param {Element} element
  * @param {...(Child | Child[])} children
  */
 export function fill(element, ...children) {
   const focused = element.contains(document.activeElement) ? document.activeElement : null;
+  const scrolled = [...element.querySelectorAll(".scroll")].map((table) => table.scrollLeft);
   element.replaceChildren(...nodes(children));
+  if (scrolled.some(Boolean)) element.querySelectorAll(".scroll").forEach((table, i) => (table.scrollLeft = scrolled[i] ?? 0));
   if (focused && key(focused)) [...element.querySelectorAll("a")].find((a) => key(a) === key(focused))?.focus({ preventScroll: true });
 }
 

@@ -36,13 +36,13 @@ export function functionsPage(visit) {
   const hint = ["No functions, sources or sinks to show. See ", h("code", "", "balsa function --help")];
   return listPage(visit, "Functions", hint, (/** @type {Fn[]} */ rows) => table(rows, [
     ["Name", (f) => link("function", { name: f.name }, f.name), "wrap"],
-    ["Kind", (f) => f.kind],
+    ["Kind", (f) => f.kind, "minor"],
     ["Status", (f) => statusBadge(f.status)],
-    ["Flow", flow, "wrap"],
-    ["Instances", (f) => f.instances.length, "num"],
+    ["Flow", flow, "wrap minor"],
+    ["Instances", (f) => f.instances.length, "num minor"],
     ["Read", (f) => number(sum(f.instances.map((i) => i.read))), "num"],
     ["Written", (f) => number(sum(f.instances.map((i) => i.written))), "num"],
     ["Failures", (f) => number(sum(f.instances.map((i) => i.failures))), "num"],
-    ["Owner", (f) => f.owner, "wrap"],
+    ["Owner", (f) => f.owner, "wrap minor"],
   ]));
 }

@@ -25,9 +25,9 @@ export function groupPage(visit) {
         ["Topic", (p) => link("topic", { name: p.topic }, p.topic), "wrap"],
         ["Partition", (p) => p.partition, "num"],
         ["Committed", (p) => (p.committed === null ? null : link("records", { name: p.topic, partition: p.partition, from: p.committed }, number(p.committed))), "num"],
-        ["End", (p) => number(p.end), "num"],
+        ["End", (p) => number(p.end), "num minor"],
         ["Lag", (p) => (p.lag === null ? null : [number(p.lag), " ", meter(p.lag / most)]), "num"],
-        ["Owner", (p) => p.owner, "mono wrap"],
+        ["Owner", (p) => p.owner, "mono wrap minor"],
       ]), pager(visit, g.partitions.total)),
       panel("Members", g.members.length === 0 ? empty("Nobody is in it.") : table(g.members, [
         ["Member", (m) => m.id, "mono wrap"],

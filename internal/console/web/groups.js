@@ -16,9 +16,9 @@ export function groupsPage(visit) {
     return table(rows, [
       ["Group", (g) => link("group", { name: g.group }, g.group), "wrap"],
       ["State", (g) => badge(stateTone(g.state), g.state)],
-      ["Protocol", (g) => g.protocol],
-      ["Coordinator", (g) => g.coordinator, "num"],
-      ["Members", (g) => number(g.member_count), "num"],
+      ["Protocol", (g) => g.protocol, "minor"],
+      ["Coordinator", (g) => g.coordinator, "num minor"],
+      ["Members", (g) => number(g.member_count), "num minor"],
       ["Lag", (g) => (g.lag === null ? null : [number(g.lag), " ", meter(g.lag / most)]), "num"],
     ]);
   });

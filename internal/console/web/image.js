@@ -27,13 +27,14 @@ export function imageView(visit, image) {
   return [
     h("div", "bar pad", h("h2", "", params.at ? `The image at @${image.offset}` : `The latest image, @${image.offset}`), h("span", "dim", when(image)),
       !!params.at && button("Latest", "timeline", { ...params, at: null })),
-    h("div", "bar pad",
+    parts.length > 0 && h("div", "bar pad",
       h("span", "mono", into("/", "image"), parts.flatMap((part, i) => [" / ", into(`/${parts.slice(0, i + 1).join("/")}`, part)])),
-      entry && parts.length > 0 && parts[0] !== "provenance" && entry.path !== params.path && button("Why?", "timeline", { path: entry.path, at: params.at }),
+      entry && parts[0] !== "provenance" && entry.path !== params.path && button("Why?", "timeline", { path: entry.path, at: params.at }),
       isPartition && !session.no_brokers && button("Records", "records", { name: parts[1], partition: parts[2] })),
     !entry && empty(image.missing),
     entry && entry.fields.length > 0 && fields(entry.fields),
-    entry && entry.children.length > 0 && table(entry.children, [
+    entry && parts.length === 0 && h("div", "bar pad folders", entry.children.map((child) => button(child.name, "timeline", { ...params, in: child.path }))),
+    entry && parts.length > 0 && entry.children.length > 0 && table(entry.children, [
       ["Name", (child) => into(child.path, child.name), "wrap"],
       entry.children.some((child) => child.summary) && ["Holds", (child) => h("span", "change", child.summary), "wrap"],
     ]),

@@ -1,7 +1,7 @@
 // One broker's partitions, as cells on a canvas that the mouse and the arrow keys can point at.
 
 import { h } from "./dom.js";
-import { levels } from "./health.js";
+import { levels, troubled } from "./health.js";
 
 export class Lane {
   /** @type {number[]} */
@@ -74,12 +74,16 @@ export class Lane {
     const style = getComputedStyle(document.documentElement);
     levels.forEach((_, level) => {
       context.fillStyle = style.getPropertyValue(`--health-${level}`);
+      // Among very small cells the healthy fade and the troubled swell, so that a single one shows.
+      context.globalAlpha = side === size && level < troubled ? 0.45 : 1;
+      const swell = side === size && level >= troubled ? level - 1 : 0;
       for (let at = 0; at < cells.length; at++) {
         if (health[cells[at]] !== level) continue;
         const first = at;
         // Cells without gaps are drawn a run at a time.
         if (side === size) while ((at + 1) % columns && at + 1 < cells.length && health[cells[at + 1]] === level) at++;
-        context.fillRect((first % columns) * size, Math.floor(first / columns) * size, (at - first) * size + side, side);
+        const [x, y] = [(first % columns) * size, Math.floor(first / columns) * size];
+        context.fillRect(x - swell, y - swell, (at - first) * size + side + 2 * swell, side + 2 * swell);
       }
     });
   }

@@ -10,7 +10,7 @@ import { empty, search, swatch } from "./parts.js";
 
 /** The pixels of height that the cells should fit in. */
 const room = 460;
-const hint = "A cell is a partition, under its leader or else its first replica. Click one to see why it is there; filter to enlarge them.";
+const hint = "Each cell is a partition. Click one to see why it is there, or filter to enlarge them.";
 
 /** @param {MapData} data */
 function decode(data) {
@@ -94,6 +94,7 @@ export class PartitionMap {
 
   /** @param {number | undefined} cell */
   #point(cell) {
+    this.#readout.classList.toggle("pointing", cell !== undefined);
     if (cell === undefined) return fill(this.#readout, hint);
     const { name, tone } = levels[this.#map.health[cell]];
     fill(this.#readout, h("strong", "", this.#name(cell)), " · ", h("span", tone, name));
@@ -129,7 +130,7 @@ export class PartitionMap {
     if (!width) return; // it is drawn once it is in the page
     const size = Math.max(2, Math.min(18, Math.floor(Math.sqrt((width * room) / shown))));
     lanes.forEach((one, i) => {
-      fill(one.label, `broker ${data.lanes[i]}`, h("small", "", cells[i].length < 1000 ? count(cells[i].length, "partition") : number(cells[i].length)));
+      fill(one.label, `broker ${data.lanes[i]}`, h("small", "", count(cells[i].length, "partition")));
       one.draw(cells[i], health, size, width);
     });
   }

@@ -21,7 +21,7 @@ const tones = {
 
 /** @type {(change: Change, within?: string) => HTMLElement} */
 export const changeLine = ({ path, text }, within) =>
-  h("div", "change", path !== within && [link("timeline", { path }, path), " "], text.replaceAll(" -> ", " → "));
+  h("div", { class: "change", title: `${path} ${text}` }, path !== within && [link("timeline", { path }, path), " "], text.replaceAll(" -> ", " → "));
 
 /**
  * @param {Timeline} timeline
@@ -32,6 +32,7 @@ export function momentList({ moments, earlier }, params) {
   const rows = moments.flatMap((m, i) => {
     const [offset, unlisted] = [String(m.offset), m.count - m.changes.length];
     const picked = offset === at || offset === from;
+    const before = m.kind === "snapshot" ? null : m.offset - 1; // what a snapshot follows is not kept
     // The earlier of two is always the one that is compared from.
     const pair = m.offset > Number(at) ? { from: at, at: offset } : { from: offset, at };
     return [
@@ -43,13 +44,13 @@ export function momentList({ moments, earlier }, params) {
           h("a", { class: "cause", href: href("timeline", { path, until, at: offset }) }, m.kind === "batch" ? `batch: ${m.cause}` : m.cause),
           m.caller !== "" && h("small", "", m.caller),
           m.changes.map((change) => changeLine(change, path)),
-          unlisted > 0 && h("div", "change", link("timeline", { path, until, from: m.offset - 1, at: offset }, `and ${m.uncounted ? "over " : ""}${number(unlisted)} more`))),
+          unlisted > 0 && h("div", "change", link("timeline", { path, until, from: before, at: offset }, `and ${m.uncounted ? "over " : ""}${number(unlisted)} more`))),
         picked ? h("span", "", badge("dim", from ? (offset === from ? "from" : "to") : "shown"))
           : h("a", { class: "button compare", href: href("timeline", { path, until, ...pair }), title: `Compare with ${at ? `@${at}` : "now"}` }, "Compare")),
     ];
   });
   return [
-    moments.length ? h("ol", "moments", rows) : empty("Nothing has happened here in the history that is kept."),
+    moments.length ? h("ol", path ? "moments few" : "moments", rows) : empty("Nothing has happened here in the history that is kept."),
     (earlier !== null || !!until) && h("div", "bar pager",
       !!until && button("Latest", "timeline", { ...params, until: null }),
       earlier !== null && button("Earlier", "timeline", { ...params, until: earlier })),

@@ -78,7 +78,7 @@ function quorumTile(o, live) {
 function brokersTile(o) {
   const brokers = o.nodes.filter((n) => n.broker);
   const down = brokers.filter((n) => n.broker !== "active");
-  const note = down.slice(0, 3).map((n) => `${n.id} is ${n.broker}`).join(", ") + (down.length > 3 ? ", …" : "");
+  const note = down.slice(0, 3).map((n) => `broker ${n.id} is ${n.broker}`).join(", ") + (down.length > 3 ? ", …" : "");
   return tile("Brokers", `${brokers.length - down.length} of ${brokers.length} active`, note || "none is fenced", down.length > 0 && "bad");
 }
 
@@ -92,7 +92,9 @@ function partitionsTile(health, topics) {
 /** @param {NodeRow} n */
 const state = (n) => h("span", "words",
   n.broker !== "" && badge(n.broker === "active" ? "good" : n.broker === "stopping" ? "warn" : "bad", n.broker),
-  n.controller !== "" && !n.silent && badge(n.controller === "leader" ? "good" : "dim", n.controller === "leader" ? "quorum leader" : n.controller),
+  n.controller === "leader" && badge("good", "quorum leader"),
+  (n.controller === "follower" || n.controller === "observer") && !n.silent && badge("dim", n.controller),
+  n.controller === "registered" && !n.broker && !n.silent && badge("dim", "not known"),
   n.silent && n.broker !== "fenced" && badge("bad", "silent"));
 
 /** @type {(o: Overview, brokers: number[], leaders: Map<number, number>, live: boolean, measured: boolean) => HTMLElement} */
@@ -107,13 +109,13 @@ function nodesTable(o, brokers, leaders, live, measured) {
     ["Role", (n) => [measured && n.broker !== "" && swatch(seriesOf(brokers, n.id)),
       [n.broker && "broker", n.controller && "controller", n.worker && "worker"].filter(Boolean).join(", ")]],
     ["State", state],
-    ["Address", (n) => n.address || null, "mono"],
-    o.nodes.some((n) => n.rack) && ["Rack", (n) => n.rack || null],
+    ["Address", (n) => n.address || null, "mono minor"],
+    o.nodes.some((n) => n.rack) && ["Rack", (n) => n.rack || null, "minor"],
     live && ["Metadata lag", (n) => (n.lag === null ? null : h("span", n.lag && n.silent ? "bad" : "", number(n.lag))), "num"],
-    live && ["Last heard", (n) => (n.heard_ms === null ? null : h("span", n.silent ? "bad" : "dim", ago(n.heard_ms))), "num"],
-    ["Leads", (n) => (n.broker ? number(leaders.get(n.id) ?? 0) : null), "num"],
-    measured && ["Records in", rate(0, short), "num"],
-    measured && ["Bytes in", rate(1, bytes), "num"],
-    measured && ["Bytes out", rate(2, bytes), "num"],
+    live && ["Last heard", (n) => (n.heard_ms === null ? null : h("span", n.silent ? "bad" : "dim", ago(n.heard_ms))), "num minor"],
+    ["Leads", (n) => (n.broker ? number(leaders.get(n.id) ?? 0) : null), "num minor"],
+    measured && ["Records in", rate(0, short), "num minor"],
+    measured && ["Bytes in", rate(1, bytes), "num minor"],
+    measured && ["Bytes out", rate(2, bytes), "num minor"],
   ]);
 }

@@ -45,11 +45,12 @@ export function meter(share) {
 /**
  * @template Row
  * @param {Row[]} rows
- * @param {([title: string, cell: (row: Row) => Child | Child[], style?: string] | false)[]} all the columns, where false is none
+ * @param {([title: string, cell: (row: Row) => Child | Child[], style?: string] | false)[]} all the columns, where false is none. One with the
+ *   style "minor" is left out of a narrow window
  */
 export function table(rows, all) {
   const columns = all.filter((column) => column !== false);
-  const head = h("tr", "", columns.map(([title, , style]) => h("th", { scope: "col", class: style?.includes("num") ? "num" : null }, title)));
+  const head = h("tr", "", columns.map(([title, , style]) => h("th", { scope: "col", class: style }, title)));
   const body = rows.map((row) => h("tr", "", columns.map(([, cell, style]) => h("td", style ?? "", cell(row) ?? h("span", "dim", none)))));
   return h("div", "scroll", h("table", "", h("thead", "", head), h("tbody", "", body)));
 }

@@ -44,7 +44,7 @@ export function recordsPage(visit) {
         page.next < page.end && goTo("Later", page.next), from ? goTo("Last", null) : refresh),
       page.records.length === 0 ? empty("No committed records are here.") : table(page.records, [
         ["Offset", (r) => number(r.offset), "num"],
-        ["Time, UTC", (r) => h("span", "dim", stamp(r.time))],
+        ["Time, UTC", (r) => h("span", "dim", stamp(r.time)), "minor"],
         ["Key", (r) => excerpt(r.key), "wrap"],
         ["Value", (r) => excerpt(r.value), "wrap wide"],
         page.records.some((r) => r.header_count) && ["Headers", headers, "wrap"],
@@ -54,7 +54,7 @@ export function recordsPage(visit) {
     heading("Topics", "topics", name, form("records", () => ({ name }),
       h("label", "", "Partition ", h("input", { name: "partition", type: "number", min: 0, value: partition })),
       h("label", "", "From ", h("input", { name: "from", value: from, placeholder: "offset, time or -10m", size: 17 })),
-      h("button", "", "Read")), button("All partitions", "topic", { name })),
+      h("button", "", "Read"), button("All partitions", "topic", { name }))),
     region.element,
   ];
 }

@@ -20,10 +20,10 @@ export function topicPage(visit) {
     panel(null, table(t.rows, [
       ["Partition", (p) => h("strong", "", p.partition)],
       ["Health", (p) => healthBadge(p.health)],
-      ["Leader", (p) => (p.leader < 0 ? null : p.leader)],
+      ["Leader", (p) => (p.leader < 0 ? null : p.leader), "minor"],
       ["Replicas", replicas],
-      !noBrokers && ["First offset", (p) => number(p.start), "num"],
-      !noBrokers && ["End", (p) => number(p.end), "num"],
+      !noBrokers && ["First offset", (p) => number(p.start), "num minor"],
+      !noBrokers && ["End", (p) => number(p.end), "num minor"],
       ["Look at", (p) => h("span", "words",
         t.readable && !noBrokers && link("records", { name, partition: p.partition }, "records"),
         follows && link("timeline", { path: `/topics/${name}/${p.partition}` }, "why")), "num"],

@@ -13,7 +13,7 @@ export function topicsPage(visit) {
   return listPage(visit, "Topics", hint, (/** @type {TopicRow[]} */ rows) => table(rows, [
     ["Topic", (t) => h("span", "words", link("topic", { name: t.name }, t.name), t.name.startsWith("__") && badge("dim", "internal")), "wrap"],
     ["Partitions", (t) => number(t.partitions), "num"],
-    ["Replicas", (t) => t.replicas, "num"],
-    ["Health", (t) => healthSummary(t.health)],
+    ["Replicas", (t) => t.replicas, "num minor"],
+    ["Health", (t) => healthSummary(t.health), "rest"],
   ]));
 }

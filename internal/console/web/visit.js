@@ -95,7 +95,8 @@ export class Visit {
       if (said !== texts.join()) fill(notices, texts.map((text) => notice(tone, text)));
       said = texts.join();
     };
-    const selecting = () => getSelection()?.isCollapsed === false && body.contains(getSelection()?.anchorNode ?? null);
+    // A refresh would take a selection away, or a link from under the pointer's press.
+    const inUse = () => body.matches(":active") || (getSelection()?.isCollapsed === false && body.contains(getSelection()?.anchorNode ?? null));
 
     /** @param {boolean} asked */
     const refresh = async (asked) => {
@@ -105,7 +106,7 @@ export class Visit {
       if (this.signal.aborted) return;
       if (asked) element.setAttribute("aria-busy", "true");
       try {
-        const answer = asked || !(document.hidden || selecting()) ? await load(asked || !shown) : null;
+        const answer = asked || !(document.hidden || inUse()) ? await load(asked || !shown) : null;
         if (mine !== turn) return;
         if (answer) {
           const text = JSON.stringify(answer.data);
