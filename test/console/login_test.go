@@ -20,6 +20,6 @@ func TestAUserWithoutRightsIsToldSo(t *testing.T) {
 	b.open("overview", "needs the rights to describe the cluster")
 	b.look("refused-overview")
 	b.expectFailureOf("topic?name=wages")
-	b.open("topic?name=wages", "may not describe")
+	b.open("topic?name=wages", "User:alice lacks the right")
 	b.look("refused-topic")
 }
