@@ -1,6 +1,8 @@
 package config
 
 import (
+	"cmp"
+	"fmt"
 	"os"
 	"regexp"
 	"strings"
@@ -8,6 +10,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/balsa/balsa/internal/compat"
 )
 
 func manual(t *testing.T) string {
@@ -17,20 +21,30 @@ func manual(t *testing.T) string {
 	return string(page)
 }
 
-func TestTheManualListsEachKeyWithItsDefault(t *testing.T) {
-	var documented, honoured []string
-	section, _, _ := strings.Cut(manual(t), "## Other keys")
-	// A default that is not a value of the key, such as "none", is written without backquotes.
-	for _, row := range regexp.MustCompile("(?m)^\\| `([a-z.]+)` \\| (?:`([^`]+)` \\|)?").FindAllStringSubmatch(section, -1) {
-		documented = append(documented, row[1]+"="+row[2])
-	}
-	for _, def := range Honoured() {
-		if def.Default == nil {
-			def.Default = new("")
+// The first table under each heading is generated, and the text around them is not.
+func TestTheReferenceIsCurrent(t *testing.T) {
+	const head = "| Key | Default | Meaning |\n|---|---|---|\n"
+	var headings []string
+	tables := map[string]string{}
+	for _, k := range keys {
+		require.NotEmpty(t, k.help.meaning, k.name)
+		if k.help.table != "" {
+			headings = append(headings, k.help.table)
 		}
-		honoured = append(honoured, def.Key+"="+*def.Default)
+		fallback := cmp.Or(k.help.unset, "none")
+		if k.fallback != "" {
+			fallback = "`" + k.fallback + "`"
+		}
+		tables[headings[len(headings)-1]] += fmt.Sprintf("| `%s` | %s | %s |\n", k.name, fallback, k.help.meaning)
 	}
-	assert.Equal(t, honoured, documented)
+	page := manual(t)
+	require.Equal(t, len(headings), strings.Count(page, head), "each table of keys must come from the code")
+	for _, heading := range headings {
+		at := regexp.MustCompile(`\n### ` + regexp.QuoteMeta(heading) + `\n(?:[^#|\n].*\n|\n)*((?:\|.*\n)+)`).FindStringSubmatchIndex(page)
+		require.NotNil(t, at, "the page needs the heading %q, with a table under it", heading)
+		page = page[:at[2]] + head + tables[heading] + page[at[3]:]
+	}
+	compat.CheckPage(t, "configuration.md", page)
 }
 
 func TestTheManualsExampleLoads(t *testing.T) {

@@ -32,13 +32,20 @@ type Worker struct {
 }
 
 var workerKeys = []key{
-	{keyWorker, configdef.Boolean, "true", flag(func(n *Node) *bool { return &n.Worker.Enabled })},
-	{keyFiles, configdef.List, "", nil},
-	{keyHosts, configdef.List, "", nil},
-	{keySecrets, configdef.String, "", nil},
-	{keyConnectors, configdef.String, "", nil},
-	{workerPrefix + "max.instances", configdef.Int, "64", number(1, math.MaxInt32, func(n *Node) *int { return &n.Worker.MaxInstances })},
-	{workerPrefix + "max.memory.bytes", configdef.Long, "268435456", number(16<<20, math.MaxInt64, func(n *Node) *int64 { return &n.Worker.MaxMemoryBytes })},
+	{keyWorker, configdef.Boolean, "true", flag(func(n *Node) *bool { return &n.Worker.Enabled }),
+		help{table: "Workers", meaning: "Whether a broker is a worker too. With the role `worker` it cannot be `false`"}},
+	{keyFiles, configdef.List, "", nil,
+		help{meaning: "The folders in which built-in connectors may read and write. A relative path in a connector's options begins at the first"}},
+	{keyHosts, configdef.List, "", nil,
+		help{meaning: "What built-in connectors may dial: `HOST:PORT`, or `HOST:*` for any port. A host counts by its name as it is written, whatever it resolves to"}},
+	{keySecrets, configdef.String, "", nil,
+		help{meaning: "Has a folder for each user, named without `User:` and escaped as in a URL's path, with a file of at most 256 KiB for each secret"}},
+	{keyConnectors, configdef.String, "", nil,
+		help{meaning: "The folder of connectors that are not built in"}},
+	{workerPrefix + "max.instances", configdef.Int, "64", number(1, math.MaxInt32, func(n *Node) *int { return &n.Worker.MaxInstances }),
+		help{meaning: "The most instances that this worker runs. Placement does not look at it: any more that it is given wait, and their status says why"}},
+	{workerPrefix + "max.memory.bytes", configdef.Long, "268435456", number(16<<20, math.MaxInt64, func(n *Node) *int64 { return &n.Worker.MaxMemoryBytes }),
+		help{meaning: "The most `memory` that a function may ask of this worker; at least 16 MiB"}},
 }
 
 // OnlyWorker reports whether the node is a worker that must register as one, since it is no broker.
