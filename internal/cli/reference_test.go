@@ -16,6 +16,10 @@ const referenceHead = `# Command reference
 
 Every command and flag. [Commands](commands.md) is the guide, and ` + "`--help`" + ` has an example of each command.
 ` + "`go generate ./internal/compat`" + ` writes this page from the code.
+
+## Common flags
+
+A command that lists *common* takes all of these.
 `
 
 // commonUses is how many top-level commands must have a flag for it to be described once for all.
@@ -31,25 +35,26 @@ func TestTheReferenceIsCurrent(t *testing.T) {
 			uses[entry]++
 		}
 	}
-	var page, sections strings.Builder
 	var common []flagEntry
+	for entry, count := range uses {
+		if count >= commonUses {
+			common = append(common, entry)
+		}
+	}
+	slices.SortFunc(common, byName)
+	var page strings.Builder
+	page.WriteString(referenceHead)
+	flagTable(&page, common)
 	for _, top := range root.Commands() {
-		fmt.Fprintf(&sections, "\n## %s\n\n| Command | Does | Flags |\n|---|---|---|\n", top.CommandPath())
+		fmt.Fprintf(&page, "\n## %s\n\n| Command | Does | Flags |\n|---|---|---|\n", top.CommandPath())
 		for _, command := range shown(top) {
-			var names []string
-			for _, entry := range flagsOf(command) {
-				names = append(names, entry.name)
-			}
 			usage := command.Parent().CommandPath() + " " + command.Use
-			fmt.Fprintf(&sections, "| `%s` | %s | %s |\n", strings.ReplaceAll(usage, "|", `\|`), inTable(command.Short), strings.Join(names, " "))
+			fmt.Fprintf(&page, "| `%s` | %s | %s |\n", strings.ReplaceAll(usage, "|", `\|`), inTable(command.Short), flagNames(flagsOf(command), common))
 		}
 		entries, users := flagsBelow(top)
 		var own []flagEntry
 		for _, entry := range entries {
 			if uses[entry] >= commonUses {
-				if !slices.Contains(common, entry) {
-					common = append(common, entry)
-				}
 				continue
 			}
 			if slices.ContainsFunc(entries, func(other flagEntry) bool { return other.name == entry.name && other != entry }) {
@@ -57,15 +62,30 @@ func TestTheReferenceIsCurrent(t *testing.T) {
 			}
 			own = append(own, entry)
 		}
-		flagTable(&sections, own)
+		flagTable(&page, own)
 	}
-	page.WriteString(referenceHead + "\n## Common flags\n\nThese mean the same wherever a command lists them, unless its section says otherwise.\n")
-	flagTable(&page, common)
-	compat.CheckPage(t, "cli.md", page.String()+sections.String())
+	compat.CheckPage(t, "cli.md", page.String())
 }
 
 // flagEntry is a row of the reference. Flags with equal entries share it.
 type flagEntry struct{ name, spelling, fallback, meaning string }
+
+func byName(a, b flagEntry) int {
+	return strings.Compare(strings.Trim(a.name, "`"), strings.Trim(b.name, "`"))
+}
+
+func flagNames(entries, common []flagEntry) string {
+	var own, all []string
+	for _, entry := range entries {
+		if all = append(all, entry.name); !slices.Contains(common, entry) {
+			own = append(own, entry.name)
+		}
+	}
+	if len(all)-len(own) == len(common) {
+		return strings.Join(append(own, "*common*"), " ")
+	}
+	return strings.Join(all, " ")
+}
 
 // shown leaves out the commands that only hold others.
 func shown(top *cobra.Command) []*cobra.Command {
@@ -79,8 +99,8 @@ func flagsOf(command *cobra.Command) (entries []flagEntry) {
 		if f.Shorthand != "" {
 			entry.spelling += ", `-" + f.Shorthand + "`"
 		}
-		if isRequired(f) {
-			entry.fallback = "required"
+		if rest, said := strings.CutSuffix(entry.meaning, " (required)"); said || isRequired(f) {
+			entry.fallback, entry.meaning = "required", rest
 		} else if !slices.Contains([]string{"", "0", "0s", "[]", "false"}, f.DefValue) {
 			entry.fallback = "`" + f.DefValue + "`"
 		}
@@ -103,7 +123,7 @@ func flagsBelow(top *cobra.Command) (entries []flagEntry, users map[flagEntry][]
 			}
 		}
 	}
-	slices.SortStableFunc(entries, func(a, b flagEntry) int { return strings.Compare(strings.Trim(a.name, "`"), strings.Trim(b.name, "`")) })
+	slices.SortStableFunc(entries, byName)
 	return entries, users
 }
 

@@ -59,7 +59,9 @@ type api struct {
 	done   int // of hidden
 }
 
-func (a *api) note(format string, args ...any) { a.facts = append(a.facts, fmt.Sprintf(format, args...)) }
+func (a *api) note(format string, args ...any) {
+	a.facts = append(a.facts, fmt.Sprintf(format, args...))
+}
 
 func qualifier(pkg *types.Package) string { return strings.TrimPrefix(pkg.Path(), module) }
 

@@ -44,7 +44,7 @@ balsa.protocol.mqtt.allow.anonymous=true
 `
 
 // openTimeout is that of the transaction which is left open.
-const openTimeout = 10 * time.Second
+const openTimeout = 30 * time.Second
 
 // TestWriteFixture is the generator. Without -release it only shows that it still works.
 func TestWriteFixture(t *testing.T) {
@@ -80,6 +80,7 @@ func TestWriteFixture(t *testing.T) {
 	n.produce(open, &kgo.Record{Topic: "unfinished", Value: []byte("never committed")})
 	n.stop()
 	require.Less(t, time.Since(began), openTimeout, "the transaction may have ended")
+	require.NotZero(t, n.count("data/partitions/ledger-*/*.aborts"))
 	n.balsa("quorum backup", n.path("metadata.backup"), "--dir", n.path("data"))
 
 	require.NoError(t, os.RemoveAll(n.path("data/.modules")))
@@ -163,11 +164,12 @@ func (n *node) writeSecurity() {
 }
 
 func (n *node) writeTransactions() {
-	n.ask("topic create ledger --config segment.ms=1")
+	n.ask("topic create ledger --config segment.ms=1000")
 	client := n.client(kgo.TransactionalID("teller"))
 	for i, outcome := range []kgo.TransactionEndTry{kgo.TryCommit, kgo.TryAbort, kgo.TryCommit, kgo.TryAbort} {
 		require.NoError(n.t, client.BeginTransaction())
-		n.produce(client, &kgo.Record{Topic: "ledger", Value: fmt.Appendf(nil, "%d commit=%t", i, outcome)})
+		ahead := time.Now().Add(time.Duration(i) * time.Minute) // of the markers, so that each begins a segment
+		n.produce(client, &kgo.Record{Topic: "ledger", Value: fmt.Appendf(nil, "%d commit=%t", i, outcome), Timestamp: ahead})
 		require.NoError(n.t, client.EndTransaction(n.context(), outcome))
 	}
 	n.await("the markers are written", func() bool {
@@ -175,7 +177,6 @@ func (n *node) writeTransactions() {
 		return err == nil && ends["ledger"][0].Offset == 8
 	})
 	require.Equal(n.t, []string{"0 commit=true", "2 commit=true"}, n.values("ledger"))
-	require.NotZero(n.t, n.count("data/partitions/ledger-*/*.aborts"))
 }
 
 // writeGroups has static members, which stay when their clients close.

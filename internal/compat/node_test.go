@@ -76,7 +76,7 @@ func (n *node) start(overrides ...string) {
 		cancel()
 		<-done
 		assert.Zero(n.t, status)
-		assert.False(n.t, strings.Contains(log, "level=ERROR"), "the node has logged an error")
+		assert.NotContains(n.t, log, "level=ERROR")
 		if n.t.Failed() {
 			n.t.Logf("the node's log:\n%s", log)
 		}
