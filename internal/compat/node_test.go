@@ -85,8 +85,10 @@ func (n *node) start(overrides ...string) {
 	n.kafka = n.client()
 	n.admin = kadm.NewClient(n.kafka)
 	for deadline := time.Now().Add(patience); ; {
-		brokers, err := n.admin.ListBrokers(n.context())
-		if err == nil && len(brokers) == 1 {
+		metadata, err := n.admin.Metadata(n.context())
+		led := true // which after a recovery takes an election
+		metadata.Topics.EachPartition(func(p kadm.PartitionDetail) { led = led && p.Err == nil && p.Leader == 1 })
+		if err == nil && len(metadata.Brokers) == 1 && led {
 			return
 		}
 		require.True(n.t, time.Now().Before(deadline), "the node does not serve: %v", err)
