@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -36,9 +35,7 @@ func newRoot() *cobra.Command {
   balsa image cat /topics/orders`,
 		SilenceUsage:  true,
 		SilenceErrors: true,
-	}
-	if build, ok := debug.ReadBuildInfo(); ok {
-		root.Version = build.Main.Version
+		Version:       thisBuild().Version,
 	}
 	root.SetFlagErrorFunc(usageError)
 	root.AddGroup(&cobra.Group{ID: "run", Title: "Run nodes:"}, &cobra.Group{ID: "use", Title: "Work with a cluster:"})
@@ -54,6 +51,7 @@ func newRoot() *cobra.Command {
 		command.GroupID = "use"
 		root.AddCommand(command)
 	}
+	root.AddCommand(versionCommand())
 	return root
 }
 
