@@ -31,14 +31,14 @@ import (
 
 func TestTheManualsFunctionAndPipeline(t *testing.T) {
 	s, database := outsider(t), postgres.StartAt(t, "127.0.0.1:5432")
-	s.variables += fmt.Sprintf("export PATH=$PATH:%q\n", database.Bin)
-	printed, running := s.follow("functions.md", "## A first function")
+	s.Variables += fmt.Sprintf("export PATH=$PATH:%q\n", database.Bin)
+	printed, running := s.Follow("functions.md", "## A first function")
 	assert.Contains(t, printed, "\nHELLO\n")
-	assert.Contains(t, s.run("cd upper && go list -m "+procs.Module+" && go test"), procs.Module+" v0.0.")
+	assert.Contains(t, s.Run("cd upper && go list -m "+procs.Module+" && go test"), procs.Module+" v0.0.")
 
-	printed, _ = s.follow("functions.md", "## From a file and from devices to PostgreSQL")
+	printed, _ = s.Follow("functions.md", "## From a file and from devices to PostgreSQL")
 	assert.Contains(t, printed, "Created sink store.")
-	s.run(`echo "it's; DROP TABLE shouts" >> app.log`)
+	s.Run(`echo "it's; DROP TABLE shouts" >> app.log`)
 	procs.Eventually(t, func() error {
 		// The two inputs have no order between them.
 		rows := fmt.Sprint(database.Rows(t, "SELECT line FROM shouts ORDER BY line = 'FROM A DEVICE', id"))
@@ -48,10 +48,10 @@ func TestTheManualsFunctionAndPipeline(t *testing.T) {
 		return nil
 	})
 
-	printed, _ = s.follow("functions.md", "## State")
+	printed, _ = s.Follow("functions.md", "## State")
 	assert.Regexp(t, `\nbe +counter +- +2\n`, printed)
-	s.follow("functions.md", "## Options")
-	assert.Regexp(t, `dead-letter +failed\nretries +5\n`, s.run("balsa function status upper"))
+	s.Follow("functions.md", "## Options")
+	assert.Regexp(t, `dead-letter +failed\nretries +5\n`, s.Run("balsa function status upper"))
 	assert.NotContains(t, running[0].Output(), "WARN")
 	running[0].Terminate()
 }

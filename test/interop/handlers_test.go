@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/balsa/balsa/test/internal/manual"
 	"github.com/balsa/balsa/test/internal/procs"
 )
 
@@ -26,45 +27,18 @@ func fetchExampleModules() error {
 }
 
 // outsider returns a shell in an empty folder, which has the balsa command, and gets balsa's module as a stranger would.
-func outsider(t *testing.T) *shell {
-	s := &shell{t: t, dir: t.TempDir()}
-	for _, pair := range append(procs.Release(t), "PATH="+filepath.Dir(procs.Build(t))+":"+os.Getenv("PATH")) {
-		name, value, _ := strings.Cut(pair, "=")
-		s.variables += fmt.Sprintf("export %s=%q\n", name, value)
-	}
+func outsider(t *testing.T) *manual.Shell {
+	s := &manual.Shell{T: t, Dir: t.TempDir()}
+	s.Export(append(procs.Release(t), "PATH="+filepath.Dir(procs.Build(t))+":"+os.Getenv("PATH"))...)
 	return s
-}
-
-// follow does what a section of the manual says. It returns what the commands have printed, and those that still run.
-func (s *shell) follow(name, heading string) (printed string, running []*procs.Process) {
-	page, err := os.ReadFile(filepath.Join(procs.Repository, "docs", name))
-	require.NoError(s.t, err)
-	_, section, _ := strings.Cut(string(page), "\n"+heading+"\n")
-	section, _, _ = strings.Cut(section, "\n## ")
-	for _, block := range regexp.MustCompile("(?s)(?:`([\\w./]+)`:\n\n)?```(\\w+)\n(.*?\n)```").FindAllStringSubmatch(section, -1) {
-		if file := block[1]; block[2] != "sh" {
-			require.NoError(s.t, os.WriteFile(filepath.Join(s.dir, file), []byte(block[3]), 0o600))
-			continue
-		}
-		for _, line := range lines(block[3]) {
-			if !strings.HasSuffix(line, "&") {
-				printed += s.run(line)
-				continue
-			}
-			if running = append(running, s.spawn(line)); strings.HasPrefix(line, "balsa dev") {
-				awaitOutput(s.t, running[len(running)-1], "The cluster is ready")
-			}
-		}
-	}
-	return printed, running
 }
 
 func TestTheGuideLeadsToARunningHandler(t *testing.T) {
 	s := outsider(t)
-	printed, running := s.follow("handlers.md", "## Write a handler")
+	printed, running := s.Follow("handlers.md", "## Write a handler")
 	assert.Contains(t, printed, "stored at 0\nhello\n")
 	assert.Contains(t, printed, "PASS\nok  \texample.com/lines")
-	assert.Contains(t, s.run("balsa image cat /cluster/brokers/4"), "localhost:7070")
+	assert.Contains(t, s.Run("balsa image cat /cluster/brokers/4"), "localhost:7070")
 	assert.NotContains(t, running[0].Output(), "WARN")
 	running[0].Terminate()
 }
@@ -84,20 +58,20 @@ func handlerProcess(t *testing.T, broker *procs.Process, count int) (pid int) {
 
 func TestTheExampleHandlerBuiltOutside(t *testing.T) {
 	s := outsider(t)
-	s.run(fmt.Sprintf("cp %q/examples/http/{*.go,http.yaml} . && go mod init example.com/http && go mod tidy", procs.Repository))
-	assert.Contains(t, s.run("go list -m "+procs.Module), procs.Module+" v0.0.")
-	assert.Contains(t, s.run("! go run ."), "This is a protocol handler for balsa")
+	s.Run(fmt.Sprintf("cp %q/examples/http/{*.go,http.yaml} . && go mod init example.com/http && go mod tidy", procs.Repository))
+	assert.Contains(t, s.Run("go list -m "+procs.Module), procs.Module+" v0.0.")
+	assert.Contains(t, s.Run("! go run ."), "This is a protocol handler for balsa")
 
-	printed, running := s.follow("handlers.md", "## The HTTP handler")
+	printed, running := s.Follow("handlers.md", "## The HTTP handler")
 	assert.Contains(t, printed, `{"offset":0,"partition":0}`)
-	awaitOutput(t, running[1], `"value":"two coffees"`)
+	manual.AwaitOutput(t, running[1], `"value":"two coffees"`)
 	running[0].Terminate()
 	require.NoError(t, running[1].Wait(), "the stream ends in good order")
 
 	// Now with TLS, users and ACLs.
-	s.run("echo 'SCRAM-SHA-256=[name=alice,password=secret]\nSCRAM-SHA-256=[name=bob,password=secret]' > users")
-	s.run("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost -keyout key.pem -out cert.pem && cat cert.pem >> key.pem")
-	require.NoError(t, os.WriteFile(filepath.Join(s.dir, "server.properties"), []byte(`process.roles=broker,controller
+	s.Run("echo 'SCRAM-SHA-256=[name=alice,password=secret]\nSCRAM-SHA-256=[name=bob,password=secret]' > users")
+	s.Run("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost -keyout key.pem -out cert.pem && cat cert.pem >> key.pem")
+	require.NoError(t, os.WriteFile(filepath.Join(s.Dir, "server.properties"), []byte(`process.roles=broker,controller
 		node.id=1
 		log.dirs=data
 		controller.quorum.voters=1@localhost:9093
@@ -111,29 +85,29 @@ func TestTheExampleHandlerBuiltOutside(t *testing.T) {
 		balsa.initial.users.file=users
 		balsa.protocols=kafka,http
 		balsa.protocols.dir=protocols`), 0o600))
-	broker := s.spawn("balsa server server.properties")
-	awaitOutput(t, broker, "the broker is ready")
-	s.run("balsa topic create orders && balsa acl allow alice read,write --topic orders")
+	broker := s.Spawn("balsa server server.properties")
+	manual.AwaitOutput(t, broker, "the broker is ready")
+	s.Run("balsa topic create orders && balsa acl allow alice read,write --topic orders")
 	const curl = "curl -sN --cacert cert.pem -w '%{http_code}' https://localhost:8080/topics/orders "
 	for arguments, want := range map[string]string{
 		"-u alice:secret -d one": "200", "-u bob:secret -d two": "403", "-u bob:secret": "403", "-u alice:wrong -d three": "401", "-d four": "401",
 	} {
-		assert.Regexp(t, want+"$", s.run(curl+arguments), arguments)
+		assert.Regexp(t, want+"$", s.Run(curl+arguments), arguments)
 	}
 
 	// A client that goes on from its last id misses nothing of what came while the handler was dead.
-	stream := s.spawn(curl + "-u alice:secret")
-	awaitOutput(t, stream, ":1\n")
+	stream := s.Spawn(curl + "-u alice:secret")
+	manual.AwaitOutput(t, stream, ":1\n")
 	lastID := regexp.MustCompile(`\w{32}:1`).FindString(stream.Output())
 	require.NoError(t, syscall.Kill(handlerProcess(t, broker, 1), syscall.SIGKILL))
 	require.Error(t, stream.Wait())
-	s.run("echo five | kcat -P -b localhost:9092 -t orders")
+	s.Run("echo five | kcat -P -b localhost:9092 -t orders")
 	second := handlerProcess(t, broker, 2)
-	assert.Contains(t, s.run(curl+"-u alice:secret -d six"), `"offset":2`)
-	stream = s.spawn(curl + "-u alice:secret -H 'Last-Event-ID: " + lastID + "'")
-	awaitOutput(t, stream, `"value":"six"`)
+	assert.Contains(t, s.Run(curl+"-u alice:secret -d six"), `"offset":2`)
+	stream = s.Spawn(curl + "-u alice:secret -H 'Last-Event-ID: " + lastID + "'")
+	manual.AwaitOutput(t, stream, `"value":"six"`)
 	assert.Equal(t, []string{`"value":"five"`, `"value":"six"`}, regexp.MustCompile(`"value":"\w+"`).FindAllString(stream.Output(), -1))
-	assert.Equal(t, []string{"one", "five", "six"}, lines(s.run("kcat -C -b localhost:9092 -t orders -e -q")))
+	assert.Equal(t, []string{"one", "five", "six"}, lines(s.Run("kcat -C -b localhost:9092 -t orders -e -q")))
 
 	broker.Kill()
 	procs.Eventually(t, func() error {

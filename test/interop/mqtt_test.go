@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/balsa/balsa/internal/security/certstest"
+	"github.com/balsa/balsa/test/internal/manual"
 	"github.com/balsa/balsa/test/internal/mosquitto"
 	"github.com/balsa/balsa/test/internal/procs"
 	"github.com/balsa/balsa/test/internal/python"
@@ -30,7 +31,7 @@ balsa.protocols=kafka,mqtt
 // startMQTTNode starts one node, with these lines among its settings.
 func startMQTTNode(t *testing.T, settings string) *procs.Process {
 	server := procs.Spawn(t, exec.Command(procs.Build(t), "server", certstest.File(t, mqttNode+"log.dirs="+t.TempDir()+"\n"+settings)))
-	awaitOutput(t, server, "the broker is ready")
+	manual.AwaitOutput(t, server, "the broker is ready")
 	return server
 }
 
@@ -90,35 +91,35 @@ func TestMQTTAgainstMosquitto(t *testing.T) {
 
 func TestKafkasClientsAndDevicesReachEachOther(t *testing.T) {
 	server := startMQTTNode(t, "num.partitions=3\nbalsa.protocol.mqtt.listeners=MQTT://localhost:1883\nbalsa.protocol.mqtt.routes=sensors/#:readings")
-	s := &shell{t: t, dir: t.TempDir()}
+	s := &manual.Shell{T: t, Dir: t.TempDir()}
 	const read = `timeout 60 kcat -C -b localhost:9092 -e -q -X fetch.wait.max.ms=10 -f '%k %s %h\n' -t `
-	s.run("timeout 60 mosquitto_pub -V 311 -i thermometer -q 1 -t sensors/hall -m 21.5")
-	s.run("timeout 60 mosquitto_pub -V 5 -i door -q 2 -r -t home/door -m open -D publish content-type text/plain -D publish user-property by alice")
+	s.Run("timeout 60 mosquitto_pub -V 311 -i thermometer -q 1 -t sensors/hall -m 21.5")
+	s.Run("timeout 60 mosquitto_pub -V 5 -i door -q 2 -r -t home/door -m open -D publish content-type text/plain -D publish user-property by alice")
 	for topic, want := range map[string][]string{
 		"readings": {"sensors/hall", "21.5", "mqtt.qos=1", "mqtt.client=thermometer"},
 		"mqtt":     {"home/door", "open", "mqtt.qos=2", "mqtt.client=door", "mqtt.retain=1", "mqtt.content-type=text/plain", "by=alice"},
 	} {
-		assert.ElementsMatch(t, want, captures(`([^\s,]+)`, s.run(read+topic)), topic)
+		assert.ElementsMatch(t, want, captures(`([^\s,]+)`, s.Run(read+topic)), topic)
 	}
 
 	// The first two records are not for devices: one is in the wrong topic, and the other's key is a filter.
 	const lamp = "timeout 60 mosquitto_sub -V 5 -c -i lamp -q 2 -t 'lamps/#' -t 'sensors/#' "
-	s.run(lamp + "-E")
-	s.run(`printf 'sensors/hall=astray\nlamps/+=wild\nlamps/hall=on\n' | timeout 60 kcat -P -b localhost:9092 -t mqtt -p 0 -K =`)
-	s.run("echo lamps/hall=off | timeout 60 kcat -P -b localhost:9092 -t mqtt -p 0 -K = -H mqtt.qos=2 -H mqtt.response-topic=done -H by=bob")
-	assert.Equal(t, []string{"lamps/hall on 1", "lamps/hall off 2 done by:bob"}, lines(s.run(lamp+"-C 2 -F '%t %p %q %R %P'")))
+	s.Run(lamp + "-E")
+	s.Run(`printf 'sensors/hall=astray\nlamps/+=wild\nlamps/hall=on\n' | timeout 60 kcat -P -b localhost:9092 -t mqtt -p 0 -K =`)
+	s.Run("echo lamps/hall=off | timeout 60 kcat -P -b localhost:9092 -t mqtt -p 0 -K = -H mqtt.qos=2 -H mqtt.response-topic=done -H by=bob")
+	assert.Equal(t, []string{"lamps/hall on 1", "lamps/hall off 2 done by:bob"}, lines(s.Run(lamp+"-C 2 -F '%t %p %q %R %P'")))
 	server.Terminate()
 }
 
 func TestTheManualsMQTT(t *testing.T) {
-	s := &shell{t: t, dir: t.TempDir(), variables: "PATH=" + filepath.Dir(procs.Build(t)) + ":$PATH\n"}
-	dev := s.spawn("balsa dev")
-	awaitOutput(t, dev, "The cluster is ready")
-	s.variables += "mosquitto_sub() { timeout 60 mosquitto_sub \"$@\"; }\n"
-	printed, _ := s.follow("mqtt.md", "## Try it")
+	s := &manual.Shell{T: t, Dir: t.TempDir(), Variables: "PATH=" + filepath.Dir(procs.Build(t)) + ":$PATH\n"}
+	dev := s.Spawn("balsa dev")
+	manual.AwaitOutput(t, dev, "The cluster is ready")
+	s.Variables += "mosquitto_sub() { timeout 60 mosquitto_sub \"$@\"; }\n"
+	printed, _ := s.Follow("mqtt.md", "## Try it")
 	assert.Equal(t, []string{"home/kitchen/temperature 21.5", "21.5", "Produced 1 record to mqtt.", "on"}, lines(printed))
 	for _, port := range []string{"1884", "1885"} {
-		assert.Equal(t, "21.5\n", s.run("mosquitto_sub -t 'home/#' -C 1 -p "+port))
+		assert.Equal(t, "21.5\n", s.Run("mosquitto_sub -t 'home/#' -C 1 -p "+port))
 	}
 	assert.NotContains(t, dev.Output(), "WARN")
 	dev.Terminate()

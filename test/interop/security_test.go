@@ -18,6 +18,7 @@ import (
 	"github.com/balsa/balsa/internal/config"
 	"github.com/balsa/balsa/internal/login"
 	"github.com/balsa/balsa/internal/security/certstest"
+	"github.com/balsa/balsa/test/internal/manual"
 	"github.com/balsa/balsa/test/internal/procs"
 	"github.com/balsa/balsa/test/internal/python"
 )
@@ -88,7 +89,7 @@ func startSecured(t *testing.T) vault {
 	server := exec.Command(procs.Build(t), "server", "server.properties")
 	server.Dir = v.dir
 	process := procs.Spawn(t, server)
-	awaitOutput(t, process, "the broker is ready")
+	manual.AwaitOutput(t, process, "the broker is ready")
 	assert.NotContains(t, process.Output(), "level=WARN")
 	return v
 }
@@ -205,21 +206,21 @@ func TestSecurity(t *testing.T) {
 }
 
 func TestTheManualsSecuredNode(t *testing.T) {
-	s := &shell{t: t, dir: t.TempDir(), variables: "PATH=" + filepath.Dir(procs.Build(t)) + ":$PATH\n"}
+	s := &manual.Shell{T: t, Dir: t.TempDir(), Variables: "PATH=" + filepath.Dir(procs.Build(t)) + ":$PATH\n"}
 	page, err := os.ReadFile(filepath.Join(procs.Repository, "docs/security.md"))
 	require.NoError(t, err)
 	files := captures("(?s)```properties\n(.*?)```", string(page))
 	for name, content := range map[string]string{"security.md": string(page), "server.properties": files[0], "admin.properties": files[1]} {
-		vault{t, s.dir}.write(name, content)
+		vault{t, s.Dir}.write(name, content)
 	}
 	var server *procs.Process
 	var output string
-	for _, line := range s.commands("security.md", "## A secured node") {
+	for _, line := range s.Commands("security.md", "## A secured node") {
 		if strings.HasSuffix(line, "&") {
-			server = s.spawn(line)
-			awaitOutput(t, server, "the broker is ready")
+			server = s.Spawn(line)
+			manual.AwaitOutput(t, server, "the broker is ready")
 		} else {
-			output = s.run(strings.Replace(line, "balsa user set", "echo typed | balsa user set", 1))
+			output = s.Run(strings.Replace(line, "balsa user set", "echo typed | balsa user set", 1))
 		}
 	}
 	assert.Contains(t, output, "WRITE is allowed")
