@@ -59,6 +59,8 @@ type pass struct {
 	expires bool
 	// lastBatches has the base offset of each producer's last committed batch, or else of its last marker.
 	lastBatches map[int64]bool
+	// unsettled has the producers of whom the log remembers nothing that is committed. If that is cut off, an earlier batch is their last again.
+	unsettled map[int64]bool
 	transactionWatch
 
 	keys *keyMap
@@ -72,7 +74,7 @@ type pass struct {
 // newPass needs mu.
 func (l *Log) newPass(settings *Settings, segments []*segment, now int64) *pass {
 	p := &pass{
-		log: l, settings: settings, now: now, expires: !l.outOfSync, lastBatches: map[int64]bool{},
+		log: l, settings: settings, now: now, expires: !l.outOfSync, lastBatches: map[int64]bool{}, unsettled: map[int64]bool{},
 		transactionWatch: transactionWatch{holding: map[int64]bool{}},
 		keys:             newKeyMap(l.store.config.CleanerBufferBytes), from: l.cleaned, to: segments[len(segments)-1].End,
 	}
@@ -80,15 +82,13 @@ func (l *Log) newPass(settings *Settings, segments []*segment, now int64) *pass 
 		p.views = append(p.views, l.view(s))
 	}
 	for _, producer := range l.producers {
-		if producer.Count == 0 {
-			p.lastBatches[producer.LastMarker] = true
-		}
+		base, last := producer.LastMarker, producer.LastMarker
 		for _, sent := range producer.Batches[:producer.Count] {
-			if sent.BaseOffset < l.highWatermark {
-				p.lastBatches[sent.BaseOffset] = true
+			if base, last = sent.BaseOffset, sent.BaseOffset+int64(sent.LastDelta); last < l.highWatermark { // a cut takes whole batches
 				break
 			}
 		}
+		p.lastBatches[base], p.unsettled[producer.ID] = true, last >= l.highWatermark
 	}
 	return p
 }
@@ -267,7 +267,7 @@ func (p *pass) decide(b batch.Batch, v *view, end int64) (f fate, err error) {
 	}
 	// Followers learn from the batches alone where a producer stands and where an epoch begins, and a segment's
 	// last batch says where the next begins. Those stay, if only as headers.
-	needed := p.lastBatches[h.BaseOffset] || v.epochs.at(h.BaseOffset-1) != h.LeaderEpoch || h.End() == end
+	needed := p.lastBatches[h.BaseOffset] || p.unsettled[h.ProducerID] || v.epochs.at(h.BaseOffset-1) != h.LeaderEpoch || h.End() == end
 	f.dropped = kept == 0 && !needed
 	f.rebuilt = !f.dropped && (kept < h.Count || f.header.Attributes != h.Attributes)
 	return f, err

@@ -334,3 +334,24 @@ func TestLongestHorizonDoesNotOverflow(t *testing.T) {
 	require.Equal(t, 1, r.compact())
 	require.Equal(t, "0:a 1:end=", r.show())
 }
+
+func TestAProducersLastBatchStaysUntilALaterOneCannotBeCutOff(t *testing.T) {
+	for name, later := range map[string]struct {
+		batch     batch.Batch
+		committed int64
+	}{
+		"of a new epoch": {sequenced(7, 1, 0, "x=1"), 3},
+		"half committed": {sequenced(7, 0, 1, "x=1", "y=1"), 4},
+	} {
+		r := newRig(t, compacted)
+		r.commit("first=1")
+		r.add(sequenced(7, 0, 0, "a=1"))
+		r.commit("a=2")
+		r.add(later.batch)
+		r.Commit(later.committed)
+		r.configure(merging)
+		r.compact()
+		require.Contains(t, r.show(), " 1:() 2:a=2", name)
+		r.stop()
+	}
+}
