@@ -1,66 +1,36 @@
 // Package broker is the part of a node that holds partitions and serves clients.
 //
-// A [Broker] is its life in the cluster: it registers, catches up, is unfenced, heartbeats, and
-// hands its partitions over before it stops. A [Frontend] runs the protocol handlers, and gives them
-// their service. Programs get both from balsatest or the balsa command.
+// [New] makes its life in the cluster: it registers, catches up, is unfenced, heartbeats, and
+// hands its partitions over before it stops. The frontend from [NewFrontend] runs the protocol handlers, and gives them
+// their service. Both are for balsa's own nodes: other programs get a broker from
+// balsatest or the balsa command.
 package broker
 
 import (
 	"cmp"
 	"context"
 	"fmt"
-	"log/slog"
 	"net"
 	"sync"
 	"time"
-
-	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/balsa/balsa/broker/internal/coordinator"
 	"github.com/balsa/balsa/broker/internal/logs"
 	"github.com/balsa/balsa/broker/internal/replica"
 	"github.com/balsa/balsa/broker/internal/storage"
 	"github.com/balsa/balsa/image"
-	"github.com/balsa/balsa/internal/config"
-	"github.com/balsa/balsa/internal/datadir"
 	"github.com/balsa/balsa/internal/forward"
 	"github.com/balsa/balsa/internal/notify"
-	"github.com/balsa/balsa/internal/reconfig"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/transport"
-	"github.com/balsa/balsa/internal/vfs"
+	"github.com/balsa/balsa/internal/wiring/brokerwiring"
 	"github.com/balsa/balsa/loader"
-	"github.com/balsa/balsa/proto/nodepb"
 	"github.com/balsa/balsa/publisher"
 )
 
-// Config is what a broker and its frontend take from the node around them.
-type Config struct {
-	Node       *config.Node
-	Settings   *reconfig.Settings
-	Dirs       *datadir.Set
-	Transport  *transport.Transport
-	Loader     *loader.MetadataLoader
-	Cache      *publisher.MetadataCache
-	Controller *forward.Client
-	Logger     *slog.Logger
-	Metrics    prometheus.Registerer
-	// Disk holds the logs. Nil is the real one.
-	Disk vfs.FS
-	// Previous loads the node's last image of an earlier generation, and Waiting is told why the broker cannot register
-	// yet. They are called only in a cluster that has been recovered.
-	Previous func() *image.MetadataImage
-	Waiting  func(why string)
-	// Broker is for the frontend, and nil on a node that is only a controller.
-	Broker *Broker
-	// DialBroker is for the frontend too. It connects to the [Frontend.NodeService] behind an inter-broker address, which may be this broker's.
-	DialBroker func(ctx context.Context, address string) (net.Conn, error)
-}
-
-// Broker is one start of a broker. Its owner installs its Publishers, calls Register, and starts
-// Run; then Unfence when the handlers are up; and for a planned stop HandOver. After Run has returned
-// comes MarkCleanStop, if the stop was planned, and Close in any case.
-type Broker struct {
-	config       Config
+// broker implements [brokerwiring.Broker].
+type broker struct {
+	config       brokerwiring.Config
 	replicas     *replica.ReplicaManager
 	coordinators *coordinator.Coordinators
 	logs         *logs.Logs
@@ -86,9 +56,9 @@ const (
 )
 
 // New returns a broker that has not registered. It serves followers on the transport from now on.
-func New(config Config) *Broker {
+func New(config brokerwiring.Config) brokerwiring.Broker {
 	id := config.Node.ID
-	b := &Broker{config: config}
+	b := &broker{config: config}
 	b.metrics = newMetrics(config.Metrics, b)
 	b.replicas = replica.NewReplicaManager(replica.Config{
 		BrokerID: id,
@@ -134,18 +104,18 @@ func New(config Config) *Broker {
 }
 
 // Publishers returns the broker's publishers in their order, which follows the cache.
-func (b *Broker) Publishers() []loader.MetadataPublisher { return b.publishers }
+func (b *broker) Publishers() []loader.MetadataPublisher { return b.publishers }
 
 // Registration finds this start's registration in an image. Nothing may be published before an
 // image has it.
-func (b *Broker) Registration(img *image.MetadataImage) (image.Broker, bool) {
+func (b *broker) Registration(img *image.MetadataImage) (image.Broker, bool) {
 	self, found := img.Cluster().Broker(b.config.Node.ID)
 	return self, found && self.Incarnation == b.config.Transport.Incarnation()
 }
 
 // Run keeps the broker's session, its replicas and its coordinators going until ctx ends. It returns an error if the
 // broker has lost its place in the cluster.
-func (b *Broker) Run(ctx context.Context) error {
+func (b *broker) Run(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	var parts sync.WaitGroup
 	defer parts.Wait()
@@ -159,7 +129,7 @@ func (b *Broker) Run(ctx context.Context) error {
 
 // Unfence asks to be given partitions and shown to clients, and waits until this broker's own image
 // says so.
-func (b *Broker) Unfence(ctx context.Context) error {
+func (b *broker) Unfence(ctx context.Context) error {
 	b.wish.Set(serve)
 	for {
 		img, changed := b.config.Cache.Watch()
@@ -176,7 +146,7 @@ func (b *Broker) Unfence(ctx context.Context) error {
 
 // HandOver asks the controller to move this broker's partitions to others, and waits until all
 // brokers know of that. It gives up early if there is no controller to ask.
-func (b *Broker) HandOver(ctx context.Context) error {
+func (b *broker) HandOver(ctx context.Context) error {
 	b.wish.Set(leave)
 	outcome, err := b.released.Await(ctx, func(outcome *error) bool { return outcome != nil })
 	if err != nil {
@@ -187,7 +157,7 @@ func (b *Broker) HandOver(ctx context.Context) error {
 
 // MarkCleanStop puts the logs on their disks and records that nothing was lost, so that the broker is trusted
 // on its return.
-func (b *Broker) MarkCleanStop() error {
+func (b *broker) MarkCleanStop() error {
 	if err := b.replicas.Close(true); err != nil {
 		return fmt.Errorf("the logs could not all be synced, so the next start will count as unclean: %w", err)
 	}
@@ -195,4 +165,4 @@ func (b *Broker) MarkCleanStop() error {
 }
 
 // Close closes the logs as they are.
-func (b *Broker) Close() { _ = b.replicas.Close(false) }
+func (b *broker) Close() { _ = b.replicas.Close(false) }

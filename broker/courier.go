@@ -11,6 +11,7 @@ import (
 	"github.com/balsa/balsa/broker/protocol"
 	"github.com/balsa/balsa/client"
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/wiring/brokerwiring"
 	"github.com/balsa/balsa/proto/metadatapb"
 )
 
@@ -45,7 +46,7 @@ type sharedProducer struct {
 	idle  *time.Timer
 }
 
-func newCourier(config Config) (*courier, error) {
+func newCourier(config brokerwiring.Config) (*courier, error) {
 	c, err := client.New("balsa://"+config.Node.InterBrokerAddress(), client.Options{Dial: config.DialBroker, Timeout: 2 * produceTimeout})
 	if err != nil {
 		return nil, fmt.Errorf("the address of the inter-broker listener: %w", err)

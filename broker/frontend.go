@@ -18,6 +18,7 @@ import (
 	"github.com/balsa/balsa/internal/quota"
 	"github.com/balsa/balsa/internal/security/acl"
 	"github.com/balsa/balsa/internal/transport"
+	"github.com/balsa/balsa/internal/wiring/brokerwiring"
 	"github.com/balsa/balsa/loader"
 )
 
@@ -29,11 +30,9 @@ const (
 	maxAdvertisedBytes = 4 << 10
 )
 
-// Frontend takes a node's protocol handlers through their life. A node that is only a controller has
-// one too, so that any node can be asked. Its owner calls Start, Run, Open, Leave, Drain and Close in that
-// order, and may leave out any but the last.
-type Frontend struct {
-	config    Config
+// frontend implements [brokerwiring.Frontend].
+type frontend struct {
+	config    brokerwiring.Config
 	service   service
 	handlers  []namedHandler
 	protocols []image.Protocol
@@ -63,15 +62,17 @@ const (
 	closed
 )
 
-// NewFrontend makes and initializes a handler of each definition.
-func NewFrontend(config Config, definitions ...protocol.Definition) (*Frontend, error) {
-	f := &Frontend{config: config, routes: map[string]protocol.Handler{}}
+// NewFrontend makes and initializes a handler of each definition. The broker is what [New] has returned, or nil on a
+// node that has none.
+func NewFrontend(config brokerwiring.Config, own brokerwiring.Broker, definitions ...protocol.Definition) (brokerwiring.Frontend, error) {
+	f := &frontend{config: config, routes: map[string]protocol.Handler{}}
 	security := config.Node.Security
 	f.service = service{
 		config: config, policy: security.Policy, meter: quota.NewMeter(security.QuotaWindow, security.QuotaSpan),
 		tokens: &tokenIndex{secret: security.TokenSecret}, loginWarnings: new(notify.Warnings),
 	}
-	if config.Broker != nil {
+	if own != nil {
+		f.service.broker = own.(*broker)
 		var err error
 		if f.service.courier, err = newCourier(config); err != nil {
 			return nil, err
@@ -85,7 +86,7 @@ func NewFrontend(config Config, definitions ...protocol.Definition) (*Frontend, 
 	return f, nil
 }
 
-func (f *Frontend) add(definition protocol.Definition) error {
+func (f *frontend) add(definition protocol.Definition) error {
 	handler := definition.New()
 	if !handler.Accept(definition.Name) {
 		return errors.New("it does not accept the protocol that it is defined for")
@@ -108,7 +109,7 @@ func (f *Frontend) add(definition protocol.Definition) error {
 	return nil
 }
 
-func (f *Frontend) nodeListeners() (names []string) {
+func (f *frontend) nodeListeners() (names []string) {
 	for _, listener := range f.config.Node.Listeners {
 		names = append(names, listener.Name)
 	}
@@ -116,25 +117,25 @@ func (f *Frontend) nodeListeners() (names []string) {
 }
 
 // Publishers returns those that the handlers' service needs.
-func (f *Frontend) Publishers() []loader.MetadataPublisher {
+func (f *frontend) Publishers() []loader.MetadataPublisher {
 	return []loader.MetadataPublisher{f.service.tokens}
 }
 
 // Service returns what the handlers are started with.
-func (f *Frontend) Service() handler.Service { return f.service }
+func (f *frontend) Service() handler.Service { return f.service }
 
 // NodeService returns the service for other brokers, which have held their callers to the ACLs and quotas.
-func (f *Frontend) NodeService() handler.Service {
+func (f *frontend) NodeService() handler.Service {
 	s := f.service
 	s.policy, s.meter = acl.Policy{}, nil
 	return s
 }
 
 // Protocols returns what the handlers advertise.
-func (f *Frontend) Protocols() []image.Protocol { return f.protocols }
+func (f *frontend) Protocols() []image.Protocol { return f.protocols }
 
 // Start starts the handlers and binds their listeners. The node must have published an image.
-func (f *Frontend) Start(ctx context.Context) error {
+func (f *frontend) Start(ctx context.Context) error {
 	for _, handler := range f.handlers {
 		if err := f.start(ctx, handler.Handler); err != nil {
 			return fmt.Errorf("the %s handler: %w", handler.name, err)
@@ -143,7 +144,7 @@ func (f *Frontend) Start(ctx context.Context) error {
 	return nil
 }
 
-func (f *Frontend) start(ctx context.Context, handler protocol.Handler) error {
+func (f *frontend) start(ctx context.Context, handler protocol.Handler) error {
 	if err := handler.Start(ctx, f.service); err != nil {
 		return err
 	}
@@ -167,7 +168,7 @@ func (f *Frontend) start(ctx context.Context, handler protocol.Handler) error {
 	return nil
 }
 
-func (f *Frontend) bind(name, address string) error {
+func (f *frontend) bind(name, address string) error {
 	own := ownListener{name: name}
 	guard, err := f.config.Node.HandlerGuard(name)
 	if err != nil {
@@ -184,7 +185,7 @@ func (f *Frontend) bind(name, address string) error {
 }
 
 // Run serves the listeners that Start has bound, until ctx ends.
-func (f *Frontend) Run(ctx context.Context) {
+func (f *frontend) Run(ctx context.Context) {
 	var listeners sync.WaitGroup
 	defer listeners.Wait()
 	for _, listener := range f.own {
@@ -197,10 +198,10 @@ func (f *Frontend) Run(ctx context.Context) {
 }
 
 // Open lets clients in.
-func (f *Frontend) Open() { f.door.Set(open) }
+func (f *frontend) Open() { f.door.Set(open) }
 
 // Route returns the function that serves the clients of a listener. It may be used at any time.
-func (f *Frontend) Route(listener string) func(context.Context, net.Conn) {
+func (f *frontend) Route(listener string) func(context.Context, net.Conn) {
 	return func(ctx context.Context, conn net.Conn) {
 		early, cancel := context.WithTimeout(ctx, earlyClientWait)
 		state, _ := f.door.Await(early, func(d door) bool { return d != notOpenYet })
@@ -212,7 +213,7 @@ func (f *Frontend) Route(listener string) func(context.Context, net.Conn) {
 }
 
 // Leave is for the handlers that must part with their clients while the broker still has its partitions.
-func (f *Frontend) Leave(ctx context.Context) error {
+func (f *frontend) Leave(ctx context.Context) error {
 	return f.each(func(h protocol.Handler) error {
 		if leaver, is := h.(handler.Leaver); is {
 			return leaver.Leave(ctx)
@@ -222,7 +223,7 @@ func (f *Frontend) Leave(ctx context.Context) error {
 }
 
 // Drain turns new clients away, and lets the handlers finish the requests in hand.
-func (f *Frontend) Drain(ctx context.Context) error {
+func (f *frontend) Drain(ctx context.Context) error {
 	wasOpen := f.door.Get() == open
 	f.door.Set(closed)
 	if !wasOpen {
@@ -232,7 +233,7 @@ func (f *Frontend) Drain(ctx context.Context) error {
 }
 
 // Close frees the handlers and their ports. No connection may be left.
-func (f *Frontend) Close() error {
+func (f *frontend) Close() error {
 	for _, listener := range f.own {
 		listener.Close()
 	}
@@ -243,7 +244,7 @@ func (f *Frontend) Close() error {
 }
 
 // each takes all handlers through a step, the last started first, whichever of them fail.
-func (f *Frontend) each(step func(protocol.Handler) error) error {
+func (f *frontend) each(step func(protocol.Handler) error) error {
 	var errs []error
 	for _, handler := range slices.Backward(f.handlers) {
 		if err := step(handler.Handler); err != nil {

@@ -8,8 +8,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/balsa/balsa/internal/coordination"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/security/acl"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 // guardedGroups is the group coordinator as one caller may use it.

@@ -9,10 +9,10 @@ import (
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/batch"
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/records"
 	"github.com/balsa/balsa/internal/security/acl"
 	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 // guardedReplicas is the replicas as one caller may use them, by the rules at the time of each call. Like the other

@@ -9,7 +9,7 @@ type metrics struct {
 	heartbeatFailures prometheus.Counter
 }
 
-func newMetrics(registerer prometheus.Registerer, b *Broker) metrics {
+func newMetrics(registerer prometheus.Registerer, b *broker) metrics {
 	with := promauto.With(registerer)
 	with.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "balsa_broker_fenced", Help: "1 if this broker is fenced, or has not caught up with its registration.",

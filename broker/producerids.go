@@ -7,7 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/balsa/balsa/internal/notify"
-	"github.com/balsa/balsa/proto/nodepb"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 )
 
 // producerIDs hands out the ids that the controller has given this start of the broker.
@@ -50,7 +50,7 @@ func (p *producerIDs) next(ctx context.Context) (int64, error) {
 }
 
 // refillProducerIDs runs until ctx ends.
-func (b *Broker) refillProducerIDs(ctx context.Context) {
+func (b *broker) refillProducerIDs(ctx context.Context) {
 	request := &nodepb.SubmitRequest{Kind: &nodepb.SubmitRequest_AllocateProducerIds{
 		AllocateProducerIds: &nodepb.AllocateProducerIdsRequest{BrokerEpoch: b.epoch},
 	}}

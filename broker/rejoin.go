@@ -16,9 +16,9 @@ import (
 	"github.com/balsa/balsa/internal/configdef"
 	"github.com/balsa/balsa/internal/datadir"
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/records"
 	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 // maxPerRejoin bounds the partitions, and the resources' settings, in one request.
@@ -26,7 +26,7 @@ const maxPerRejoin = 2048
 
 // rejoin tells the controller of a recovered cluster what this broker brings from an earlier generation, and waits until
 // the others have too.
-func (b *Broker) rejoin(ctx context.Context) error {
+func (b *broker) rejoin(ctx context.Context) error {
 	if b.config.Transport.Cluster().Generation <= 1 {
 		return nil
 	}
@@ -57,7 +57,7 @@ func (b *Broker) rejoin(ctx context.Context) error {
 	}
 }
 
-func (b *Broker) submitRejoin(ctx context.Context, request *nodepb.RejoinRequest) (*nodepb.RejoinResponse, error) {
+func (b *broker) submitRejoin(ctx context.Context, request *nodepb.RejoinRequest) (*nodepb.RejoinResponse, error) {
 	response, err := b.config.Controller.Submit(ctx, &nodepb.SubmitRequest{Kind: &nodepb.SubmitRequest_Rejoin{Rejoin: request}})
 	if err != nil {
 		return nil, fmt.Errorf("rejoining the recovered cluster: %w", err)
@@ -66,7 +66,7 @@ func (b *Broker) submitRejoin(ctx context.Context, request *nodepb.RejoinRequest
 }
 
 // reportPast sends the logs in some directories, with what the broker's last image knew.
-func (b *Broker) reportPast(ctx context.Context, carried []datadir.Carried) error {
+func (b *broker) reportPast(ctx context.Context, carried []datadir.Carried) error {
 	previous := b.config.Previous()
 	head := &nodepb.RejoinRequest{
 		Position:        previous.Provenance().Position.Proto(),
@@ -116,7 +116,7 @@ func (b *Broker) reportPast(ctx context.Context, carried []datadir.Carried) erro
 	return flush(true)
 }
 
-func (b *Broker) sendPast(ctx context.Context, request *nodepb.RejoinRequest) error {
+func (b *broker) sendPast(ctx context.Context, request *nodepb.RejoinRequest) error {
 	response, err := b.submitRejoin(ctx, request)
 	if err != nil || len(response.GetSetAside()) == 0 {
 		return err

@@ -6,10 +6,10 @@ import (
 	"github.com/balsa/balsa/broker/protocol"
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/handler"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/security/acl"
 	"github.com/balsa/balsa/internal/sift"
 	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 // mayAsk checks the right that a request to the controller needs as a whole. A kind that is not listed is refused.

@@ -16,12 +16,13 @@ import (
 	"github.com/balsa/balsa/internal/coordination"
 	"github.com/balsa/balsa/internal/handler"
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/quota"
 	"github.com/balsa/balsa/internal/records"
 	"github.com/balsa/balsa/internal/security/acl"
 	"github.com/balsa/balsa/internal/topicname"
+	"github.com/balsa/balsa/internal/wiring/brokerwiring"
 	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 // maxCallerBytes bounds each of a client's names for itself, which every cause stores.
@@ -29,7 +30,8 @@ const maxCallerBytes = 256
 
 // service is what handlers call.
 type service struct {
-	config Config
+	config brokerwiring.Config
+	broker *broker // nil on a node that has none
 	policy acl.Policy
 	// meter is nil where there are no quotas, and courier on a node that is only a controller.
 	meter         *quota.Meter
@@ -111,40 +113,40 @@ func (s service) DescribeQuorum(ctx context.Context, caller protocol.Caller) (*n
 
 func (s service) Replicas(caller protocol.Caller) (records.Replicas, bool) {
 	switch {
-	case s.config.Broker == nil:
+	case s.broker == nil:
 		return nil, false
 	case s.policy.Unbounded(caller.Principal):
-		return s.config.Broker.replicas, true
+		return s.broker.replicas, true
 	}
-	return &guardedReplicas{inner: s.config.Broker.replicas, service: s, caller: caller}, true
+	return &guardedReplicas{inner: s.broker.replicas, service: s, caller: caller}, true
 }
 
 func (s service) Groups(caller protocol.Caller) (coordination.Groups, bool) {
-	if s.config.Broker == nil {
+	if s.broker == nil {
 		return nil, false
 	}
-	return guardedGroups{s.config.Broker.coordinators.Groups, s.Access(caller)}, true
+	return guardedGroups{s.broker.coordinators.Groups, s.Access(caller)}, true
 }
 
 func (s service) Transactions(caller protocol.Caller) (coordination.Transactions, bool) {
-	if s.config.Broker == nil {
+	if s.broker == nil {
 		return nil, false
 	}
-	return guardedTransactions{s.config.Broker.coordinators.Transactions, s.Access(caller)}, true
+	return guardedTransactions{s.broker.coordinators.Transactions, s.Access(caller)}, true
 }
 
-func (s service) Logs() records.Logs { return s.config.Broker.logs }
+func (s service) Logs() records.Logs { return s.broker.logs }
 
-func (s service) Sessions() coordination.Sessions { return s.config.Broker.coordinators.Sessions }
+func (s service) Sessions() coordination.Sessions { return s.broker.coordinators.Sessions }
 
 func (s service) NewProducerID(ctx context.Context, caller protocol.Caller) (int64, error) {
 	if err := handler.CheckIdempotence(s.Access(caller)); err != nil {
 		return -1, err
 	}
-	if s.config.Broker == nil {
+	if s.broker == nil {
 		return -1, nodepb.Errorf(kerr.NotCoordinator.Code, "node %d is no broker", s.config.Node.ID)
 	}
-	return s.config.Broker.producerIDs.next(ctx)
+	return s.broker.producerIDs.next(ctx)
 }
 
 func (s service) Metadata(_ context.Context, caller protocol.Caller, topics ...string) (protocol.Metadata, error) {

@@ -12,7 +12,7 @@ import (
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/forward"
 	"github.com/balsa/balsa/internal/notify"
-	"github.com/balsa/balsa/proto/nodepb"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 )
 
 // leavePollInterval is how often a stopping broker asks whether it may go.
@@ -20,7 +20,7 @@ const leavePollInterval = 10 * time.Millisecond
 
 // Register recovers the logs, and gets this start of the broker an epoch. Protocols is what its handlers
 // advertise. An empty directory stays so unless it succeeds.
-func (b *Broker) Register(ctx context.Context, protocols []image.Protocol) error {
+func (b *broker) Register(ctx context.Context, protocols []image.Protocol) error {
 	node, previous := b.config.Node, b.config.Dirs.CleanStop()
 	if intact, err := b.replicas.Open(previous >= 0); err != nil {
 		return err
@@ -80,7 +80,7 @@ func (b *Broker) Register(ctx context.Context, protocols []image.Protocol) error
 
 // heartbeats runs until ctx ends, or the image shows that the registration is no longer this
 // broker's. A broker does not fence itself when they fail: safety rests on epochs.
-func (b *Broker) heartbeats(ctx context.Context) error {
+func (b *broker) heartbeats(ctx context.Context) error {
 	for failing := false; ; {
 		img, published := b.config.Cache.Watch()
 		wish, wished := b.wish.Watch()
@@ -109,7 +109,7 @@ func (b *Broker) heartbeats(ctx context.Context) error {
 	}
 }
 
-func (b *Broker) checkRegistered(published *image.MetadataImage) error {
+func (b *broker) checkRegistered(published *image.MetadataImage) error {
 	id := b.config.Node.ID
 	applied := b.config.Loader.Image()
 	switch holder, found := applied.Cluster().Broker(id); {
@@ -121,7 +121,7 @@ func (b *Broker) checkRegistered(published *image.MetadataImage) error {
 	return nil
 }
 
-func (b *Broker) heartbeat(ctx context.Context, img *image.MetadataImage, wish wish) error {
+func (b *broker) heartbeat(ctx context.Context, img *image.MetadataImage, wish wish) error {
 	request := &nodepb.HeartbeatRequest{
 		BrokerEpoch:    b.epoch,
 		Published:      img.Provenance().Position.Proto(),
@@ -144,7 +144,7 @@ func (b *Broker) heartbeat(ctx context.Context, img *image.MetadataImage, wish w
 
 // rest waits until the next heartbeat is due. That is at once if the broker's wish changes, or a new
 // image shows that the controller is waiting to hear from it.
-func (b *Broker) rest(ctx context.Context, pause time.Duration, published, wished <-chan struct{}) {
+func (b *broker) rest(ctx context.Context, pause time.Duration, published, wished <-chan struct{}) {
 	due := time.NewTimer(pause)
 	defer due.Stop()
 	for {
@@ -164,7 +164,7 @@ func (b *Broker) rest(ctx context.Context, pause time.Duration, published, wishe
 
 // awaited reports whether this broker is fenced against its wish, or another is stopping and must
 // know that this one has seen its partitions move.
-func (b *Broker) awaited(img *image.MetadataImage) bool {
+func (b *broker) awaited(img *image.MetadataImage) bool {
 	if self, ok := b.Registration(img); !ok || self.Fenced && b.wish.Get() == serve {
 		return true
 	}

@@ -10,10 +10,10 @@ import (
 	"github.com/balsa/balsa/broker/protocol"
 	"github.com/balsa/balsa/delta"
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/security/acl"
 	"github.com/balsa/balsa/internal/security/sasl"
 	"github.com/balsa/balsa/loader"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 // tokenIndex is the publisher that finds a delegation token by its HMAC, which is in no image.

@@ -38,7 +38,7 @@ var (
 
 // topicCollector makes the series of the partitions that the broker leads, at each scrape. The unfenced broker with the
 // lowest id also speaks for the cluster, the topics, and the partitions that have no leader.
-type topicCollector struct{ *Broker }
+type topicCollector struct{ *broker }
 
 // Describe implements [prometheus.Collector].
 func (topicCollector) Describe(descs chan<- *prometheus.Desc) {

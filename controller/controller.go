@@ -1,7 +1,7 @@
 // Package controller decides every change to the cluster's metadata, and tracks which brokers are
 // alive.
 //
-// Each controller node runs a [Controller]. The one whose node leads the quorum is active: a single
+// Each controller node runs a controller. The one whose node leads the quorum is active: a single
 // goroutine takes the waiting requests, decides each against the image left by the one before, and
 // appends them to the log as one batch. The others stand by, and only watch the brokers.
 //
@@ -20,16 +20,17 @@ import (
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/notify"
 	"github.com/balsa/balsa/internal/quota"
+	"github.com/balsa/balsa/internal/wiring/controllerwiring"
+	"github.com/balsa/balsa/internal/wiring/logwiring"
 	"github.com/balsa/balsa/loader"
-	"github.com/balsa/balsa/raftlog"
 )
 
 // defaultSessionTimeout is Kafka's broker.session.timeout.ms.
 const defaultSessionTimeout = 9 * time.Second
 
-// Controller is one node's controller, active or standing by. All methods are safe for concurrent use.
-type Controller struct {
-	config    Config
+// controller is one node's controller, active or standing by. All methods are safe for concurrent use.
+type controller struct {
+	config    controllerwiring.Config
 	metrics   *metrics
 	watches   *watches
 	removals  removals
@@ -40,17 +41,18 @@ type Controller struct {
 	maxBatchBytes int
 }
 
-var _ loader.MetadataPublisher = (*Controller)(nil)
+// New returns a controller that does nothing until Run. It is for balsa's own nodes: other programs get
+// a controller from balsatest or the balsa command.
+func New(config controllerwiring.Config) controllerwiring.Controller { return newController(config) }
 
-// New returns a controller that does nothing until Run. Install it as a publisher too.
-func New(config Config) *Controller {
+func newController(config controllerwiring.Config) *controller {
 	if config.Logger == nil {
 		config.Logger = slog.New(slog.DiscardHandler)
 	}
 	if config.SessionTimeout <= 0 {
 		config.SessionTimeout = defaultSessionTimeout
 	}
-	c := &Controller{config: config, watches: newWatches(config.Watcher), maxBatchBytes: raftlog.MaxBatchBytes}
+	c := &controller{config: config, watches: newWatches(config.Watcher), maxBatchBytes: logwiring.MaxBatchBytes}
 	c.mutations = quota.NewMeter(config.MutationSpan, config.MutationSpan)
 	c.metrics = newMetrics(config.Metrics, c)
 	return c
@@ -58,7 +60,7 @@ func New(config Config) *Controller {
 
 // Run watches the brokers, and writes whenever this node leads. It returns when ctx has ended, and
 // its goroutines with it. Call it once.
-func (c *Controller) Run(ctx context.Context) {
+func (c *controller) Run(ctx context.Context) {
 	var group sync.WaitGroup
 	defer group.Wait()
 	group.Go(func() { c.watches.run(ctx) })
@@ -88,17 +90,17 @@ func (c *Controller) Run(ctx context.Context) {
 	}
 }
 
-func (c *Controller) report(ctx context.Context, message string, w *writer, err error) {
+func (c *controller) report(ctx context.Context, message string, w *writer, err error) {
 	if ctx.Err() == nil {
 		c.config.Logger.Warn(message, "epoch", w.epoch, "error", err)
 	}
 }
 
 // Name implements [loader.MetadataPublisher].
-func (c *Controller) Name() string { return "controller" }
+func (c *controller) Name() string { return "controller" }
 
 // OnMetadataUpdate implements [loader.MetadataPublisher]. It tells the controller whom to watch.
-func (c *Controller) OnMetadataUpdate(d *delta.MetadataDelta, img *image.MetadataImage, _ loader.Manifest) error {
+func (c *controller) OnMetadataUpdate(d *delta.MetadataDelta, img *image.MetadataImage, _ loader.Manifest) error {
 	if len(d.Cluster().Brokers) > 0 || len(d.Functions().Workers) > 0 {
 		c.watches.follow(watched(img))
 	}

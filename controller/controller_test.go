@@ -9,8 +9,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/pb/nodepb"
+	"github.com/balsa/balsa/internal/wiring/controllerwiring"
 	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 func deletion(name string) *nodepb.SubmitRequest {
@@ -105,7 +106,7 @@ func TestAllowingUncleanElectionElectsUnderItsCause(t *testing.T) {
 
 func TestSettingsApply(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		q := startQuorum(t, fullBatch, func(c *Config) {
+		q := startQuorum(t, fullBatch, func(c *controllerwiring.Config) {
 			c.Partitions, c.ReplicationFactor, c.UncleanElection, c.KeepTopics = 4, 1, true, true
 		})
 		q.elect(0)

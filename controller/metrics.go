@@ -20,7 +20,7 @@ type metrics struct {
 	commitSeconds prometheus.Histogram
 }
 
-func newMetrics(registerer prometheus.Registerer, c *Controller) *metrics {
+func newMetrics(registerer prometheus.Registerer, c *controller) *metrics {
 	with := promauto.With(registerer)
 	gauge := func(name, help string, value func() int) {
 		with.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 { return float64(value()) })

@@ -8,10 +8,10 @@ import (
 
 	"github.com/balsa/balsa/controller/internal/decide"
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/quota"
 	"github.com/balsa/balsa/internal/sift"
 	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 // mutate decides a request that creates or deletes partitions, under its caller's quota. As in Kafka, a topic is let

@@ -7,7 +7,7 @@ import (
 
 	"github.com/balsa/balsa/controller/internal/decide"
 	"github.com/balsa/balsa/image"
-	"github.com/balsa/balsa/proto/nodepb"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 )
 
 // maxQueued bounds the requests that wait for the write loop. More are refused.

@@ -20,9 +20,10 @@ import (
 
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/pb/nodepb"
+	"github.com/balsa/balsa/internal/wiring/controllerwiring"
 	"github.com/balsa/balsa/loader"
 	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/proto/nodepb"
 	"github.com/balsa/balsa/raftlog"
 )
 
@@ -55,7 +56,7 @@ type reign struct {
 
 // node is one controller, and that controller's Log and Watcher.
 type node struct {
-	*Controller
+	*controller
 	quorum   *quorum
 	id       int32
 	loader   *loader.MetadataLoader
@@ -70,7 +71,7 @@ type node struct {
 func inQuorum(t *testing.T, maxBytes int, test func(t *testing.T, q *quorum)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		q := startQuorum(t, maxBytes, func(*Config) {})
+		q := startQuorum(t, maxBytes, func(*controllerwiring.Config) {})
 		q.elect(0)
 		for id := int32(1); id <= 3; id++ {
 			q.join(id)
@@ -79,7 +80,7 @@ func inQuorum(t *testing.T, maxBytes int, test func(t *testing.T, q *quorum)) {
 	})
 }
 
-func startQuorum(t *testing.T, maxBytes int, configure func(*Config)) *quorum {
+func startQuorum(t *testing.T, maxBytes int, configure func(*controllerwiring.Config)) *quorum {
 	t.Helper()
 	q := &quorum{t: t, maxBytes: maxBytes}
 	q.current.Set(&reign{raftlog.Leader{ID: raftlog.NoLeader}, make(chan struct{})})
@@ -90,14 +91,14 @@ func startQuorum(t *testing.T, maxBytes int, configure func(*Config)) *quorum {
 			quorum: q, id: int32(100 + i), loader: loader.New(loader.Config{}), registry: prometheus.NewRegistry(),
 			watching: map[int32]chan string{},
 		}
-		config := Config{
+		config := controllerwiring.Config{
 			NodeID: n.id, ClusterID: "test", Log: n, Image: n.loader.Image, Watcher: n, SessionTimeout: sessionTimeout,
 			Logger: slog.New(slog.NewTextHandler(t.Output(), nil)), Metrics: n.registry,
 		}
 		configure(&config)
-		n.Controller = New(config)
+		n.controller = newController(config)
 		n.maxBatchBytes = maxBytes
-		require.NoError(t, n.loader.Install(n.Controller))
+		require.NoError(t, n.loader.Install(n.controller))
 		n.loader.SetHighWatermark(raftlog.Position{})
 		q.nodes[i] = n
 		group.Go(func() { n.loader.Run(t.Context()) })

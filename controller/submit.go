@@ -8,9 +8,9 @@ import (
 
 	"github.com/balsa/balsa/controller/internal/decide"
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/seam"
 	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 const (
@@ -25,14 +25,14 @@ const (
 //
 // Three errors say nothing about the request itself. NOT_CONTROLLER and THROTTLING_QUOTA_EXCEEDED
 // (the queue is full) promise that nothing was written. After REQUEST_TIMED_OUT the outcome is unknown.
-func (c *Controller) Submit(ctx context.Context, request *nodepb.SubmitRequest) *nodepb.SubmitResponse {
+func (c *controller) Submit(ctx context.Context, request *nodepb.SubmitRequest) *nodepb.SubmitResponse {
 	response := c.submit(ctx, request)
 	leader := c.config.Log.Leader()
 	response.LeaderId, response.LeaderEpoch = leader.ID, leader.Epoch
 	return response
 }
 
-func (c *Controller) submit(ctx context.Context, request *nodepb.SubmitRequest) *nodepb.SubmitResponse {
+func (c *controller) submit(ctx context.Context, request *nodepb.SubmitRequest) *nodepb.SubmitResponse {
 	w := c.awaitActive(ctx)
 	if w == nil {
 		return refusal(kerr.NotController, "node %d is not the active controller", c.config.NodeID)
@@ -59,7 +59,7 @@ func (c *Controller) submit(ctx context.Context, request *nodepb.SubmitRequest) 
 
 // awaitActive returns nil if this node does not lead. One that has just been elected is waited for,
 // because a refusal would only send the caller round the quorum and back.
-func (c *Controller) awaitActive(ctx context.Context) *writer {
+func (c *controller) awaitActive(ctx context.Context) *writer {
 	if w := c.active.Get(); w.leads() {
 		return w
 	}

@@ -8,13 +8,14 @@ import (
 
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/wiring/controllerwiring"
 )
 
 // watches has a goroutine wait for the end of each unfenced broker's process. Standby controllers
 // watch too: when one process is both the active controller and a broker, the successor then knows
 // at its takeover that the broker is gone. It is safe for concurrent use.
 type watches struct {
-	watcher Watcher
+	watcher controllerwiring.Watcher
 	// verdicts rings when a broker is found to be gone.
 	verdicts notify.Bell
 	changed  notify.Bell
@@ -39,7 +40,7 @@ type watch struct {
 	verdict string
 }
 
-func newWatches(watcher Watcher) *watches {
+func newWatches(watcher controllerwiring.Watcher) *watches {
 	return &watches{
 		watcher: watcher, verdicts: notify.NewBell(), changed: notify.NewBell(), running: map[incarnation]*watch{},
 	}

@@ -9,8 +9,8 @@ import (
 	"github.com/balsa/balsa/controller/internal/decide"
 	"github.com/balsa/balsa/delta"
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 // asBroker lets a worker have a session and a watch, as a broker does. No two nodes share an id or an epoch.

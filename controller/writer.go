@@ -22,7 +22,7 @@ var errDeposed = errors.New("this node no longer leads the quorum")
 // writer is the active controller for one term. After any failure it is dropped with all that it
 // knows, and the next one starts from the committed image.
 type writer struct {
-	*Controller
+	*controller
 	epoch    int64
 	deposed  <-chan struct{}
 	sessions *sessions
@@ -43,9 +43,9 @@ type writer struct {
 	restUntil time.Time
 }
 
-func newWriter(c *Controller, term raftlog.Term) *writer {
+func newWriter(c *controller, term raftlog.Term) *writer {
 	return &writer{
-		Controller: c,
+		controller: c,
 		epoch:      term.Epoch(),
 		deposed:    term.Done(),
 		sessions:   newSessions(c.config.SessionTimeout, c.watches),

@@ -19,18 +19,20 @@ import (
 
 	"github.com/balsa/balsa/controller/internal/decide"
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/pb/nodepb"
+	"github.com/balsa/balsa/internal/wiring/controllerwiring"
+	"github.com/balsa/balsa/internal/wiring/logwiring"
 	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/proto/nodepb"
 	"github.com/balsa/balsa/raftlog"
 )
 
-const fullBatch, smallBatch = raftlog.MaxBatchBytes, 8 << 10
+const fullBatch, smallBatch = logwiring.MaxBatchBytes, 8 << 10
 
 var errLost = errors.New("leadership lost while committing")
 
 func TestFoundingAndTakeover(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		q := startQuorum(t, fullBatch, func(*Config) {})
+		q := startQuorum(t, fullBatch, func(*controllerwiring.Config) {})
 		q.elect(0)
 		founding := q.take()
 		require.Len(t, founding, 1)

@@ -1,12 +1,12 @@
 // Package proto holds balsa's schemas, under balsa/, and the code generated from them:
 //
 //   - metadatapb: the records of the metadata log, as they are stored and streamed.
-//   - grouppb: the records in which groups of the consumer protocol are stored.
-//   - sessionpb: the records in which MQTT's sessions are stored.
-//   - nodepb: the calls that nodes make to each other.
 //   - apipb: the gRPC API that every listener offers to programs.
 //   - handlerpb: the calls between a broker and a protocol handler in a process of its own.
 //   - connectorpb: the calls of a worker to a connector in a process of its own.
+//
+// The schemas of the calls between nodes, and of stored groups and MQTT sessions, are here too. Their
+// code is in internal/pb, since no other program needs it.
 //
 // Stored data and adjacent releases depend on the field numbers: add fields, and never renumber
 // or reuse one.

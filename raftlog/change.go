@@ -10,8 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/proto/nodepb"
 	"github.com/balsa/balsa/raftlog/internal/guard"
 )
 
@@ -23,7 +23,7 @@ const maxMembers = 15
 //
 // After NOT_CONTROLLER the request is for the next leader. After REQUEST_TIMED_OUT a step may have
 // been taken, or may yet be. Any other error is a refusal.
-func (m *Member) ChangeQuorum(ctx context.Context, request *nodepb.ChangeQuorumRequest) *nodepb.Error {
+func (m *member) ChangeQuorum(ctx context.Context, request *nodepb.ChangeQuorumRequest) *nodepb.Error {
 	current := m.status.Get()
 	if current.leader.ID != m.nodeID() {
 		return refuse(kerr.NotController, "controller %d does not lead the quorum", m.nodeID())
@@ -139,7 +139,7 @@ func duplicate(seat raft.Server) error {
 }
 
 // awaitPromotion returns once a newcomer's vote is committed, and known to the members that are up;
-// see [Member.AwaitVote].
+// see [member.AwaitVote].
 func (c *change) awaitPromotion(ctx context.Context, newcomer raft.Server) error {
 	for {
 		servers := c.servers()

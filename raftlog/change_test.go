@@ -18,9 +18,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/balsa/balsa/internal/freeport"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/transport"
 	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/proto/nodepb"
 	"github.com/balsa/balsa/raftlog/internal/guard"
 )
 
@@ -136,7 +136,7 @@ func TestANewcomerWaitsAndFoundsNothing(t *testing.T) {
 	first, newcomer := c.members[0], c.newcomer(0) // it has the lowest id
 	first.stop()
 	newcomer.start()
-	assert.Never(t, func() bool { return newcomer.Member.config.Transport.Cluster().Founded() }, 300*time.Millisecond, time.Millisecond)
+	assert.Never(t, func() bool { return newcomer.member.config.Transport.Cluster().Founded() }, 300*time.Millisecond, time.Millisecond)
 
 	first.start()
 	c.await("it to find the cluster", func() bool { return newcomer.view().Running })
@@ -146,7 +146,7 @@ func TestANewcomerWaitsAndFoundsNothing(t *testing.T) {
 	assert.Empty(t, newcomer.machine.get().words)
 	c.wantVoters(1)
 	c.await("it to run again", func() bool { return newcomer.view().Running })
-	stray := guard.Server(transport.Peer{Directory: newcomer.Member.config.Transport.Directory(), Address: newcomer.address})
+	stray := guard.Server(transport.Peer{Directory: newcomer.member.config.Transport.Directory(), Address: newcomer.address})
 	assert.ErrorContains(t, first.status.Get().instance.calls.Nominate(stray), raft.ErrNotVoter.Error())
 	c.add(newcomer)
 	c.converge(c.members...)
@@ -154,7 +154,7 @@ func TestANewcomerWaitsAndFoundsNothing(t *testing.T) {
 
 func TestChangesThatAreRefused(t *testing.T) {
 	t.Parallel()
-	c, foreign := startCluster(t, 3, steady), startCluster(t, 1, func(config *Config) { config.Controllers[0].ID = transport.AnyID })
+	c, foreign := startCluster(t, 3, steady), startCluster(t, 1, func(config *setup) { config.Controllers[0].ID = transport.AnyID })
 	leader, _ := c.lead()
 	up, down := c.others(leader)[0], c.others(leader)[1]
 	waiting := c.newcomer(4).start()
@@ -202,8 +202,8 @@ func (c *cluster) stall(n *node) (resume func()) {
 	n.start()
 	c.await("the newcomer to run", func() bool { return n.view().Running })
 	calls := n.status.Get().instance.calls
-	n.Member.config.Transport.Handle(nodepb.Channel_CHANNEL_RAFT, func(context.Context, transport.Conn) {})
-	return func() { n.Member.config.Transport.Handle(nodepb.Channel_CHANNEL_RAFT, calls.Serve) }
+	n.member.config.Transport.Handle(nodepb.Channel_CHANNEL_RAFT, func(context.Context, transport.Conn) {})
+	return func() { n.member.config.Transport.Handle(nodepb.Channel_CHANNEL_RAFT, calls.Serve) }
 }
 
 func TestAnAdditionThatTimesOut(t *testing.T) {
@@ -386,7 +386,7 @@ func TestTheRememberedControllers(t *testing.T) {
 	config.Transport = transport.New(transport.Network{Dial: func(context.Context, string) (net.Conn, error) {
 		return nil, syscall.EHOSTUNREACH
 	}}, 1, transport.Cluster{})
-	recalled := func(config Config) []transport.Peer {
+	recalled := func(config setup) []transport.Peer {
 		r := newRoster(config)
 		require.NoError(t, r.load())
 		return r.peers()

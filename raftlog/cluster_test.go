@@ -17,8 +17,9 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/balsa/balsa/internal/freeport"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/transport"
-	"github.com/balsa/balsa/proto/nodepb"
+	"github.com/balsa/balsa/internal/wiring/logwiring"
 )
 
 const deadline = 30 * time.Second
@@ -29,7 +30,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 type cluster struct {
 	t *testing.T
 	network
-	config  Config // what new nodes begin with
+	config  setup // what new nodes begin with
 	members []*node
 	acked   []string
 }
@@ -38,14 +39,14 @@ type node struct {
 	cluster *cluster
 	id      int32
 	address string // empty on a follower
-	config  Config
+	config  setup
 	// remembered stands for what a data directory records of its cluster.
 	remembered transport.Cluster
 	verdict    func(word string) error
 	joined     func()
 
-	*Member
-	follower *Follower
+	*member
+	follower *follower
 	machine  *machine
 	cancel   func()
 	done     chan struct{}
@@ -53,10 +54,10 @@ type node struct {
 }
 
 // newCluster prepares members with ids from 1, and starts none.
-func newCluster(t *testing.T, size int32, options ...func(*Config)) *cluster {
-	c := &cluster{t: t, config: Config{
+func newCluster(t *testing.T, size int32, options ...func(*setup)) *cluster {
+	c := &cluster{t: t, config: setup{Config: logwiring.Config{
 		ElectionTimeout: 500 * time.Millisecond, SnapshotBytes: 1 << 20, RetentionBytes: -1, RetentionTime: -1, RefillTimeout: deadline,
-	}}
+	}}}
 	c.ids, c.faults, c.conns = map[string]int32{}, map[link]error{}, map[link][]net.Conn{}
 	for id := range size {
 		port, err := freeport.Reserve()
@@ -74,7 +75,7 @@ func newCluster(t *testing.T, size int32, options ...func(*Config)) *cluster {
 	return c
 }
 
-func startCluster(t *testing.T, size int32, options ...func(*Config)) *cluster {
+func startCluster(t *testing.T, size int32, options ...func(*setup)) *cluster {
 	c := newCluster(t, size, options...)
 	for _, n := range c.members {
 		n.start()
@@ -85,7 +86,7 @@ func startCluster(t *testing.T, size int32, options ...func(*Config)) *cluster {
 }
 
 // compacting makes nodes take snapshots all the time, and keep no history.
-func compacting(config *Config) { config.SnapshotBytes, config.RetentionBytes = 200, 0 }
+func compacting(config *setup) { config.SnapshotBytes, config.RetentionBytes = 200, 0 }
 
 func (c *cluster) newNode(id int32, address string) *node {
 	n := &node{cluster: c, id: id, address: address, config: c.config}
@@ -107,11 +108,11 @@ func (n *node) start() *node {
 		Run(context.Context) error
 	}
 	if n.address == "" {
-		n.follower = NewFollower(config)
+		n.follower = NewFollower(config.Config, config.StateMachine)
 		role = n.follower
 	} else {
-		n.Member = NewMember(config)
-		role = n.Member
+		n.member = NewMember(config.Config, config.StateMachine)
+		role = n.member
 		listener, err := config.Transport.Listen("TEST", n.address)
 		require.NoError(t, err)
 		server := transport.NewNodeRPCServer()
@@ -132,7 +133,7 @@ func (n *node) start() *node {
 		}
 		cancel()
 		servers.Wait()
-		if n.Member != nil {
+		if n.member != nil {
 			assert.NoError(t, n.Close())
 		}
 	}()

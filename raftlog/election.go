@@ -9,9 +9,9 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/transport"
 	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 const firstHoldOff = 50 * time.Millisecond
@@ -36,7 +36,7 @@ func (i *instance) ensureLeader(ctx context.Context) {
 }
 
 // awaitGone waits until the leader's process is known to be gone. It fails only when ctx ends.
-func (m *Member) awaitGone(ctx context.Context, leader Leader) error {
+func (m *member) awaitGone(ctx context.Context, leader Leader) error {
 	for ctx.Err() == nil {
 		_, moved := m.roster.moved.Watch()
 		peer, known := transport.FindPeer(m.Controllers(), leader.ID)

@@ -13,17 +13,18 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/transport"
+	"github.com/balsa/balsa/internal/wiring/logwiring"
 	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/proto/nodepb"
 	"github.com/balsa/balsa/raftlog/internal/journal"
 )
 
-// Follower keeps a node that is no Raft member up to date, over a stream from a controller. It
+// follower keeps a node that is no Raft member up to date, over a stream from a controller. It
 // prefers the leader, which knows of each commit first, and makes do with any. Call Join and then
 // Run, once each.
-type Follower struct {
-	config Config
+type follower struct {
+	config setup
 	roster *roster
 	source prometheus.Gauge
 	// loaded is the ledger, once the state machine has been fed from it.
@@ -36,9 +37,10 @@ type Follower struct {
 	unreachable map[int32]time.Time
 }
 
-// NewFollower returns a follower that has touched no file.
-func NewFollower(config Config) *Follower {
-	f := &Follower{config: config, roster: newRoster(config), leader: Leader{ID: NoLeader}, unreachable: map[int32]time.Time{}}
+// NewFollower returns a follower that has touched no file. It is for balsa's own nodes.
+func NewFollower(wired logwiring.Config, machine StateMachine) *follower { //nolint:revive // exported, it would be frozen
+	config := setup{wired, machine}
+	f := &follower{config: config, roster: newRoster(config), leader: Leader{ID: NoLeader}, unreachable: map[int32]time.Time{}}
 	f.source = promauto.With(config.Metrics).NewGauge(prometheus.GaugeOpts{
 		Name: "balsa_follower_source_id", Help: "The controller that this broker follows, or -1.",
 	})
@@ -47,12 +49,12 @@ func NewFollower(config Config) *Follower {
 }
 
 // Controllers says where to look for the leader. It is safe for concurrent use.
-func (f *Follower) Controllers() []transport.Peer { return f.roster.peers() }
+func (f *follower) Controllers() []transport.Peer { return f.roster.peers() }
 
 // Join checks the journal, and waits until the controllers show that they are this node's, or, if
 // it has none yet, which cluster they run. It changes no file. When it succeeds, the transport knows
 // the cluster.
-func (f *Follower) Join(ctx context.Context) (err error) {
+func (f *follower) Join(ctx context.Context) (err error) {
 	if err := f.roster.load(); err != nil {
 		return err
 	}
@@ -87,13 +89,13 @@ func (f *Follower) Join(ctx context.Context) (err error) {
 	return nil
 }
 
-func (f *Follower) holdsStore() bool {
+func (f *follower) holdsStore() bool {
 	_, err := os.Stat(storeDir(f.config.Dir))
 	return err == nil
 }
 
 // checkNoSeat refuses a controller's directory, unless the leader shows that it has been removed.
-func (f *Follower) checkNoSeat(ctx context.Context) error {
+func (f *follower) checkNoSeat(ctx context.Context) error {
 	if !f.holdsStore() {
 		return nil
 	}
@@ -107,7 +109,7 @@ func (f *Follower) checkNoSeat(ctx context.Context) error {
 		"remove that controller from the quorum first, or give this node its own directory", f.config.Dir)
 }
 
-func (f *Follower) awaitQuorum(ctx context.Context, ours transport.Cluster) (answer, error) {
+func (f *follower) awaitQuorum(ctx context.Context, ours transport.Cluster) (answer, error) {
 	for w := newWaiter(f.config.Logger); ; {
 		c := f.roster.census(ctx)
 		if err := f.roster.checkStart(c); err != nil {
@@ -124,7 +126,7 @@ func (f *Follower) awaitQuorum(ctx context.Context, ours transport.Cluster) (ans
 
 // Run feeds the state machine from the journal, and then from the controllers, until ctx ends. It
 // outlasts any outage of theirs, and returns an error only if the node must stop.
-func (f *Follower) Run(parent context.Context) (err error) {
+func (f *follower) Run(parent context.Context) (err error) {
 	if f.holdsStore() {
 		keptIn, err := setStoreAside(f.config.Dir)
 		if err != nil {
@@ -164,7 +166,7 @@ func (f *Follower) Run(parent context.Context) (err error) {
 }
 
 // tolerate passes on every error but divergence, which a broker lives with.
-func (f *Follower) tolerate(err error) error {
+func (f *follower) tolerate(err error) error {
 	if !errors.Is(err, ErrDiverged) {
 		return err
 	}
@@ -174,7 +176,7 @@ func (f *Follower) tolerate(err error) error {
 }
 
 // followAny goes from controller to controller. It returns the error that must stop the node.
-func (f *Follower) followAny(ctx context.Context) error {
+func (f *follower) followAny(ctx context.Context) error {
 	w := newWaiter(f.config.Logger)
 	for turn := 0; ; turn++ {
 		peers := f.Controllers()
@@ -208,12 +210,12 @@ func (f *Follower) followAny(ctx context.Context) error {
 }
 
 // reachableLeader returns the leader, unless none is known or it has failed this node lately.
-func (f *Follower) reachableLeader() (transport.Peer, bool) {
+func (f *follower) reachableLeader() (transport.Peer, bool) {
 	peer, found := transport.FindPeer(f.Controllers(), f.leader.ID)
 	return peer, found && time.Since(f.unreachable[peer.ID]) > 2*f.config.ElectionTimeout
 }
 
-func (f *Follower) observe(notice *nodepb.Notice) {
+func (f *follower) observe(notice *nodepb.Notice) {
 	if notice.LeaderEpoch >= f.leader.Epoch {
 		f.roster.learn(notice.Members, notice.LeaderId)
 		if notice.LeaderEpoch > f.leader.Epoch || f.leader.ID == NoLeader {

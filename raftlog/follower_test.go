@@ -12,8 +12,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/transport"
-	"github.com/balsa/balsa/proto/nodepb"
+	"github.com/balsa/balsa/internal/wiring/logwiring"
 	"github.com/balsa/balsa/raftlog/internal/journal"
 )
 
@@ -61,12 +62,12 @@ func TestFollowerMovesToTheLeader(t *testing.T) {
 		return leader.feeds() && !old.feeds() && broker.machine.get().leader == Leader{leader.id, term.Epoch()}
 	})
 
-	quorum, err := logService{member: leader.Member}.DescribeQuorum(t.Context(), nil)
+	quorum, err := logService{member: leader.member}.DescribeQuorum(t.Context(), nil)
 	require.NoError(t, err)
 	assert.Len(t, quorum.Voters, 3)
 	require.Len(t, quorum.Observers, 1)
 	assert.EqualValues(t, brokerID, quorum.Observers[0].NodeId)
-	_, err = logService{member: old.Member}.DescribeQuorum(t.Context(), nil)
+	_, err = logService{member: old.member}.DescribeQuorum(t.Context(), nil)
 	assert.ErrorContains(t, err, "does not lead")
 }
 
@@ -146,7 +147,7 @@ func TestDivergedFollowerWritesNoSnapshot(t *testing.T) {
 }
 
 func newLedger(t *testing.T) *ledger {
-	config := Config{Dir: t.TempDir(), Transport: transport.New(transport.Network{}, 1, transport.Cluster{}), StateMachine: new(machine)}
+	config := setup{logwiring.Config{Dir: t.TempDir(), Transport: transport.New(transport.Network{}, 1, transport.Cluster{})}, new(machine)}
 	survey, err := journal.Inspect(journalDir(config.Dir), config.Transport.Cluster().History)
 	require.NoError(t, err)
 	l, err := openLedger(config, survey)
@@ -162,7 +163,7 @@ func encodedWord(t *testing.T, previous Position) []byte {
 }
 
 func TestFollowerTakesOnlyTheNextBatch(t *testing.T) {
-	s := &stream{follower: &Follower{ledger: newLedger(t)}}
+	s := &stream{follower: &follower{ledger: newLedger(t)}}
 	commit := func(previous, at Position) error {
 		return s.commit([]*nodepb.Entry{{Position: at.Proto(), Batch: encodedWord(t, previous)}})
 	}

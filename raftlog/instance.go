@@ -16,8 +16,8 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/transport"
-	"github.com/balsa/balsa/proto/nodepb"
 	"github.com/balsa/balsa/raftlog/internal/guard"
 	"github.com/balsa/balsa/raftlog/internal/store"
 )
@@ -36,7 +36,7 @@ const (
 // instance is one run of the Raft library. A member starts another after it has installed a
 // snapshot; see [guard.Transport.Pump].
 type instance struct {
-	member    *Member
+	member    *member
 	id        raft.ServerID
 	ledger    *ledger
 	snapshots *store.Snapshots

@@ -12,9 +12,9 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/balsa/balsa/internal/disk"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/transport"
 	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/proto/nodepb"
 	"github.com/balsa/balsa/raftlog/internal/guard"
 	"github.com/balsa/balsa/raftlog/internal/journal"
 	"github.com/balsa/balsa/raftlog/internal/store"
@@ -27,7 +27,7 @@ import (
 //
 // A node that is set up wrongly is told so before any file is changed, as far as the controllers
 // that are up can tell.
-func (m *Member) Join(ctx context.Context) (err error) {
+func (m *member) Join(ctx context.Context) (err error) {
 	if err := m.roster.load(); err != nil {
 		return err
 	}
@@ -66,7 +66,7 @@ func (m *Member) Join(ctx context.Context) (err error) {
 }
 
 // resume goes on as the member that a sound store belongs to.
-func (m *Member) resume(ctx context.Context, identity store.Identity) (err error) {
+func (m *member) resume(ctx context.Context, identity store.Identity) (err error) {
 	if err := checkSameCluster(m.config.Transport.Cluster(), identity.Cluster, m.config.Dir); err != nil {
 		return fmt.Errorf("the Raft store does not fit the rest of this node: %w", err)
 	}
@@ -80,7 +80,7 @@ func (m *Member) resume(ctx context.Context, identity store.Identity) (err error
 
 // rejoin gives up a store that cannot be trusted, and starts an empty one under a new directory id.
 // The old identity must never vote again: it has promised to remember things that it has lost.
-func (m *Member) rejoin(ctx context.Context, loss error) error {
+func (m *member) rejoin(ctx context.Context, loss error) error {
 	if peers := m.roster.peers(); len(peers) == 1 && peers[0].ID == m.nodeID() {
 		return fmt.Errorf("%w; there is no other controller to refill it from. Nothing was changed: "+
 			`"balsa quorum recover" rebuilds it from this directory, a broker or a backup`, loss)
@@ -112,7 +112,7 @@ func setStoreAside(dir string) (keptIn string, err error) {
 
 // begin is for a controller that has never been a member. Its store, if it has one, is from an
 // earlier wait for the founding, and the founder may know its directory id.
-func (m *Member) begin(ctx context.Context, earlier *store.Summary) error {
+func (m *member) begin(ctx context.Context, earlier *store.Summary) error {
 	wanted := m.config.Transport.Cluster()
 	for w := newWaiter(m.config.Logger); ; {
 		c, err := m.checkedCensus(ctx)
@@ -142,7 +142,7 @@ func (m *Member) begin(ctx context.Context, earlier *store.Summary) error {
 }
 
 // obstacle says what a controller that has no cluster is waiting for.
-func (m *Member) obstacle(c census) string {
+func (m *member) obstacle(c census) string {
 	list, id := quorumText(m.roster.configured()), m.identity.ID
 	for _, a := range c {
 		if a.err != nil || a.cluster().Founded() {
@@ -159,7 +159,7 @@ func (m *Member) obstacle(c census) string {
 	return "the other controllers, to join them or to found the cluster with them"
 }
 
-func (m *Member) openEmptyStore(wanted transport.Cluster, earlier *store.Summary) (err error) {
+func (m *member) openEmptyStore(wanted transport.Cluster, earlier *store.Summary) (err error) {
 	if earlier == nil {
 		return m.createStore(wanted)
 	}
@@ -170,7 +170,7 @@ func (m *Member) openEmptyStore(wanted transport.Cluster, earlier *store.Summary
 	return m.store.Reset()
 }
 
-func (m *Member) createStore(cluster transport.Cluster) (err error) {
+func (m *member) createStore(cluster transport.Cluster) (err error) {
 	identity := store.Identity{NodeID: m.nodeID(), Directory: metadatapb.NewUUID(), Cluster: cluster}
 	if m.store, err = store.Create(storeDir(m.config.Dir), identity); err == nil {
 		m.identify(identity)
@@ -179,7 +179,7 @@ func (m *Member) createStore(cluster transport.Cluster) (err error) {
 }
 
 // enter makes the store that of a member of the cluster.
-func (m *Member) enter(cluster transport.Cluster) error {
+func (m *member) enter(cluster transport.Cluster) error {
 	identity := m.identity
 	identity.Cluster = cluster
 	if err := m.store.SetIdentity(identity); err != nil {
@@ -189,14 +189,14 @@ func (m *Member) enter(cluster transport.Cluster) error {
 	return nil
 }
 
-func (m *Member) identify(identity store.Identity) {
+func (m *member) identify(identity store.Identity) {
 	m.identity = identity
 	m.config.Transport.Identify(identity.Cluster, identity.Directory)
 }
 
 // invites reports whether an answer is reason enough to join its cluster: that works, or was
 // founded with this very directory.
-func (m *Member) invites(a answer) bool {
+func (m *member) invites(a answer) bool {
 	return a.knowsLeader() || slices.ContainsFunc(a.reply.Quorum.Members, func(member *nodepb.Member) bool {
 		return metadatapb.UUIDFrom(member.DirectoryId) == m.identity.Directory
 	})
@@ -205,7 +205,7 @@ func (m *Member) invites(a answer) bool {
 // founders returns the first configuration and a new cluster, if it falls to this node to found one:
 // all listed controllers are empty and agree on the list and the cluster id, and this one has the
 // lowest id. An empty directory alone is never a reason, because it may have been wiped.
-func (m *Member) founders(c census) (founders raft.Configuration, cluster transport.Cluster, ok bool) {
+func (m *member) founders(c census) (founders raft.Configuration, cluster transport.Cluster, ok bool) {
 	list := quorumText(m.roster.configured())
 	cluster = transport.Cluster{History: metadatapb.NewUUID(), Generation: 1, ID: m.identity.ID}
 	ids := map[int32]bool{}
@@ -230,7 +230,7 @@ func (m *Member) founders(c census) (founders raft.Configuration, cluster transp
 }
 
 // checkedCensus asks the controllers, and fails if they show that this node must not run.
-func (m *Member) checkedCensus(ctx context.Context) (census, error) {
+func (m *member) checkedCensus(ctx context.Context) (census, error) {
 	ours := m.config.Transport.Cluster()
 	c := m.roster.census(ctx)
 	if err := cmp.Or(context.Cause(ctx), m.roster.checkStart(c)); err != nil {
@@ -248,7 +248,7 @@ func (m *Member) checkedCensus(ctx context.Context) (census, error) {
 }
 
 // checkTwin fails if the answer is from another process with this node's id.
-func (m *Member) checkTwin(a answer) error {
+func (m *member) checkTwin(a answer) error {
 	if node := a.reply.GetReceiver(); a.err == nil && node.GetNodeId() == m.nodeID() && !m.config.Transport.IsSelf(node) {
 		return fmt.Errorf("controller %d is already running, at %s; stop that process, or give this one its own node.id",
 			m.nodeID(), a.peer.Address)
@@ -258,7 +258,7 @@ func (m *Member) checkTwin(a answer) error {
 
 // checkSeat fails if another process fills this node's place in the working quorum that the witness
 // belongs to.
-func (m *Member) checkSeat(ctx context.Context, witness answer) error {
+func (m *member) checkSeat(ctx context.Context, witness answer) error {
 	seat, listed := witness.member(m.nodeID())
 	if !listed {
 		return nil

@@ -10,9 +10,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/transport"
+	"github.com/balsa/balsa/internal/wiring/logwiring"
 	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 func files(t *testing.T, dir string) map[string]string {
@@ -60,7 +61,7 @@ func TestWhoFounds(t *testing.T) {
 		"a lower id":           {func(a *answer) { a.reply.Receiver.NodeId = 1 }, false},
 		"one id at two places": {func(a *answer) { a.reply.Receiver.NodeId = 2 }, false},
 	} {
-		m := NewMember(Config{Transport: transport.New(transport.Network{}, 2, transport.Cluster{}), Controllers: peers})
+		m := NewMember(logwiring.Config{Transport: transport.New(transport.Network{}, 2, transport.Cluster{}), Controllers: peers}, nil)
 		m.identity.ID = "ours"
 		other := answer{peer: peers[1], reply: &nodepb.HelloReply{
 			Receiver: &nodepb.Identity{NodeId: 3, ClusterId: "ours", DirectoryId: metadatapb.NewUUID().Bytes()}, Quorum: m.view(),
@@ -75,7 +76,7 @@ func TestWhoFounds(t *testing.T) {
 func TestFoundingWaitsForAll(t *testing.T) {
 	t.Parallel()
 	for _, withIDs := range []bool{true, false} {
-		c := newCluster(t, 3, func(config *Config) {
+		c := newCluster(t, 3, func(config *setup) {
 			for i := 0; i < 3 && !withIDs; i++ {
 				config.Controllers[i].ID = transport.AnyID
 			}
@@ -83,7 +84,7 @@ func TestFoundingWaitsForAll(t *testing.T) {
 		first, last := c.members[0].start(), c.members[2]
 		c.members[1].start()
 		c.await("many rounds of asking", func() bool { return c.dials(link{1, 2}) > 10 })
-		assert.False(t, first.Member.config.Transport.Cluster().Founded())
+		assert.False(t, first.member.config.Transport.Cluster().Founded())
 		first.stop() // its unfinished store is no obstacle
 		first.start()
 
@@ -92,7 +93,7 @@ func TestFoundingWaitsForAll(t *testing.T) {
 		c.write(1)
 		c.converge(c.members...)
 		assert.Equal(t, []int32{1, 2, 3}, last.Voters())
-		assert.Equal(t, "chosen", first.Member.config.Transport.Cluster().ID)
+		assert.Equal(t, "chosen", first.member.config.Transport.Cluster().ID)
 	}
 }
 

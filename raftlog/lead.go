@@ -11,12 +11,13 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/wiring/logwiring"
 	"github.com/balsa/balsa/proto/metadatapb"
 )
 
 // Lead waits until this member leads and its state machine has applied everything committed. It
 // fails only when ctx ends.
-func (m *Member) Lead(ctx context.Context) (Term, error) {
+func (m *member) Lead(ctx context.Context) (Term, error) {
 	for {
 		current, changed := m.status.Watch()
 		pause := time.Hour
@@ -47,8 +48,8 @@ func (t *term) Append(ctx context.Context, batch *metadatapb.Batch) (Position, e
 	i := t.instance
 	batch.ControllerId, batch.ControllerEpoch = i.member.nodeID(), t.epoch
 	encoded, err := proto.Marshal(batch)
-	if err == nil && len(encoded) > MaxBatchBytes {
-		err = fmt.Errorf("a batch of %d bytes exceeds the limit of %d", len(encoded), MaxBatchBytes)
+	if err == nil && len(encoded) > logwiring.MaxBatchBytes {
+		err = fmt.Errorf("a batch of %d bytes exceeds the limit of %d", len(encoded), logwiring.MaxBatchBytes)
 	}
 	if err != nil {
 		return Position{}, fmt.Errorf("%w, so %w", err, ErrNotAppended)

@@ -12,12 +12,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/transport"
-	"github.com/balsa/balsa/proto/nodepb"
+	"github.com/balsa/balsa/internal/wiring/logwiring"
 )
 
 // steady leaves no room for an election that the test did not cause.
-func steady(config *Config) { config.ElectionTimeout = 4 * time.Second }
+func steady(config *setup) { config.ElectionTimeout = 4 * time.Second }
 
 func TestStaleBatchesAreIgnoredEverywhere(t *testing.T) {
 	t.Parallel()
@@ -26,7 +27,7 @@ func TestStaleBatchesAreIgnoredEverywhere(t *testing.T) {
 	_, err := old.Append(t.Context(), wordBatch(Position{}, "decided on an old state"))
 	assert.ErrorIs(t, err, errStale)
 	assert.ErrorIs(t, err, ErrNotAppended)
-	assert.ErrorIs(t, leader.append(old, strings.Repeat("x", MaxBatchBytes)), ErrNotAppended)
+	assert.ErrorIs(t, leader.append(old, strings.Repeat("x", logwiring.MaxBatchBytes)), ErrNotAppended)
 
 	var current Term
 	c.await("the same leader in a later term", func() bool {
@@ -84,11 +85,11 @@ func TestFalseAlarmDeposesNobody(t *testing.T) {
 // Raft's own timeouts are longer than the test's deadline here.
 func TestDeadLeaderIsSucceededWithoutATimeout(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, 3, func(config *Config) { config.ElectionTimeout = deadline + time.Second })
+	c := newCluster(t, 3, func(config *setup) { config.ElectionTimeout = deadline + time.Second })
 	var watchers atomic.Int32
 	for _, n := range c.members {
 		n.joined = func() {
-			n.Member.config.Transport.Handle(nodepb.Channel_CHANNEL_WATCH, func(ctx context.Context, _ transport.Conn) {
+			n.member.config.Transport.Handle(nodepb.Channel_CHANNEL_WATCH, func(ctx context.Context, _ transport.Conn) {
 				watchers.Add(1)
 				<-ctx.Done()
 			})
@@ -138,7 +139,7 @@ func TestShutdownWithWritesInFlight(t *testing.T) {
 // The library drops what is committed but still queued for the state machine, unanswered.
 func TestShutdownAnswersWhatWaitsForTheStateMachine(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, 1, func(config *Config) { config.ElectionTimeout = deadline })
+	c := newCluster(t, 1, func(config *setup) { config.ElectionTimeout = deadline })
 	n, proceed := c.members[0], make(chan struct{})
 	n.verdict = func(string) error {
 		<-proceed

@@ -34,7 +34,7 @@ const (
 // ledger keeps a node's journal and its state machine in step. It is the half that members and
 // followers have in common.
 type ledger struct {
-	config    Config
+	config    setup
 	history   metadatapb.UUID
 	journal   *journal.Journal
 	snapshots prometheus.Counter
@@ -54,7 +54,7 @@ type ledger struct {
 }
 
 // openLedger opens a journal, after setting aside whatever the survey found damaged.
-func openLedger(config Config, survey *journal.Survey) (*ledger, error) {
+func openLedger(config setup, survey *journal.Survey) (*ledger, error) {
 	if damage := survey.Damage; damage != nil {
 		aside, err := survey.SetAside()
 		if err != nil {

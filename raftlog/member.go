@@ -14,21 +14,22 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/transport"
-	"github.com/balsa/balsa/proto/nodepb"
+	"github.com/balsa/balsa/internal/wiring/logwiring"
 	"github.com/balsa/balsa/raftlog/internal/guard"
 	"github.com/balsa/balsa/raftlog/internal/journal"
 	"github.com/balsa/balsa/raftlog/internal/store"
 )
 
-// Member is a controller's part in the quorum. Call Join, Run and Close in that order, once each.
+// member is a controller's part in the quorum. Call Join, Run and Close in that order, once each.
 // The other methods may be called at any time, from any goroutine.
 //
 // A member does not tell its state machine of a high watermark, because Raft's commit index counts
 // entries that never reach the state machine. Its owner can: the position of any write that it
 // makes after the start is one.
-type Member struct {
-	config Config
+type member struct {
+	config setup
 	roster *roster
 	status notify.Value[status]
 	// goneEpoch is the last epoch whose leader's process is known to be gone.
@@ -51,9 +52,10 @@ type status struct {
 	leader   Leader
 }
 
-// NewMember returns a member that answers probes as a controller, and has touched no file.
-func NewMember(config Config) *Member {
-	m := &Member{config: config, roster: newRoster(config)}
+// NewMember returns a member that answers probes as a controller, and has touched no file. It is for balsa's own nodes.
+func NewMember(wired logwiring.Config, machine StateMachine) *member { //nolint:revive // exported, it would be frozen
+	config := setup{wired, machine}
+	m := &member{config: config, roster: newRoster(config)}
 	m.status.Set(status{leader: Leader{ID: NoLeader}})
 	config.Transport.ShowQuorum(m.view)
 
@@ -69,11 +71,11 @@ func NewMember(config Config) *Member {
 	return m
 }
 
-func (m *Member) nodeID() int32 { return m.config.Transport.NodeID() }
+func (m *member) nodeID() int32 { return m.config.Transport.NodeID() }
 
 // Run takes part in Raft until ctx ends. It returns an error if the member must stop, as it does at
 // the first failure of its disk.
-func (m *Member) Run(parent context.Context) (err error) {
+func (m *member) Run(parent context.Context) (err error) {
 	ledger, err := openLedger(m.config, m.survey)
 	if err != nil {
 		return err
@@ -121,7 +123,7 @@ func (m *Member) Run(parent context.Context) (err error) {
 }
 
 // Close frees the store, however far Join got.
-func (m *Member) Close() error {
+func (m *member) Close() error {
 	if m.store == nil {
 		return nil
 	}
@@ -129,16 +131,16 @@ func (m *Member) Close() error {
 }
 
 // Leader says who leads, as far as this node knows.
-func (m *Member) Leader() Leader { return m.status.Get().leader }
+func (m *member) Leader() Leader { return m.status.Get().leader }
 
 // WatchLeader returns the leader, and a channel that is closed when that may have changed.
-func (m *Member) WatchLeader() (Leader, <-chan struct{}) {
+func (m *member) WatchLeader() (Leader, <-chan struct{}) {
 	current, changed := m.status.Watch()
 	return current.leader, changed
 }
 
 // Voters returns the ids of the controllers that vote.
-func (m *Member) Voters() (ids []int32) {
+func (m *member) Voters() (ids []int32) {
 	for _, member := range m.Members() {
 		if member.Voter {
 			ids = append(ids, member.NodeId)
@@ -148,11 +150,11 @@ func (m *Member) Voters() (ids []int32) {
 }
 
 // Controllers says where to look for the leader.
-func (m *Member) Controllers() []transport.Peer { return m.roster.peers(m.Members()...) }
+func (m *member) Controllers() []transport.Peer { return m.roster.peers(m.Members()...) }
 
 // Members returns Raft's latest configuration, by node id, with the addresses that this node dials.
 // It is empty while Raft does not run.
-func (m *Member) Members() []*nodepb.Member {
+func (m *member) Members() []*nodepb.Member {
 	i := m.status.Get().instance
 	if i == nil {
 		return nil
@@ -161,7 +163,7 @@ func (m *Member) Members() []*nodepb.Member {
 }
 
 // view is this node's answer to a probe.
-func (m *Member) view() *nodepb.QuorumView {
+func (m *member) view() *nodepb.QuorumView {
 	view := &nodepb.QuorumView{Configured: m.roster.configured(), Members: m.Members(), LeaderId: NoLeader}
 	if i := m.status.Get().instance; i != nil {
 		leader := i.leader()

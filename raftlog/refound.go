@@ -11,7 +11,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/balsa/balsa/internal/disk"
-	"github.com/balsa/balsa/internal/transport"
+	"github.com/balsa/balsa/internal/wiring/logwiring"
 	"github.com/balsa/balsa/proto/metadatapb"
 	"github.com/balsa/balsa/raftlog/internal/frame"
 	"github.com/balsa/balsa/raftlog/internal/guard"
@@ -53,22 +53,13 @@ func ReplayStore(dir string, history metadatapb.UUID, feed Feed) error {
 	})
 }
 
-// Refounding is the beginning of a new generation.
-type Refounding struct {
-	Cluster transport.Cluster
-	// Founder is the only voter. Each of Others gets its vote once it answers without a store, and has caught up.
-	Founder transport.Peer
-	Others  []transport.Peer
-	// Source, which may be nil, is the state that was recovered, and State what the generation makes of it.
-	Source, State func() Snapshot
-}
-
 // Refound gives a stopped node's metadata folder the Raft store of a new generation. The old store is kept in the
-// folder that it returns, if there was one, and the journal goes on from what it has.
+// folder that it returns, if there was one, and the journal goes on from what it has. The state is what the generation makes of
+// the source, which may be nil. It is for balsa's own recovery.
 //
 // At whichever step it is cut short, the journal or the old store still leads to the source, and there is a whole
 // store or none.
-func Refound(dir string, r Refounding) (keptIn string, err error) {
+func Refound(dir string, r logwiring.Refounding, source, state func() Snapshot) (keptIn string, err error) {
 	survey, err := journal.Inspect(journalDir(dir), r.Cluster.History)
 	if err == nil && survey.Damage != nil {
 		_, err = survey.SetAside()
@@ -86,16 +77,16 @@ func Refound(dir string, r Refounding) (keptIn string, err error) {
 		if !Position(j.Stats().End).Before(at) {
 			return j.Sync()
 		}
-		return j.AddSnapshot(journal.Position(at), r.encoder(snapshot))
+		return j.AddSnapshot(journal.Position(at), encoder(r.Cluster.History, snapshot))
 	}
 
 	draft := storeDir(dir) + ".new"
-	if r.Source != nil {
-		if err := record(r.Source()); err != nil {
+	if source != nil {
+		if err := record(source()); err != nil {
 			return "", err
 		}
 	}
-	if err := r.draftStore(draft); err != nil {
+	if err := draftStore(r, state(), draft); err != nil {
 		return "", err
 	}
 	if keptIn, err = keepReplaced(dir, r.Cluster.Generation); err != nil {
@@ -104,18 +95,18 @@ func Refound(dir string, r Refounding) (keptIn string, err error) {
 	if err := errors.Join(os.Rename(draft, storeDir(dir)), disk.SyncDir(dir)); err != nil {
 		return keptIn, err
 	}
-	return keptIn, record(r.State())
+	return keptIn, record(state())
 }
 
-func (r Refounding) encoder(snapshot Snapshot) func(io.Writer) error {
+func encoder(history metadatapb.UUID, snapshot Snapshot) func(io.Writer) error {
 	return func(w io.Writer) error {
-		return frame.WriteSnapshot(w, r.Cluster.History, snapshot.Header, snapshot.Records)
+		return frame.WriteSnapshot(w, history, snapshot.Header, snapshot.Records)
 	}
 }
 
 // draftStore seats the others under directory ids that nobody has. So the leader takes each for a member that has been
 // wiped, and replaces it as it would any such.
-func (r Refounding) draftStore(path string) error {
+func draftStore(r logwiring.Refounding, state Snapshot, path string) error {
 	r.Founder.Directory = metadatapb.NewUUID()
 	members := raft.Configuration{Servers: []raft.Server{guard.Server(r.Founder)}}
 	for _, peer := range r.Others {
@@ -132,9 +123,8 @@ func (r Refounding) draftStore(path string) error {
 	if err != nil {
 		return err
 	}
-	state := r.State()
 	index, term := uint64(state.Header.GetPosition().GetOffset()), uint64(state.Header.GetControllerEpoch())
-	return errors.Join(s.Seed(identity, index, term, members, r.encoder(state)), s.Close(), disk.SyncDir(path))
+	return errors.Join(s.Seed(identity, index, term, members, encoder(r.Cluster.History, state)), s.Close(), disk.SyncDir(path))
 }
 
 // keepReplaced moves away what belongs to the old quorum.

@@ -9,8 +9,8 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/transport"
-	"github.com/balsa/balsa/proto/nodepb"
 	"github.com/balsa/balsa/raftlog/internal/guard"
 )
 
@@ -90,7 +90,7 @@ func (i *instance) nextStep(epoch int64, committed uint64) func() raft.IndexFutu
 //
 // Its own view is not enough: if the leader were lost while only these two knew of the promotion, the
 // others would go on counting without it.
-func (m *Member) AwaitVote(ctx context.Context) error {
+func (m *member) AwaitVote(ctx context.Context) error {
 	for {
 		if i := m.status.Get().instance; i != nil && i.votes() {
 			answers := takeCensus(ctx, m.config.Transport, m.Controllers())

@@ -10,9 +10,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/transport"
 	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/proto/nodepb"
 	"github.com/balsa/balsa/raftlog/internal/guard"
 	"github.com/balsa/balsa/raftlog/internal/store"
 )
@@ -29,7 +29,7 @@ func TestWipedVoterElectsNobody(t *testing.T) {
 	// The worst case: the wiped node has just joined, and runs Raft with no log, when the holder stops.
 	joined := make(chan struct{})
 	wiped.wipe().joined = func() { close(joined) }
-	cluster := holder.Member.config.Transport.Cluster()
+	cluster := holder.member.config.Transport.Cluster()
 	holder.stop()
 	empty, err := store.Create(storeDir(wiped.config.Dir), store.Identity{NodeID: wiped.id, Directory: [16]byte{1}, Cluster: cluster})
 	require.NoError(t, err)

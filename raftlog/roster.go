@@ -10,16 +10,16 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/transport"
 	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 // roster is what a node knows of who the controllers are, and where. The configured list is only
 // where it starts: members come, go and move, so it learns them from the quorum and keeps them in a
 // file. It is safe for concurrent use.
 type roster struct {
-	config  Config
+	config  setup
 	changed notify.Bell // wakes keep
 	// moved is set when some member may have to be dialled elsewhere.
 	moved notify.Value[struct{}]
@@ -32,7 +32,7 @@ type roster struct {
 	bypassed map[transport.Peer]bool
 }
 
-func newRoster(config Config) *roster { return &roster{config: config, changed: notify.NewBell()} }
+func newRoster(config setup) *roster { return &roster{config: config, changed: notify.NewBell()} }
 
 func (r *roster) configured() (members []*nodepb.Member) {
 	for _, peer := range r.config.Controllers {

@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 
 	"github.com/balsa/balsa/internal/disk"
-	"github.com/balsa/balsa/proto/nodepb"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 )
 
 const (

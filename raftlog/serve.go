@@ -14,8 +14,8 @@ import (
 	grpcstatus "google.golang.org/grpc/status"
 
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/transport"
-	"github.com/balsa/balsa/proto/nodepb"
 	"github.com/balsa/balsa/raftlog/internal/journal"
 )
 
@@ -25,17 +25,17 @@ const messageBytes = 1 << 20
 var errNotRunning = grpcstatus.Error(codes.Unavailable, "this controller is not taking part in the quorum now")
 
 // Register offers the log to other nodes, on the node's own gRPC server.
-func (m *Member) Register(server grpc.ServiceRegistrar) {
+func (m *member) Register(server grpc.ServiceRegistrar) {
 	nodepb.RegisterLogServiceServer(server, logService{member: m})
 }
 
 type logService struct {
 	nodepb.UnimplementedLogServiceServer
-	member *Member
+	member *member
 }
 
 // noticeInterval is how often an idle stream shows a sign of life.
-func noticeInterval(config Config) time.Duration { return config.ElectionTimeout / 2 }
+func noticeInterval(config setup) time.Duration { return config.ElectionTimeout / 2 }
 
 // Follow is served by any member, since a journal holds only what is committed.
 func (s logService) Follow(stream nodepb.LogService_FollowServer) error {
@@ -55,7 +55,7 @@ func (s logService) Follow(stream nodepb.LogService_FollowServer) error {
 
 // feed is the controller's end of one follow stream.
 type feed struct {
-	member *Member
+	member *member
 	ledger *ledger
 	stream nodepb.LogService_FollowServer
 	node   *nodepb.Identity

@@ -7,8 +7,8 @@ import (
 	"io"
 	"time"
 
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/transport"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 var (
@@ -21,7 +21,7 @@ type fatalError struct{ error }
 
 // stream is a follower's end of one follow stream.
 type stream struct {
-	follower *Follower
+	follower *follower
 	rpc      nodepb.LogService_FollowClient
 	source   int32
 	silence  *time.Timer // runs while a message is awaited

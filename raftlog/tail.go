@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/codes"
 	grpcstatus "google.golang.org/grpc/status"
 
+	"github.com/balsa/balsa/internal/wiring/logwiring"
 	"github.com/balsa/balsa/proto/apipb"
 	"github.com/balsa/balsa/raftlog/internal/journal"
 )
@@ -15,34 +16,28 @@ import (
 // standingInterval is how often an idle tail shows a sign of life.
 const standingInterval = time.Second
 
-// Tail is a running node's end of the stream that [Observe] reads.
-type Tail struct {
-	ledger *ledger
-}
-
-// Tail returns the member's tail, while it takes part in the quorum.
-func (m *Member) Tail() (*Tail, error) {
+// Tail is a member's end of the stream that [Observe] reads, while it takes part in the quorum.
+func (m *member) Tail(ctx context.Context, after Position, feed Feed, stand func(*apipb.Standing) error) error {
 	i := m.status.Get().instance
 	if i == nil {
-		return nil, errNotRunning
+		return errNotRunning
 	}
-	return &Tail{i.ledger}, nil
+	return i.ledger.tail(ctx, after, feed, stand)
 }
 
-// Tail returns the follower's tail, once it has read its own journal.
-func (f *Follower) Tail() (*Tail, error) {
+// Tail is a follower's end of the stream that [Observe] reads, once it has read its own journal.
+func (f *follower) Tail(ctx context.Context, after Position, feed Feed, stand func(*apipb.Standing) error) error {
 	l := f.loaded.Load()
 	if l == nil {
-		return nil, grpcstatus.Error(codes.Unavailable, "this broker is still reading its journal")
+		return grpcstatus.Error(codes.Unavailable, "this broker is still reading its journal")
 	}
-	return &Tail{l}, nil
+	return l.tail(ctx, after, feed, stand)
 }
 
-// Run feeds everything after a position, as the node applies it, until ctx ends or a call fails. It feeds
+// tail feeds everything after a position, as the node applies it, until ctx ends or a call fails. It feeds
 // a snapshot where the batches are not kept or would be more to send, and at the zero position. It says
 // where the node stands first, and then whenever it has been idle for a while.
-func (t *Tail) Run(ctx context.Context, after Position, feed Feed, stand func(*apipb.Standing) error) error {
-	l := t.ledger
+func (l *ledger) tail(ctx context.Context, after Position, feed Feed, stand func(*apipb.Standing) error) error {
 	r := &tailReader{ledger: l, feed: feed, at: after, cursor: l.journal.Cursor(journal.Position(after))}
 	defer func() { r.cursor.Close() }()
 	idle := time.NewTimer(standingInterval)
@@ -116,7 +111,7 @@ func (r *tailReader) jump() error {
 
 // snapshotIsShorter reports whether a cursor is so far behind that a snapshot would be less to send.
 func (l *ledger) snapshotIsShorter(cursor *journal.Cursor) bool {
-	return cursor.Backlog() > l.journal.Stats().SnapshotBytes+2*max(l.config.SnapshotBytes, MaxBatchBytes)
+	return cursor.Backlog() > l.journal.Stats().SnapshotBytes+2*max(l.config.SnapshotBytes, logwiring.MaxBatchBytes)
 }
 
 func (l *ledger) hasDiverged() bool {

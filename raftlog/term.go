@@ -7,9 +7,6 @@ import (
 	"github.com/balsa/balsa/proto/metadatapb"
 )
 
-// MaxBatchBytes bounds an encoded batch.
-const MaxBatchBytes = 4 << 20
-
 // ErrNotAppended is wrapped by the error of a batch that certainly is not in the log, and never
 // will be. After any other error the outcome is unknown.
 var ErrNotAppended = errors.New("nothing was written")

@@ -20,7 +20,7 @@ import (
 const allWrites = math.MaxInt32
 
 // HandOver passes the leadership, if this member has it, to the best voter that answers.
-func (m *Member) HandOver(ctx context.Context) error {
+func (m *member) HandOver(ctx context.Context) error {
 	current := m.status.Get()
 	if current.leader.ID != m.nodeID() {
 		return nil
@@ -49,7 +49,7 @@ func (i *instance) bestHeir(ctx context.Context, among []raft.Server) (raft.Serv
 }
 
 // awaitSuccessor returns the leader of a later epoch, or whatever is known when the time is up.
-func (m *Member) awaitSuccessor(ctx context.Context, epoch int64, patience time.Duration) Leader {
+func (m *member) awaitSuccessor(ctx context.Context, epoch int64, patience time.Duration) Leader {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	last, _ := m.status.Await(ctx, func(s status) bool { return s.leader.ID != NoLeader && s.leader.Epoch > epoch })

@@ -47,6 +47,7 @@ func TestBaselineOfTheGoAPI(t *testing.T) {
 		require.NoError(t, err)
 		a.describe(pkg)
 	}
+	require.Empty(t, a.hidden, "the API hands out types that programs cannot name, which would be frozen with it")
 	compat.CheckBaseline(t, "api", a.facts)
 }
 
@@ -55,8 +56,7 @@ func TestBaselineOfTheGoAPI(t *testing.T) {
 type api struct {
 	facts []string
 	// hidden has the types that programs cannot name, and get from the API all the same.
-	hidden []*types.Named
-	done   int // of hidden
+	hidden []string
 }
 
 func (a *api) note(format string, args ...any) {
@@ -77,7 +77,9 @@ func (a *api) describe(pkg *types.Package) {
 		case *types.Var:
 			a.note("%s var %s", full, a.spell(object.Type()))
 		case *types.Func:
-			a.note("%s %s", full, a.spell(object.Type()))
+			if !isWiring(object.Signature()) {
+				a.note("%s %s", full, a.spell(object.Type()))
+			}
 		case *types.TypeName:
 			if object.IsAlias() {
 				a.note("%s = %s", full, a.spell(object.Type()))
@@ -86,9 +88,17 @@ func (a *api) describe(pkg *types.Package) {
 			}
 		}
 	}
-	for ; a.done < len(a.hidden); a.done++ {
-		a.members(a.hidden[a.done])
+}
+
+// isWiring reports whether a function takes a struct from internal/wiring, which only this module can make.
+func isWiring(function *types.Signature) bool {
+	for parameter := range function.Params().Variables() {
+		named, isNamed := parameter.Type().(*types.Named)
+		if _, isStruct := parameter.Type().Underlying().(*types.Struct); isNamed && isStruct && strings.HasPrefix(named.Obj().Pkg().Path(), module+"internal/wiring") {
+			return true
+		}
 	}
+	return false
 }
 
 func (a *api) members(t *types.Named) {
@@ -177,8 +187,9 @@ func (a *api) named(t *types.Named) string {
 	if pkg == nil {
 		return name
 	}
-	if strings.HasPrefix(pkg.Path(), module) && (isInternal(pkg.Path()) || !t.Obj().Exported()) && !slices.Contains(a.hidden, t.Origin()) {
-		a.hidden = append(a.hidden, t.Origin())
+	isOneof := strings.HasPrefix(pkg.Path(), module+"proto/") && types.IsInterface(t)
+	if strings.HasPrefix(pkg.Path(), module) && (isInternal(pkg.Path()) || !t.Obj().Exported() && !isOneof) {
+		a.hidden = append(a.hidden, t.String())
 	}
 	var arguments []string
 	for argument := range t.TypeArgs().Types() {

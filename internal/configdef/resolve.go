@@ -97,6 +97,25 @@ func (r Resolver) Broker(replicas int) []Entry {
 	return entries
 }
 
+// SetOn returns the settings that a topic has of its own.
+func SetOn(configs *image.ConfigsImage, topic string) map[string]string {
+	own := map[string]string{}
+	for config := range configs.Of(image.TopicResource(topic)) {
+		own[config.Key] = config.Value
+	}
+	return own
+}
+
+// MaxMessageBytes returns the max.message.bytes that applies to a topic.
+func (r Resolver) MaxMessageBytes(topic string) (bytes int) {
+	for _, entry := range r.Topic(SetOn(r.Configs, topic), 0) {
+		if entry.Key == "max.message.bytes" {
+			bytes, _ = strconv.Atoi(*entry.Value) // it was checked when it was set
+		}
+	}
+	return bytes
+}
+
 // Value returns what applies to the node for a broker key that has no synonym, or "".
 func (r Resolver) Value(key string) string {
 	if value := r.def(key).entry(r.offers([]string{key}, 0)).Value; value != nil {

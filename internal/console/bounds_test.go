@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 func TestABudgetBoundsNumberAndTime(t *testing.T) {

@@ -19,10 +19,10 @@ import (
 	"github.com/balsa/balsa/broker/protocol"
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/inspect"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/security/acl"
 	"github.com/balsa/balsa/internal/worker/manage"
 	"github.com/balsa/balsa/internal/worker/store"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 const (

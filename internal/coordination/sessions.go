@@ -3,7 +3,7 @@ package coordination
 import (
 	"context"
 
-	"github.com/balsa/balsa/proto/nodepb"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 )
 
 // Sessions is the way from a broker to the coordinators of the sessions that its clients hold. A coordinator sees to it that a session has

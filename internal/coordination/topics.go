@@ -7,8 +7,8 @@ import (
 
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/config"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/topicname"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 // UsualReplicas is what an internal topic grows to, unless its replication factor is set.

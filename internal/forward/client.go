@@ -15,9 +15,9 @@ import (
 
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/transport"
 	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/proto/nodepb"
 	"github.com/balsa/balsa/raftlog"
 )
 

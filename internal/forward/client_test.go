@@ -13,9 +13,9 @@ import (
 	"google.golang.org/grpc/connectivity"
 
 	"github.com/balsa/balsa/internal/freeport"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/transport"
 	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 // listenAs takes connections as a controller with no services would, until stop is called.

@@ -11,10 +11,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/transport"
 	"github.com/balsa/balsa/loader"
 	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/proto/nodepb"
 	"github.com/balsa/balsa/raftlog"
 )
 

@@ -11,10 +11,11 @@ import (
 
 	"github.com/balsa/balsa/delta"
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/transport"
+	"github.com/balsa/balsa/internal/wiring/logwiring"
 	"github.com/balsa/balsa/loader"
 	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/proto/nodepb"
 	"github.com/balsa/balsa/raftlog"
 )
 
@@ -78,7 +79,7 @@ func (c *Client) Submit(ctx context.Context, request *nodepb.SubmitRequest) (res
 // Each try names one controller epoch, and no other may decide it. So if its reply is lost, the log
 // settles the matter: once a later epoch has begun without it, it never happened and is sent again.
 func (c *Client) Forward(ctx context.Context, caller *metadatapb.Caller, request *nodepb.SubmitRequest) (response *nodepb.SubmitResponse, err error) {
-	if size := proto.Size(request); size > raftlog.MaxBatchBytes*4 {
+	if size := proto.Size(request); size > logwiring.MaxBatchBytes*4 {
 		return nil, nodepb.Errorf(kerr.PolicyViolation.Code, "a request of %d bytes is too large for the controller; split it", size)
 	}
 	if change := request.GetChangeQuorum(); change != nil {

@@ -10,10 +10,10 @@ import (
 	"github.com/balsa/balsa/broker/protocol"
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/coordination"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/quota"
 	"github.com/balsa/balsa/internal/records"
 	"github.com/balsa/balsa/internal/security/acl"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 // Service is the [protocol.BrokerService] that a handler in the node's own process is started with.

@@ -1,8 +1,8 @@
 package handler
 
 import (
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/security/acl"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 // These are the checks that either of two rights passes. The service makes them, and so may a handler beforehand.

@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"context"
 	"errors"
 	"iter"
 	"time"
@@ -35,7 +36,7 @@ type Node struct {
 	History   func() metadatapb.UUID
 	// Phase says what the node is doing, until it has published an image.
 	Phase func() string
-	Tail  func() (*raftlog.Tail, error)
+	Tail  func(ctx context.Context, after raftlog.Position, feed raftlog.Feed, stand func(*apipb.Standing) error) error
 }
 
 // Register offers a node's image and its history on its public gRPC server.
@@ -98,10 +99,6 @@ func (s imageService) Follow(request *apipb.FollowRequest, stream apipb.ImageSer
 	if _, err := s.caughtUp(); err != nil {
 		return err
 	}
-	tail, err := s.node.Tail()
-	if err != nil {
-		return err
-	}
 	if !s.followers.take() {
 		return status.Errorf(codes.ResourceExhausted, "node %d has %d followers already; ask another node", s.node.ID, maxFollowers)
 	}
@@ -109,7 +106,7 @@ func (s imageService) Follow(request *apipb.FollowRequest, stream apipb.ImageSer
 	parts := partSender(func(part *apipb.LogPart) error {
 		return s.followers.send(stream, &apipb.FollowResponse{Kind: &apipb.FollowResponse_Part{Part: part}})
 	})
-	return tail.Run(stream.Context(), raftlog.PositionFrom(request.GetAfter()), parts, func(standing *apipb.Standing) error {
+	return s.node.Tail(stream.Context(), raftlog.PositionFrom(request.GetAfter()), parts, func(standing *apipb.Standing) error {
 		return s.followers.send(stream, &apipb.FollowResponse{Kind: &apipb.FollowResponse_Standing{Standing: standing}})
 	})
 }

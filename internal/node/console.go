@@ -17,11 +17,11 @@ import (
 	"github.com/balsa/balsa/internal/config"
 	"github.com/balsa/balsa/internal/console"
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/security/sasl"
 	"github.com/balsa/balsa/internal/worker"
 	"github.com/balsa/balsa/internal/worker/manage"
 	"github.com/balsa/balsa/internal/worker/store"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 const (

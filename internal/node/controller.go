@@ -6,9 +6,10 @@ import (
 	"github.com/balsa/balsa/controller"
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/forward"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/transport"
+	"github.com/balsa/balsa/internal/wiring/controllerwiring"
 	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/proto/nodepb"
 	"github.com/balsa/balsa/raftlog"
 )
 
@@ -16,13 +17,13 @@ import (
 type controllerRole struct {
 	nodepb.UnimplementedControllerServiceServer
 	node   *Node
-	member *raftlog.Member
+	member logMember
 	// controller is set by start, before anything can call it.
-	controller *controller.Controller
+	controller controllerwiring.Controller
 }
 
 func newControllerRole(n *Node) *controllerRole {
-	return &controllerRole{node: n, member: raftlog.NewMember(n.logConfig())}
+	return &controllerRole{node: n, member: raftlog.NewMember(n.logConfig(), n.loader)}
 }
 
 // start joins the quorum, and registers this start of the controller.
@@ -35,7 +36,7 @@ func (r *controllerRole) start(ctx context.Context) error {
 	if err := n.dirs.Format(n.transport.Cluster()); err != nil {
 		return err
 	}
-	r.controller = controller.New(controller.Config{
+	r.controller = controller.New(controllerwiring.Config{
 		NodeID:             n.config.ID,
 		ClusterID:          n.transport.Cluster().ID,
 		Log:                r.member,
@@ -97,7 +98,7 @@ func (r *controllerRole) Submit(ctx context.Context, request *nodepb.SubmitReque
 	return r.submit(ctx, request), nil
 }
 
-// brokerWatcher implements [controller.Watcher].
+// brokerWatcher implements [controllerwiring.Watcher].
 type brokerWatcher struct {
 	transport *transport.Transport
 }

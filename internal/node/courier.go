@@ -6,8 +6,8 @@ import (
 
 	"github.com/balsa/balsa/broker/protocol"
 	"github.com/balsa/balsa/internal/handler/native"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/transport"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 // courierDesk serves the clients with which brokers carry their handlers' records. It checks no rights, so only nodes reach it.

@@ -7,8 +7,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/transport"
-	"github.com/balsa/balsa/proto/nodepb"
 	"github.com/balsa/balsa/raftlog"
 )
 
@@ -87,13 +87,6 @@ func (n *Node) serve() {
 	if n.console != nil {
 		n.spawn(n.serveConsole)
 	}
-}
-
-func (n *Node) tail() (*raftlog.Tail, error) {
-	if n.controller != nil {
-		return n.controller.member.Tail()
-	}
-	return n.follower.Tail()
 }
 
 // startUntilAsked is start, cut short without an error by a Stop.

@@ -11,7 +11,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/balsa/balsa/broker"
 	"github.com/balsa/balsa/broker/protocol"
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/config"
@@ -21,6 +20,7 @@ import (
 	"github.com/balsa/balsa/internal/reconfig"
 	"github.com/balsa/balsa/internal/transport"
 	"github.com/balsa/balsa/internal/vfs"
+	"github.com/balsa/balsa/internal/wiring/brokerwiring"
 	"github.com/balsa/balsa/loader"
 	"github.com/balsa/balsa/publisher"
 	"github.com/balsa/balsa/raftlog"
@@ -67,14 +67,14 @@ type Node struct {
 	traffic   trafficMeter
 	loader    *loader.MetadataLoader
 	forwarder *forward.Client
-	frontend  *broker.Frontend
-	broker    *broker.Broker // nil on a node that is only a controller
-	desk      courierDesk    // only with a broker
+	frontend  brokerwiring.Frontend
+	broker    brokerwiring.Broker // nil on a node that is only a controller
+	desk      courierDesk         // only with a broker
 	proxies   proxyDesk
 	worker    *workerRole // nil on a node that is no worker
 	// A node has one of these two.
 	controller *controllerRole
-	follower   *raftlog.Follower
+	follower   logFollower
 
 	// Set by Run.
 	group      *errgroup.Group

@@ -14,6 +14,7 @@ import (
 	"github.com/balsa/balsa/internal/handler/loaded"
 	"github.com/balsa/balsa/internal/handler/mqtt"
 	"github.com/balsa/balsa/internal/transport"
+	"github.com/balsa/balsa/internal/wiring/brokerwiring"
 	"github.com/balsa/balsa/loader"
 	"github.com/balsa/balsa/publisher"
 	"github.com/balsa/balsa/raftlog"
@@ -48,13 +49,13 @@ func (n *Node) open() (err error) {
 		n.controller = newControllerRole(n)
 		route.Controllers, route.Local = n.controller.member.Controllers, n.controller.submit
 	} else {
-		n.follower = raftlog.NewFollower(n.logConfig())
+		n.follower = raftlog.NewFollower(n.logConfig(), n.loader)
 		route.Controllers = n.follower.Controllers
 	}
 	n.forwarder = forward.New(route)
 
 	n.traffic = newTrafficMeter(n.metrics)
-	parts := broker.Config{
+	parts := brokerwiring.Config{
 		Node: n.config, Settings: n.settings, Dirs: n.dirs, Transport: n.transport, Loader: n.loader, Cache: n.cache,
 		Controller: n.forwarder, Logger: n.logger, Metrics: n.traffic, Disk: n.options.Disk,
 		Previous: n.previousImage, Waiting: n.phase.Set,
@@ -63,7 +64,7 @@ func (n *Node) open() (err error) {
 	if n.config.Broker {
 		n.broker = broker.New(parts)
 		n.desk = courierDesk{n, transport.NewPublicRPCServer()}
-		parts.Broker, parts.DialBroker = n.broker, n.desk.dial
+		parts.DialBroker = n.desk.dial
 		publishers = append(publishers, n.broker.Publishers()...)
 	}
 	if n.proxies = (proxyDesk{n, make(chan net.Conn)}); n.config.Worker.Enabled {
@@ -75,7 +76,7 @@ func (n *Node) open() (err error) {
 	if err != nil {
 		return err
 	}
-	if n.frontend, err = broker.NewFrontend(parts, handlers...); err != nil {
+	if n.frontend, err = broker.NewFrontend(parts, n.broker, handlers...); err != nil {
 		return err
 	}
 	// The forwarder is last, because it lets the reply to a write go.
@@ -102,27 +103,6 @@ func (n *Node) bind() (err error) {
 		n.console, err = n.transport.Listen("balsa.console.listener", n.config.ConsoleListener)
 	}
 	return err
-}
-
-func (n *Node) logConfig() raftlog.Config {
-	var controllers []transport.Peer
-	for _, voter := range n.config.Quorum {
-		controllers = append(controllers, transport.Peer{ID: voter.ID, Address: voter.Address})
-	}
-	return raftlog.Config{
-		Dir:              datadir.MetadataFolder(n.config.MetadataDir),
-		Transport:        n.transport,
-		Controllers:      controllers,
-		StateMachine:     n.loader,
-		ElectionTimeout:  n.config.ElectionTimeout,
-		SnapshotBytes:    n.config.SnapshotBytes,
-		SnapshotInterval: n.config.SnapshotInterval,
-		RetentionBytes:   n.config.RetentionBytes,
-		RetentionTime:    n.config.RetentionTime,
-		RefillTimeout:    n.config.RefillTimeout,
-		Logger:           n.logger,
-		Metrics:          n.metrics,
-	}
 }
 
 // holdsRegistration is the loader's gate.

@@ -75,7 +75,7 @@ func (n *Node) newPublicServer() (*transport.RPCServer, *native.Server) {
 			return call(service, admittedStream{stream, admit})
 		}))
 	inspect.Register(server, inspect.Node{
-		ID: n.config.ID, Dir: n.config.MetadataDir, Published: n.cache.Image, Phase: n.phase.Get, Tail: n.tail,
+		ID: n.config.ID, Dir: n.config.MetadataDir, Published: n.cache.Image, Phase: n.phase.Get, Tail: n.log().Tail,
 		History: n.history,
 	})
 	apipb.RegisterAccessServiceServer(server, accessService{node: n})

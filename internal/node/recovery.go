@@ -9,10 +9,10 @@ import (
 
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/forward"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/recovery"
 	"github.com/balsa/balsa/internal/transport"
 	"github.com/balsa/balsa/proto/apipb"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 // ErrRecovered ends a start of a node that has met a later generation of its cluster. Its owner is to start it again.

@@ -22,11 +22,11 @@ import (
 	"github.com/balsa/balsa/internal/batch"
 	"github.com/balsa/balsa/internal/coordination"
 	"github.com/balsa/balsa/internal/handler"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/records"
 	"github.com/balsa/balsa/internal/security/acl"
 	"github.com/balsa/balsa/loader"
 	"github.com/balsa/balsa/proto/apipb"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 // dials counts a client's connections.

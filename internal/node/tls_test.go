@@ -24,11 +24,11 @@ import (
 	"github.com/balsa/balsa/balsatest"
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/config"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/security/certs"
 	"github.com/balsa/balsa/internal/security/certstest"
 	"github.com/balsa/balsa/internal/transport"
 	"github.com/balsa/balsa/proto/apipb"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 // tlsOf trusts an authority, and shows the certificate of a holder if it is given one.

@@ -12,10 +12,10 @@ import (
 	"github.com/balsa/balsa/broker/protocol"
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/transport"
 	"github.com/balsa/balsa/internal/worker"
 	"github.com/balsa/balsa/internal/worker/manage"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 // modulesFolder is in the metadata directory, and hidden so that it counts as no log.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/balsa/balsa/internal/batch"
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/proto/metadatapb"
 )
 
@@ -22,6 +23,16 @@ const NoEpoch int32 = -1
 type Partition struct {
 	Topic metadatapb.UUID
 	Index int32
+}
+
+// PartitionFrom converts the form that nodes send each other.
+func PartitionFrom(p *nodepb.PartitionId) Partition {
+	return Partition{Topic: metadatapb.UUIDFrom(p.GetTopicId()), Index: p.GetIndex()}
+}
+
+// Proto returns the form that nodes send each other.
+func (p Partition) Proto() *nodepb.PartitionId {
+	return &nodepb.PartitionId{TopicId: p.Topic[:], Index: p.Index}
 }
 
 // Compare orders partitions by topic id and index.

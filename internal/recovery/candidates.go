@@ -16,10 +16,10 @@ import (
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/datadir"
 	"github.com/balsa/balsa/internal/inspect"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/transport"
 	"github.com/balsa/balsa/loader"
 	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/proto/nodepb"
 	"github.com/balsa/balsa/raftlog"
 )
 

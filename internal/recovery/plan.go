@@ -15,6 +15,7 @@ import (
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/datadir"
 	"github.com/balsa/balsa/internal/transport"
+	"github.com/balsa/balsa/internal/wiring/logwiring"
 	"github.com/balsa/balsa/proto/metadatapb"
 	"github.com/balsa/balsa/raftlog"
 )
@@ -103,14 +104,15 @@ func Recover(ctx context.Context, request Request) (report Report, err error) {
 		return report, nil
 	}
 
-	refounding := raftlog.Refounding{
-		Cluster: cluster, Founder: self, State: next.Snapshot,
+	quorum := logwiring.Refounding{
+		Cluster: cluster, Founder: self,
 		Others: slices.DeleteFunc(slices.Clone(request.Quorum), func(p transport.Peer) bool { return p.ID == self.ID }),
 	}
+	var recovered func() raftlog.Snapshot
 	if len(lacking) == 0 { // or it would not be what the other nodes have at that position
-		refounding.Source = source.Snapshot
+		recovered = source.Snapshot
 	}
-	if report.KeptIn, err = install(dirs, request.Dir, refounding); err != nil {
+	if report.KeptIn, err = install(dirs, request.Dir, quorum, recovered, next.Snapshot); err != nil {
 		return Report{Candidates: s.candidates}, fmt.Errorf("%w; once that is mended, run the same command again", err)
 	}
 	return report, nil
@@ -133,14 +135,14 @@ func openTarget(request Request) (*datadir.Set, error) {
 
 // install marks the directory first. From then on its old store cannot be started, so a recovery that is cut short
 // leaves nothing that could be taken for either generation.
-func install(dirs *datadir.Set, dir string, refounding raftlog.Refounding) (keptIn string, err error) {
+func install(dirs *datadir.Set, dir string, quorum logwiring.Refounding, source, state func() raftlog.Snapshot) (keptIn string, err error) {
 	if err := dirs.Claim(); err != nil {
 		return "", err
 	}
-	if err := CarryOver(dirs, dir, refounding.Cluster); err != nil {
+	if err := CarryOver(dirs, dir, quorum.Cluster); err != nil {
 		return "", err
 	}
-	return raftlog.Refound(datadir.MetadataFolder(dir), refounding)
+	return raftlog.Refound(datadir.MetadataFolder(dir), quorum, source, state)
 }
 
 func gather(ctx context.Context, request Request) (*survey, error) {

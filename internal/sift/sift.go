@@ -1,7 +1,7 @@
 // Package sift takes items out of a request to the controller, and puts their refusals into its response.
 package sift
 
-import "github.com/balsa/balsa/proto/nodepb"
+import "github.com/balsa/balsa/internal/pb/nodepb"
 
 // Judge has a function for each kind of item. One returns the item's result if it is refused, and otherwise nil. Items
 // that have no function pass.

@@ -3,7 +3,7 @@ package transport
 import (
 	"context"
 
-	"github.com/balsa/balsa/proto/nodepb"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 )
 
 // Supersedes reports whether this is a later generation of the other cluster.

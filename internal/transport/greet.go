@@ -7,8 +7,8 @@ import (
 	"net"
 	"time"
 
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 // Dial opens a channel to a node of the same cluster. The context bounds only the call.

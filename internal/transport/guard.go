@@ -10,8 +10,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/security/certs"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 // A node proves what it is by the listener's means, and from the settings of both sides alone, so that this works before

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 // AwaitGone blocks until a process is known to be gone, and says how. It fails only when ctx ends.

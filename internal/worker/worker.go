@@ -17,13 +17,13 @@ import (
 	"github.com/balsa/balsa/internal/config"
 	"github.com/balsa/balsa/internal/forward"
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/spec"
 	"github.com/balsa/balsa/internal/worker/connector"
 	"github.com/balsa/balsa/internal/worker/instance"
 	"github.com/balsa/balsa/internal/worker/store"
 	"github.com/balsa/balsa/loader"
 	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 // Dialer opens a connection for Kafka's protocol to a broker's inter-broker listener, with the rights that a proxy names.

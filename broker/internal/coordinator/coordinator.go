@@ -20,11 +20,11 @@ import (
 	"github.com/balsa/balsa/internal/config"
 	"github.com/balsa/balsa/internal/forward"
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/records"
 	"github.com/balsa/balsa/internal/topicname"
 	"github.com/balsa/balsa/internal/transport"
 	"github.com/balsa/balsa/loader"
-	"github.com/balsa/balsa/proto/nodepb"
 	"github.com/balsa/balsa/publisher"
 )
 

@@ -9,8 +9,8 @@ import (
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/coordination"
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/topicname"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 // A cluster may create its internal topics while it has one broker. Unless their replication factor is set, the

@@ -15,8 +15,8 @@ import (
 	"github.com/balsa/balsa/broker/internal/coordinator/group"
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/coordination"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/records"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 const (
@@ -158,7 +158,7 @@ func (c *lagCollector) highWatermarks(groups []groupSample) map[records.Partitio
 			ends[id] = -1
 			if leader := leaderOf(topics, id); leader != image.NoLeader {
 				requests[leader] = cmp.Or(requests[leader], &nodepb.ListBoundsRequest{})
-				requests[leader].Partitions = append(requests[leader].Partitions, &nodepb.PartitionId{TopicId: id.Topic[:], Index: id.Index})
+				requests[leader].Partitions = append(requests[leader].Partitions, id.Proto())
 			}
 		}
 	}

@@ -13,10 +13,10 @@ import (
 	"github.com/balsa/balsa/internal/batch"
 	"github.com/balsa/balsa/internal/coordination"
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/records"
 	"github.com/balsa/balsa/internal/seam"
 	"github.com/balsa/balsa/internal/topicname"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 // stuckAfter is how long a transaction's markers may take before that is logged.

@@ -6,8 +6,8 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/balsa/balsa/internal/forward"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/transport"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 // peers calls brokers, this one included.

@@ -4,9 +4,8 @@ import (
 	"context"
 
 	"github.com/balsa/balsa/internal/coordination"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/records"
-	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 // service answers brokers, this one included.
@@ -53,7 +52,7 @@ func (s service) ListBounds(_ context.Context, request *nodepb.ListBoundsRequest
 
 func fromWire(partitions []*nodepb.PartitionId) (ids []records.Partition) {
 	for _, p := range partitions {
-		ids = append(ids, records.Partition{Topic: metadatapb.UUIDFrom(p.GetTopicId()), Index: p.GetIndex()})
+		ids = append(ids, records.PartitionFrom(p))
 	}
 	return ids
 }

@@ -15,8 +15,8 @@ import (
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/coordination"
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/topicname"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 // evictionWait is how long a connection has to store its session, before that is taken from it as it was last stored.

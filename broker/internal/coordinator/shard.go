@@ -14,9 +14,9 @@ import (
 	"github.com/balsa/balsa/broker/internal/coordinator/machine"
 	"github.com/balsa/balsa/internal/batch"
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/records"
 	"github.com/balsa/balsa/internal/seam"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 const (
@@ -78,8 +78,10 @@ func (s *shard[M]) run() {
 			return
 		}
 	}
-	err := s.step(func(m M) error { m.Loaded(); return nil })
-	s.loaded.Store(true)
+	s.mu.Lock()
+	s.loaded.Store(true) // before the step takes its image, so that whoever has a later one tells this shard too
+	err := s.stepLocked(func(m M) error { m.Loaded(); return nil })
+	s.mu.Unlock()
 	for s.all.changed.Set(struct{}{}); err == nil; {
 		s.mu.Lock()
 		s.nextTick = s.machine.Base().Next()
@@ -124,6 +126,10 @@ func replay(m machine.Machine, b batch.Batch) (err error) {
 func (s *shard[M]) step(work func(M) error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	return s.stepLocked(work)
+}
+
+func (s *shard[M]) stepLocked(work func(M) error) error {
 	core := s.machine.Base()
 	if core.Now, core.Image = seam.Now(), s.all.config.Image(); !s.leads(core) {
 		return errNotCoordinator

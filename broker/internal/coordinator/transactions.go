@@ -13,9 +13,9 @@ import (
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/coordination"
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/records"
 	"github.com/balsa/balsa/internal/topicname"
-	"github.com/balsa/balsa/proto/nodepb"
 	"github.com/balsa/balsa/publisher"
 )
 

@@ -7,10 +7,10 @@ import (
 	"github.com/balsa/balsa/broker/internal/coordinator/session"
 	"github.com/balsa/balsa/client"
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/pb/nodepb"
+	"github.com/balsa/balsa/internal/pb/sessionpb"
 	"github.com/balsa/balsa/internal/records"
 	"github.com/balsa/balsa/internal/security/acl"
-	"github.com/balsa/balsa/proto/nodepb"
-	"github.com/balsa/balsa/proto/sessionpb"
 )
 
 // beginWills gives each will that is due a goroutine, until it is written. Those that wait together share their batches.

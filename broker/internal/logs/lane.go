@@ -13,9 +13,9 @@ import (
 
 	"github.com/balsa/balsa/internal/batch"
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/records"
 	"github.com/balsa/balsa/internal/seam"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 // callBytes is where a call to the leader stops taking further writers.
@@ -100,7 +100,7 @@ func fail(entries []*records.Entry, err error) {
 
 // run ends, with nothing left in the queue, once the broker stops or the topic is seen to be gone.
 func (n *lane) run() {
-	for {
+	for stopping := n.logs.life.Done(); ; {
 		parcels, over := n.take()
 		if over {
 			return
@@ -111,8 +111,8 @@ func (n *lane) run() {
 		select {
 		case <-n.wake:
 			runtime.Gosched() // for the writers that have been woken together with the first
-		case <-n.logs.life.Done():
-			time.Sleep(time.Millisecond) // a writer's own call may have yet to end
+		case <-stopping:
+			stopping = nil // a writer's own call may have yet to end, and will ring
 		}
 	}
 }
@@ -149,7 +149,7 @@ func (n *lane) send(parcels []*parcel) {
 	}
 	n.deliver(ctx, plain, stamped)
 	n.logs.mu.Lock()
-	if n.busy = false; len(n.queue) > 0 {
+	if n.busy = false; len(n.queue) > 0 || n.logs.life.Err() != nil {
 		n.wake.Ring()
 	}
 	n.logs.mu.Unlock()
@@ -173,7 +173,7 @@ func (n *lane) deliver(ctx context.Context, plain, stamped []*records.Entry) {
 
 // call sends the plain entries as one batch, and returns the code with which that was refused, or 0.
 func (n *lane) call(ctx context.Context, plain, stamped []*records.Entry) (code int16) {
-	request, now := &nodepb.AppendBatchesRequest{Partition: toWire(n.partition), Stamped: uint32(len(stamped))}, seam.Now().UnixMilli()
+	request, now := &nodepb.AppendBatchesRequest{Partition: n.partition.Proto(), Stamped: uint32(len(stamped))}, seam.Now().UnixMilli()
 	var contents [][]*records.Entry
 	add := func(producer records.Stamp, sequence int32, entries []*records.Entry) {
 		builder := batch.NewBuilder(batch.Header{FirstTimestamp: now, ProducerID: producer.Producer, ProducerEpoch: producer.Epoch, BaseSequence: sequence})

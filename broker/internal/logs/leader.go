@@ -8,9 +8,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/records"
-	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 const (
@@ -25,10 +24,6 @@ type leader struct {
 	replicas Replicas
 }
 
-func fromWire(p *nodepb.PartitionId) records.Partition {
-	return records.Partition{Topic: metadatapb.UUIDFrom(p.GetTopicId()), Index: p.GetIndex()}
-}
-
 func (l leader) AppendBatches(ctx context.Context, request *nodepb.AppendBatchesRequest) (*nodepb.AppendBatchesResponse, error) {
 	results, waits, failure := l.appendAll(request)
 	for i := 0; failure == nil && i < len(waits); i++ {
@@ -40,7 +35,7 @@ func (l leader) AppendBatches(ctx context.Context, request *nodepb.AppendBatches
 // appendAll stops at a failure that may pass, so that no batch overtakes another.
 func (l leader) appendAll(request *nodepb.AppendBatchesRequest) (results []*nodepb.Error, waits []func(context.Context) error, _ *nodepb.Error) {
 	defer l.replicas.Push()
-	p, firstStamped := fromWire(request.GetPartition()), len(request.GetBatches())-int(request.GetStamped())
+	p, firstStamped := records.PartitionFrom(request.GetPartition()), len(request.GetBatches())-int(request.GetStamped())
 	for i, b := range request.GetBatches() {
 		appended, err := l.replicas.AppendGuarded(p, bytes.Clone(b), true, records.Guard{}) // the caller may send it again
 		result := new(nodepb.Error)
@@ -60,7 +55,7 @@ func (l leader) appendAll(request *nodepb.AppendBatchesRequest) (results []*node
 }
 
 func (l leader) ReadBatches(ctx context.Context, request *nodepb.ReadBatchesRequest) (*nodepb.ReadBatchesResponse, error) {
-	p, offset := fromWire(request.GetPartition()), request.GetOffset()
+	p, offset := records.PartitionFrom(request.GetPartition()), request.GetOffset()
 	empty := func(r *nodepb.ReadBatchesResponse) bool {
 		return r.Error == nil && r.Offset == offset && len(r.Batches) == 0
 	}
@@ -96,6 +91,6 @@ func (l leader) read(p records.Partition, offset int64) *nodepb.ReadBatchesRespo
 }
 
 func (l leader) FindEnd(_ context.Context, request *nodepb.FindEndRequest) (*nodepb.FindEndResponse, error) {
-	found, err := l.replicas.FindOffset(fromWire(request.GetPartition()), records.NoEpoch, records.Latest)
+	found, err := l.replicas.FindOffset(records.PartitionFrom(request.GetPartition()), records.NoEpoch, records.Latest)
 	return &nodepb.FindEndResponse{Error: refusalOf(err), HighWatermark: found.Offset}, nil
 }

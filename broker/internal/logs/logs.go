@@ -16,9 +16,9 @@ import (
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/forward"
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/records"
 	"github.com/balsa/balsa/internal/transport"
-	"github.com/balsa/balsa/proto/nodepb"
 	"github.com/balsa/balsa/publisher"
 )
 
@@ -88,7 +88,7 @@ func (l *Logs) Run(ctx context.Context) {
 
 // Read implements [records.Logs].
 func (l *Logs) Read(ctx context.Context, p records.Partition, offset int64) (records.Chunk, error) {
-	request := &nodepb.ReadBatchesRequest{Partition: toWire(p), Offset: offset}
+	request := &nodepb.ReadBatchesRequest{Partition: p.Proto(), Offset: offset}
 	response, err := call(ctx, l, p, request, l.local.ReadBatches, nodepb.LeaderServiceClient.ReadBatches)
 	chunk := records.Chunk{From: response.GetOffset(), Batches: response.GetBatches()}
 	for _, a := range response.GetAborted() {
@@ -99,7 +99,7 @@ func (l *Logs) Read(ctx context.Context, p records.Partition, offset int64) (rec
 
 // End implements [records.Logs].
 func (l *Logs) End(ctx context.Context, p records.Partition) (int64, error) {
-	response, err := call(ctx, l, p, &nodepb.FindEndRequest{Partition: toWire(p)}, l.local.FindEnd, nodepb.LeaderServiceClient.FindEnd)
+	response, err := call(ctx, l, p, &nodepb.FindEndRequest{Partition: p.Proto()}, l.local.FindEnd, nodepb.LeaderServiceClient.FindEnd)
 	return response.GetHighWatermark(), err
 }
 
@@ -137,10 +137,6 @@ func call[Q any, R interface{ GetError() *nodepb.Error }](
 			return none, fmt.Errorf("partition %d of %s is not available: %w", p.Index, topic.Name(), err)
 		}
 	}
-}
-
-func toWire(p records.Partition) *nodepb.PartitionId {
-	return &nodepb.PartitionId{TopicId: p.Topic[:], Index: p.Index}
 }
 
 // refusalOf returns nil for nil.

@@ -21,12 +21,12 @@ import (
 	"github.com/balsa/balsa/delta"
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/metatest"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/records"
 	"github.com/balsa/balsa/internal/socket/sockettest"
 	"github.com/balsa/balsa/internal/vfs/vfstest"
 	"github.com/balsa/balsa/loader"
 	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/proto/nodepb"
 	"github.com/balsa/balsa/publisher"
 )
 

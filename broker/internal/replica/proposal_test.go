@@ -11,8 +11,8 @@ import (
 
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/metatest"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 // Broker 2 is proposed and gets the answer. Then broker 3 turns up: only a leader that has gone

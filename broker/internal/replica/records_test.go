@@ -16,10 +16,10 @@ import (
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/batch"
 	"github.com/balsa/balsa/internal/metatest"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/records"
 	"github.com/balsa/balsa/internal/vfs/vfstest"
 	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 // This file has what tests need to write and read partition 0 of orders.

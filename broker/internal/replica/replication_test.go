@@ -15,10 +15,10 @@ import (
 	"github.com/balsa/balsa/internal/batch"
 	"github.com/balsa/balsa/internal/metatest"
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/records"
 	"github.com/balsa/balsa/internal/vfs/vfstest"
 	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 func TestABatchIsCommittedWhenEveryInSyncReplicaHasIt(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/notify"
-	"github.com/balsa/balsa/proto/nodepb"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 )
 
 // reportInterval is how often reports are repeated. The controller keeps them only in memory.

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/balsa/balsa/broker/internal/storage"
-	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/batch"
 	"github.com/balsa/balsa/internal/configdef"
 	"github.com/balsa/balsa/publisher"
@@ -25,11 +24,7 @@ func (m *ReplicaManager) settingsOf(t *topic) *settings {
 	if t.settings != nil {
 		return t.settings
 	}
-	own := map[string]string{}
-	for config := range m.image.Configs().Of(image.TopicResource(t.image.Name())) {
-		own[config.Key] = config.Value
-	}
-	if len(own) > 0 {
+	if own := configdef.SetOn(m.image.Configs(), t.image.Name()); len(own) > 0 {
 		t.settings = m.resolve(own)
 		return t.settings
 	}

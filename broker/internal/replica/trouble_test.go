@@ -15,9 +15,9 @@ import (
 
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/metatest"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/vfs/vfstest"
 	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 // lastReport returns the latest report since the last call, or nil.

@@ -9,9 +9,9 @@ import (
 	"github.com/balsa/balsa/broker/internal/storage"
 	"github.com/balsa/balsa/internal/batch"
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/records"
 	"github.com/balsa/balsa/internal/seam"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 var _ records.Replicas = (*ReplicaManager)(nil)

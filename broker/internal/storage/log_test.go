@@ -20,8 +20,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/balsa/balsa/internal/batch"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/records"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 func TestProducersAreHeldToTheirOrder(t *testing.T) {

@@ -15,8 +15,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/balsa/balsa/internal/batch"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/records"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 func transactional(id int64, epoch int16, sequence int32, pairs ...string) batch.Batch {

@@ -12,8 +12,8 @@ import (
 
 	"github.com/balsa/balsa/delta"
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 type testingT interface {

@@ -17,8 +17,8 @@ import (
 
 	"github.com/balsa/balsa/delta"
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 // Decider holds what decisions need besides the image. It serves one goroutine.

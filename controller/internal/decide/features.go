@@ -7,7 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/balsa/balsa/image"
-	"github.com/balsa/balsa/proto/nodepb"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 )
 
 // UpdateFeatures sets the levels of features, all or none. Every registered broker and every

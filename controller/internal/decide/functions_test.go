@@ -11,9 +11,9 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/spec"
 	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 func copier(name string, parallelism int32, workers ...int32) image.Function {

@@ -7,8 +7,8 @@ import (
 
 	"github.com/balsa/balsa/controller/internal/placement"
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/topicname"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 const (

@@ -2,8 +2,8 @@ package decide
 
 import (
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 // producerIDBlock is how many producer ids a broker gets at a time.

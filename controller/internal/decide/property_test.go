@@ -12,8 +12,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 func partitionsOf(img *image.MetadataImage) (all []partition) {

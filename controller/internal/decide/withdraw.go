@@ -2,8 +2,8 @@ package decide
 
 import (
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 // withdraw takes one step towards taking a broker's troubled replicas out of the ISR and the ELR. Each partition

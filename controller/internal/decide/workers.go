@@ -4,8 +4,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 // WorkerHeartbeat registers a worker that is no broker, unless it is registered, or lets it go. A new start must wait until the last has been dropped.

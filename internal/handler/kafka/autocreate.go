@@ -11,8 +11,8 @@ import (
 	"github.com/balsa/balsa/broker/protocol"
 	"github.com/balsa/balsa/internal/coordination"
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/topicname"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 // maxWishes bounds the topics that wait to be created. A client whose wish is dropped asks again.

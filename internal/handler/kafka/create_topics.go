@@ -10,9 +10,9 @@ import (
 
 	"github.com/balsa/balsa/internal/config"
 	"github.com/balsa/balsa/internal/configdef"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/security/acl"
 	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 var createTopicsAPI = api{

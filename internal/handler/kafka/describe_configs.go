@@ -9,8 +9,8 @@ import (
 
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/configdef"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/security/acl"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 var describeConfigsAPI = api{
@@ -60,12 +60,8 @@ func (c *call) configsOf(img *image.MetadataImage, resource image.ConfigResource
 		if topic == nil {
 			return nil, noSuchTopic(resource.Name)
 		}
-		own := map[string]string{}
-		for setting := range img.Configs().Of(resource) {
-			own[setting.Key] = setting.Value
-		}
 		first, _ := topic.Partition(0)
-		return c.resolver(img).Topic(own, first.Replicas.Len()-first.Adding.Len()), nil
+		return c.resolver(img).Topic(configdef.SetOn(img.Configs(), resource.Name), first.Replicas.Len()-first.Adding.Len()), nil
 	case resource == image.ClusterResource():
 		return c.resolver(img).Cluster(), nil
 	case resource.Type == image.ResourceGroup && resource.Name == "":

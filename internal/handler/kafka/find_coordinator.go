@@ -8,9 +8,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/balsa/balsa/internal/coordination"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/security/acl"
 	"github.com/balsa/balsa/internal/topicname"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 var findCoordinatorAPI = api{

@@ -23,11 +23,11 @@ import (
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/config"
 	"github.com/balsa/balsa/internal/coordination"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/quota"
 	"github.com/balsa/balsa/internal/records"
 	"github.com/balsa/balsa/internal/security/acl"
 	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/proto/nodepb"
 	"github.com/balsa/balsa/raftlog"
 )
 

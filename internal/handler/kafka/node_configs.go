@@ -13,8 +13,8 @@ import (
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/config"
 	"github.com/balsa/balsa/internal/configdef"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/reconfig"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 func (c *call) resolver(img *image.MetadataImage) configdef.Resolver {

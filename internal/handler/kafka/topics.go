@@ -3,8 +3,8 @@ package kafka
 import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/topicname"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 // noSuchTopic is the answer to a question about a topic that the image lacks.

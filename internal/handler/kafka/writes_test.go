@@ -13,7 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/balsa/balsa/broker/protocol"
-	"github.com/balsa/balsa/proto/nodepb"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 )
 
 // reply makes the controller answer with a SubmitResponse, which is given as text.

@@ -13,11 +13,11 @@ import (
 	"github.com/balsa/balsa/broker/protocol"
 	"github.com/balsa/balsa/internal/mqtt/message"
 	"github.com/balsa/balsa/internal/mqtt/packet"
+	"github.com/balsa/balsa/internal/pb/nodepb"
+	"github.com/balsa/balsa/internal/pb/sessionpb"
 	"github.com/balsa/balsa/internal/quota"
 	"github.com/balsa/balsa/internal/security/acl"
 	"github.com/balsa/balsa/internal/topicname"
-	"github.com/balsa/balsa/proto/nodepb"
-	"github.com/balsa/balsa/proto/sessionpb"
 )
 
 const maxClientIDBytes = 1024
@@ -105,14 +105,14 @@ func (c *connection) claim(p *packet.Connect) (*nodepb.ClaimSessionResponse, err
 	s := c.server
 	access := s.service.Access(c.caller)
 	head := &sessionpb.Head{Lease: c.lease, Principal: strings.ToValidUTF8(c.caller.Principal, "?"), ExpirySeconds: p.SessionExpirySeconds}
-	img, err := s.haveTopics(c.ctx, c.caller)
+	topics, err := s.haveTopics(c.ctx, c.caller)
 	if err != nil {
 		return nil, c.unavailable(err)
 	}
 	if p.Will != nil {
 		head.Will = c.willOf(p)
 		record := head.Will.Record
-		if refusal := s.mayPublish(img, access, p.Will, record.Headers); refusal != nil {
+		if refusal := s.mayPublish(topics, access, s.routes.LogOf(p.Will.Topic), p.Will, record.Headers); refusal != nil {
 			return nil, packet.Errorf(refusal.Reason, "the will is refused: %s", refusal.Text)
 		} else if err := c.throttle(quota.ProducedBytes, len(record.Key)+len(record.Value)+len(record.Headers)); err != nil {
 			return nil, err

@@ -21,7 +21,6 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/balsa/balsa/broker/protocol"
@@ -67,9 +66,9 @@ type server struct {
 	logger   *slog.Logger
 	warnings notify.Warnings
 	// needed has the topics that must exist, and creating is held while some are being created.
-	needed     []string
-	creating   *semaphore.Weighted
-	sizeLimits atomic.Pointer[sizeLimits]
+	needed   []string
+	creating *semaphore.Weighted
+	topics   atomic.Pointer[ownTopics]
 
 	// Set by Start.
 	service  handler.RelayService
@@ -188,43 +187,6 @@ func (s *server) watchCluster(ctx context.Context) {
 		case <-ctx.Done():
 		}
 	}
-}
-
-// haveTopics returns an image with all that are needed, which it creates if it must.
-func (s *server) haveTopics(ctx context.Context, caller protocol.Caller) (*image.MetadataImage, error) {
-	img := s.service.Image()
-	if !slices.ContainsFunc(s.needed, func(name string) bool { return img.Topics().ByName(name) == nil }) {
-		return img, nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, clusterWait)
-	defer cancel()
-	if err := s.creating.Acquire(ctx, 1); err != nil {
-		return nil, errors.New("the topics have yet to be created")
-	}
-	defer s.creating.Release(1)
-	for _, name := range s.needed {
-		if err := s.create(ctx, caller, name); err != nil {
-			return nil, fmt.Errorf("the topic %s cannot be created: %w", name, err)
-		}
-	}
-	img = s.service.Image()
-	if slices.ContainsFunc(s.needed, func(name string) bool { return img.Topics().ByName(name) == nil }) {
-		return nil, errors.New("a topic has been deleted just now")
-	}
-	return img, nil
-}
-
-func (s *server) create(ctx context.Context, caller protocol.Caller, name string) error {
-	if s.service.Image().Topics().ByName(name) != nil {
-		return nil
-	}
-	reply, err := s.service.CreateOwnTopic(ctx, caller, name)
-	for _, result := range reply.GetCreateTopics().GetResults() {
-		if refusal := result.GetError(); refusal != nil && refusal.Code != int32(kerr.TopicAlreadyExists.Code) {
-			return refusal
-		}
-	}
-	return err
 }
 
 // Leave is not held up by a coordinator that cannot store, as when all brokers stop together. The sessions are then as last stored.

@@ -6,15 +6,14 @@ import (
 	"sync"
 
 	"github.com/balsa/balsa/client"
-	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/batch"
 	"github.com/balsa/balsa/internal/mqtt/message"
 	"github.com/balsa/balsa/internal/mqtt/packet"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/quota"
 	"github.com/balsa/balsa/internal/records"
 	"github.com/balsa/balsa/internal/security/acl"
 	"github.com/balsa/balsa/internal/topicname"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 const (
@@ -34,8 +33,8 @@ type inbound struct {
 
 // run is what has been read and not yet answered.
 type run struct {
-	// image and access are those that its messages are routed and judged by.
-	image  *image.MetadataImage
+	// topics and access are those that its messages are routed and judged by.
+	topics *ownTopics
 	access acl.Access
 
 	entries []records.Entry
@@ -124,21 +123,21 @@ func (c *connection) receive(p *packet.Publish) (err error) {
 		}
 	}
 	r := c.currentRun()
-	if r.image == nil {
-		if r.image, err = c.server.haveTopics(c.ctx, c.caller); err != nil {
+	if r.topics == nil {
+		if r.topics, err = c.server.haveTopics(c.ctx, c.caller); err != nil {
 			return c.unavailable(err)
 		}
 		r.access = c.server.service.Access(c.caller)
 	}
-	headers := c.headersOf(&p.Message)
+	name, headers := c.server.routes.LogOf(p.Topic), c.headersOf(&p.Message)
 	if again && had.taken {
 		r.answers = append(r.answers, a)
 		return nil
-	} else if a.refusal = c.server.mayPublish(r.image, r.access, &p.Message, headers); a.refusal != nil {
+	} else if a.refusal = c.server.mayPublish(r.topics, r.access, name, &p.Message, headers); a.refusal != nil {
 		r.answers = append(r.answers, a)
 		return c.flush() // which may end the connection, and what follows would then be stored and never acknowledged
 	}
-	log, key := r.image.Topics().ByName(c.server.routes.LogOf(p.Topic)), []byte(p.Topic)
+	log, key := r.topics.byName[name], []byte(p.Topic)
 	entry := records.Entry{
 		Partition: records.Partition{Topic: log.ID(), Index: client.PartitionOf(key, log.PartitionCount())},
 		Key:       key, Value: p.Payload, Headers: headers,
@@ -153,7 +152,7 @@ func (c *connection) receive(p *packet.Publish) (err error) {
 	}
 	if a.entry = len(r.entries); p.Retain {
 		r.retained, r.twins = append(r.retained, records.Entry{
-			Partition: records.Partition{Topic: r.image.Topics().ByName(topicname.Retained).ID()},
+			Partition: records.Partition{Topic: r.topics.byName[topicname.Retained].ID()},
 			Key:       key, Value: retainedValue(&p.Message), Headers: headers, Stamp: entry.Stamp,
 		}), append(r.twins, a.entry)
 	}

@@ -13,9 +13,9 @@ import (
 
 	"github.com/balsa/balsa/internal/mqtt/message"
 	"github.com/balsa/balsa/internal/mqtt/packet"
+	"github.com/balsa/balsa/internal/pb/nodepb"
+	"github.com/balsa/balsa/internal/pb/sessionpb"
 	"github.com/balsa/balsa/internal/records"
-	"github.com/balsa/balsa/proto/nodepb"
-	"github.com/balsa/balsa/proto/sessionpb"
 )
 
 // A session is stored as a whole, so that what is stored is always a state that it has had. That happens before the client sees a step of

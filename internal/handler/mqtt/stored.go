@@ -8,9 +8,9 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/balsa/balsa/internal/mqtt/hub"
+	"github.com/balsa/balsa/internal/pb/sessionpb"
 	"github.com/balsa/balsa/internal/records"
 	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/proto/sessionpb"
 )
 
 // This file turns a session into its stored form, and back. Equal states give equal bytes, which the coordinator does not write again.

@@ -17,12 +17,12 @@ import (
 	"github.com/balsa/balsa/internal/config"
 	"github.com/balsa/balsa/internal/handler"
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/quota"
 	"github.com/balsa/balsa/internal/records"
 	"github.com/balsa/balsa/internal/security/acl"
 	"github.com/balsa/balsa/proto/apipb"
 	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 // maxWait bounds every wait of a request.

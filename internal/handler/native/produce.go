@@ -4,14 +4,12 @@ import (
 	"context"
 	"errors"
 	"io"
-	"strconv"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/batch"
 	"github.com/balsa/balsa/internal/buffer"
 	"github.com/balsa/balsa/internal/configdef"
@@ -71,16 +69,8 @@ func vet(e *producing, first *apipb.ProduceRequest) error {
 	if err != nil || first.Size <= usualBatchBytes {
 		return err
 	}
-	configs, own := e.config.Service.Image().Configs(), map[string]string{}
-	for config := range configs.Of(image.TopicResource(topic.Name())) {
-		own[config.Key] = config.Value
-	}
-	var rules batch.Rules
-	for _, entry := range (configdef.Resolver{Configs: configs, NodeID: e.config.Node.ID, Static: e.config.Node.Settings}).Topic(own, 0) {
-		if entry.Key == "max.message.bytes" {
-			rules.MaxBytes, _ = strconv.Atoi(*entry.Value) // it was checked when it was set
-		}
-	}
+	resolver := configdef.Resolver{Configs: e.config.Service.Image().Configs(), NodeID: e.config.Node.ID, Static: e.config.Node.Settings}
+	rules := batch.Rules{MaxBytes: resolver.MaxMessageBytes(topic.Name())}
 	return rules.CheckSize(int(first.Size))
 }
 

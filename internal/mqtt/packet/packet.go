@@ -135,8 +135,6 @@ type Connect struct {
 	// These three bound what the server sends.
 	ReceiveMaximum, AliasMaximum uint16
 	MaximumPacketBytes           uint32
-	// Terse says that only a CONNACK or a DISCONNECT may have a reason in words.
-	Terse bool
 	// AuthMethod is nil unless the client asks for enhanced authentication.
 	AuthMethod *string
 }

@@ -35,7 +35,7 @@ var captures = map[string][]Packet{
 	"103400044d5154540506003c1221000527000003e72200031700110000003c0003646576091800000007030001740001770003627965" + fullPublishBytes + "e00700051100000000": {
 		&Connect{
 			ClientID: "dev", CleanStart: true, KeepAliveSeconds: 60, Will: &Message{Topic: "w", Payload: []byte("bye"), ContentType: new("t")}, WillDelaySeconds: 7,
-			SessionExpirySeconds: 60, ReceiveMaximum: 5, AliasMaximum: 3, MaximumPacketBytes: 999, Terse: true,
+			SessionExpirySeconds: 60, ReceiveMaximum: 5, AliasMaximum: 3, MaximumPacketBytes: 999,
 		},
 		fullPublish, &Disconnect{SessionExpirySeconds: new(uint32(0))},
 	},

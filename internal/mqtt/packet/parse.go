@@ -117,10 +117,8 @@ func (f *fields) connectProperties(c *Connect) {
 			c.MaximumPacketBytes = f.u32()
 		case aliasMaximum:
 			c.AliasMaximum = f.u16()
-		case requestResponseInfo: // which a server is free not to give
+		case requestResponseInfo, requestProblems: // a server is free to give neither, and only a CONNACK or a DISCONNECT has a reason in words
 			f.truth()
-		case requestProblems:
-			c.Terse = !f.truth()
 		case authMethod:
 			c.AuthMethod = new(f.text())
 		case authData:

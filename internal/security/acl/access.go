@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/balsa/balsa/image"
-	"github.com/balsa/balsa/proto/nodepb"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 )
 
 // Policy is the part of a decision that comes from a node's own settings. The zero value allows everything.

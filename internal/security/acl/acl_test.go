@@ -11,8 +11,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 // rule takes a name that ends in "..." for a prefix.

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/balsa/balsa/image"
-	"github.com/balsa/balsa/proto/nodepb"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 )
 
 // CheckRule says why a rule cannot be stored.

@@ -17,6 +17,7 @@ import (
 
 	"github.com/balsa/balsa/broker/protocol"
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/security/acl"
 	"github.com/balsa/balsa/internal/spec"
 	"github.com/balsa/balsa/internal/transport"
@@ -24,7 +25,6 @@ import (
 	"github.com/balsa/balsa/internal/worker/store"
 	"github.com/balsa/balsa/proto/apipb"
 	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 const (

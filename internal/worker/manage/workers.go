@@ -14,11 +14,11 @@ import (
 
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/notify"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/transport"
 	"github.com/balsa/balsa/internal/worker"
 	"github.com/balsa/balsa/internal/worker/instance"
 	"github.com/balsa/balsa/proto/apipb"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 // askTimeout is how long a worker has to tell of its instances.

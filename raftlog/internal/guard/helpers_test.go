@@ -16,9 +16,9 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/balsa/balsa/internal/freeport"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/transport"
 	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/proto/nodepb"
 )
 
 const deadline = 30 * time.Second

@@ -12,7 +12,7 @@ import (
 
 	"github.com/balsa/balsa/broker/internal/coordinator/machine"
 	"github.com/balsa/balsa/internal/batch"
-	"github.com/balsa/balsa/proto/grouppb"
+	"github.com/balsa/balsa/internal/pb/grouppb"
 )
 
 func FuzzReplay(f *testing.F) {

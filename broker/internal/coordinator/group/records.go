@@ -11,8 +11,8 @@ import (
 
 	"github.com/balsa/balsa/broker/internal/coordinator/machine"
 	"github.com/balsa/balsa/internal/coordination"
+	"github.com/balsa/balsa/internal/pb/grouppb"
 	"github.com/balsa/balsa/internal/records"
-	"github.com/balsa/balsa/proto/grouppb"
 	"github.com/balsa/balsa/proto/metadatapb"
 )
 

@@ -28,7 +28,7 @@ import (
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/batch"
 	"github.com/balsa/balsa/internal/metatest"
-	"github.com/balsa/balsa/proto/nodepb"
+	"github.com/balsa/balsa/internal/pb/nodepb"
 )
 
 // Start is when every script begins.

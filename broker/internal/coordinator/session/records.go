@@ -7,7 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/balsa/balsa/broker/internal/coordinator/machine"
-	"github.com/balsa/balsa/proto/sessionpb"
+	"github.com/balsa/balsa/internal/pb/sessionpb"
 )
 
 // A key is the version, a part and the id.

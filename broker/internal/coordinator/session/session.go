@@ -10,8 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/balsa/balsa/broker/internal/coordinator/machine"
-	"github.com/balsa/balsa/proto/nodepb"
-	"github.com/balsa/balsa/proto/sessionpb"
+	"github.com/balsa/balsa/internal/pb/nodepb"
+	"github.com/balsa/balsa/internal/pb/sessionpb"
 )
 
 // maxBytes bounds the sessions of one partition. Past it there are no new ones, and none grows.
@@ -209,15 +209,10 @@ func (m *Machine) Loaded() {
 		}
 	}
 	m.ReleaseOrphans()
-	m.Chore = m.Now.Add(time.Second) // for a broker that goes just now, before the driver would say so
 }
 
 // Tick implements [machine.Machine].
 func (m *Machine) Tick() {
-	if m.Passed(m.Chore) {
-		m.Chore = time.Time{}
-		m.ReleaseOrphans()
-	}
 	for id := range m.Due() {
 		m.review(id)
 	}

@@ -14,8 +14,8 @@ import (
 	"github.com/balsa/balsa/broker/internal/coordinator/machine"
 	"github.com/balsa/balsa/broker/internal/coordinator/machinetest"
 	"github.com/balsa/balsa/image"
-	"github.com/balsa/balsa/proto/nodepb"
-	"github.com/balsa/balsa/proto/sessionpb"
+	"github.com/balsa/balsa/internal/pb/nodepb"
+	"github.com/balsa/balsa/internal/pb/sessionpb"
 )
 
 // rig is a machine with the session "d", and a log that is always compacted.

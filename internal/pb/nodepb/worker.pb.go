@@ -494,7 +494,7 @@ const file_balsa_node_v1_worker_proto_rawDesc = "" +
 	"\rWorkerService\x12Z\n" +
 	"\rCheckFunction\x12#.balsa.node.v1.CheckFunctionRequest\x1a$.balsa.node.v1.CheckFunctionResponse\x12f\n" +
 	"\x11DescribeInstances\x12'.balsa.node.v1.DescribeInstancesRequest\x1a(.balsa.node.v1.DescribeInstancesResponse\x12K\n" +
-	"\bReadLogs\x12\x1e.balsa.node.v1.ReadLogsRequest\x1a\x1f.balsa.node.v1.ReadLogsResponseB-Z+github.com/balsa/balsa/proto/nodepbb\x06proto3"
+	"\bReadLogs\x12\x1e.balsa.node.v1.ReadLogsRequest\x1a\x1f.balsa.node.v1.ReadLogsResponseB3Z1github.com/balsa/balsa/internal/pb/nodepbb\x06proto3"
 
 var (
 	file_balsa_node_v1_worker_proto_rawDescOnce sync.Once

@@ -839,7 +839,7 @@ const file_balsa_session_v1_records_proto_rawDesc = "" +
 	"producerId\x12%\n" +
 	"\x0eproducer_epoch\x18\x03 \x01(\x05R\rproducerEpoch\x12\x19\n" +
 	"\btopic_id\x18\x04 \x01(\fR\atopicId\x12\x1c\n" +
-	"\tpartition\x18\x05 \x01(\x05R\tpartitionB0Z.github.com/balsa/balsa/proto/sessionpbb\x06proto3"
+	"\tpartition\x18\x05 \x01(\x05R\tpartitionB6Z4github.com/balsa/balsa/internal/pb/sessionpbb\x06proto3"
 
 var (
 	file_balsa_session_v1_records_proto_rawDescOnce sync.Once

@@ -539,7 +539,7 @@ const file_balsa_node_v1_recovery_proto_rawDesc = "" +
 	"\tbroker_id\x18\x01 \x01(\x05R\bbrokerId\x121\n" +
 	"\x06caller\x18\x02 \x01(\v2\x19.balsa.metadata.v1.CallerR\x06caller\"*\n" +
 	"\x0eGiveUpResponse\x12\x18\n" +
-	"\aawaited\x18\x01 \x03(\x05R\aawaitedB-Z+github.com/balsa/balsa/proto/nodepbb\x06proto3"
+	"\aawaited\x18\x01 \x03(\x05R\aawaitedB3Z1github.com/balsa/balsa/internal/pb/nodepbb\x06proto3"
 
 var (
 	file_balsa_node_v1_recovery_proto_rawDescOnce sync.Once

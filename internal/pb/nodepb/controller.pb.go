@@ -1797,7 +1797,7 @@ const file_balsa_node_v1_controller_proto_rawDesc = "" +
 	"\adamaged\x18\x06 \x01(\bR\adamaged\x12\x1a\n" +
 	"\bwithdraw\x18\a \x01(\bR\bwithdraw2Z\n" +
 	"\x11ControllerService\x12E\n" +
-	"\x06Submit\x12\x1c.balsa.node.v1.SubmitRequest\x1a\x1d.balsa.node.v1.SubmitResponseB-Z+github.com/balsa/balsa/proto/nodepbb\x06proto3"
+	"\x06Submit\x12\x1c.balsa.node.v1.SubmitRequest\x1a\x1d.balsa.node.v1.SubmitResponseB3Z1github.com/balsa/balsa/internal/pb/nodepbb\x06proto3"
 
 var (
 	file_balsa_node_v1_controller_proto_rawDescOnce sync.Once

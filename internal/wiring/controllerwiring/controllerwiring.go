@@ -1,4 +1,6 @@
-package controller
+// Package controllerwiring says what a node gives to package controller, and what it gets back. Since the types are here, no other
+// module can call what that package exports, and all of it may change between releases.
+package controllerwiring
 
 import (
 	"context"
@@ -8,12 +10,20 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/pb/nodepb"
+	"github.com/balsa/balsa/loader"
 	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/proto/nodepb"
 	"github.com/balsa/balsa/raftlog"
 )
 
-// Config sets up a controller.
+// Controller is one node's controller, active or standing by. It must be installed as a publisher.
+type Controller interface {
+	loader.MetadataPublisher
+	Run(ctx context.Context)
+	Submit(ctx context.Context, request *nodepb.SubmitRequest) *nodepb.SubmitResponse
+}
+
+// Config sets up a [Controller].
 type Config struct {
 	NodeID int32
 	// ClusterID is written to the log if that is still empty.
@@ -59,7 +69,7 @@ type Log interface {
 	Voters() []int32
 	// Members returns all controllers in the quorum, or none if they are not known.
 	Members() []*nodepb.Member
-	// ChangeQuorum is that of [raftlog.Member].
+	// ChangeQuorum takes the next step of a change of the members.
 	ChangeQuorum(ctx context.Context, request *nodepb.ChangeQuorumRequest) *nodepb.Error
 }
 

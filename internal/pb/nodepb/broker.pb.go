@@ -7,7 +7,7 @@
 package nodepb
 
 import (
-	sessionpb "github.com/balsa/balsa/proto/sessionpb"
+	sessionpb "github.com/balsa/balsa/internal/pb/sessionpb"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
@@ -956,7 +956,7 @@ const file_balsa_node_v1_broker_proto_rawDesc = "" +
 	"ListBounds\x12 .balsa.node.v1.ListBoundsRequest\x1a!.balsa.node.v1.ListBoundsResponse\x12W\n" +
 	"\fClaimSession\x12\".balsa.node.v1.ClaimSessionRequest\x1a#.balsa.node.v1.ClaimSessionResponse\x12W\n" +
 	"\fStoreSession\x12\".balsa.node.v1.StoreSessionRequest\x1a#.balsa.node.v1.StoreSessionResponse\x12W\n" +
-	"\fEvictSession\x12\".balsa.node.v1.EvictSessionRequest\x1a#.balsa.node.v1.EvictSessionResponseB-Z+github.com/balsa/balsa/proto/nodepbb\x06proto3"
+	"\fEvictSession\x12\".balsa.node.v1.EvictSessionRequest\x1a#.balsa.node.v1.EvictSessionResponseB3Z1github.com/balsa/balsa/internal/pb/nodepbb\x06proto3"
 
 var (
 	file_balsa_node_v1_broker_proto_rawDescOnce sync.Once

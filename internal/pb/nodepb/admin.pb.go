@@ -1898,7 +1898,7 @@ const file_balsa_node_v1_admin_proto_rawDesc = "" +
 	"\x0funsettled_epoch\x18\v \x01(\x03R\x0eunsettledEpochB\x0e\n" +
 	"\f_transfer_to\"G\n" +
 	"\x14ChangeQuorumResponse\x12/\n" +
-	"\amembers\x18\x01 \x03(\v2\x15.balsa.node.v1.MemberR\amembersB-Z+github.com/balsa/balsa/proto/nodepbb\x06proto3"
+	"\amembers\x18\x01 \x03(\v2\x15.balsa.node.v1.MemberR\amembersB3Z1github.com/balsa/balsa/internal/pb/nodepbb\x06proto3"
 
 var (
 	file_balsa_node_v1_admin_proto_rawDescOnce sync.Once

@@ -102,7 +102,7 @@ const file_balsa_node_v1_traffic_proto_rawDesc = "" +
 	"\tuptime_ms\x18\x01 \x01(\x03R\buptimeMs\x12)\n" +
 	"\x10appended_records\x18\x02 \x01(\x03R\x0fappendedRecords\x12%\n" +
 	"\x0eappended_bytes\x18\x03 \x01(\x03R\rappendedBytes\x12#\n" +
-	"\rfetched_bytes\x18\x04 \x01(\x03R\ffetchedBytesB-Z+github.com/balsa/balsa/proto/nodepbb\x06proto3"
+	"\rfetched_bytes\x18\x04 \x01(\x03R\ffetchedBytesB3Z1github.com/balsa/balsa/internal/pb/nodepbb\x06proto3"
 
 var (
 	file_balsa_node_v1_traffic_proto_rawDescOnce sync.Once

@@ -595,7 +595,7 @@ const file_balsa_node_v1_hello_proto_rawDesc = "" +
 	"\x0eCHANNEL_WORKER\x10\t\x12\x12\n" +
 	"\x0eCHANNEL_LEADER\x10\n" +
 	"\x12\x13\n" +
-	"\x0fCHANNEL_TRAFFIC\x10\vB-Z+github.com/balsa/balsa/proto/nodepbb\x06proto3"
+	"\x0fCHANNEL_TRAFFIC\x10\vB3Z1github.com/balsa/balsa/internal/pb/nodepbb\x06proto3"
 
 var (
 	file_balsa_node_v1_hello_proto_rawDescOnce sync.Once

@@ -472,7 +472,7 @@ const file_balsa_group_v1_records_proto_rawDesc = "" +
 	"Partitions\x12\x19\n" +
 	"\btopic_id\x18\x01 \x01(\fR\atopicId\x12\x18\n" +
 	"\aindexes\x18\x02 \x03(\x05R\aindexes\x12\x16\n" +
-	"\x06epochs\x18\x03 \x03(\x05R\x06epochsB.Z,github.com/balsa/balsa/proto/grouppbb\x06proto3"
+	"\x06epochs\x18\x03 \x03(\x05R\x06epochsB4Z2github.com/balsa/balsa/internal/pb/grouppbb\x06proto3"
 
 var (
 	file_balsa_group_v1_records_proto_rawDescOnce sync.Once

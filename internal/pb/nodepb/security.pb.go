@@ -790,7 +790,7 @@ const file_balsa_node_v1_security_proto_rawDesc = "" +
 	"\x15SetTokenExpiryRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1b\n" +
 	"\tperiod_ms\x18\x02 \x01(\x03R\bperiodMs\x12\x18\n" +
-	"\arenewal\x18\x03 \x01(\bR\arenewalB-Z+github.com/balsa/balsa/proto/nodepbb\x06proto3"
+	"\arenewal\x18\x03 \x01(\bR\arenewalB3Z1github.com/balsa/balsa/internal/pb/nodepbb\x06proto3"
 
 var (
 	file_balsa_node_v1_security_proto_rawDescOnce sync.Once

@@ -440,7 +440,7 @@ const file_balsa_node_v1_records_proto_rawDesc = "" +
 	"\rLeaderService\x12Z\n" +
 	"\rAppendBatches\x12#.balsa.node.v1.AppendBatchesRequest\x1a$.balsa.node.v1.AppendBatchesResponse\x12T\n" +
 	"\vReadBatches\x12!.balsa.node.v1.ReadBatchesRequest\x1a\".balsa.node.v1.ReadBatchesResponse\x12H\n" +
-	"\aFindEnd\x12\x1d.balsa.node.v1.FindEndRequest\x1a\x1e.balsa.node.v1.FindEndResponseB-Z+github.com/balsa/balsa/proto/nodepbb\x06proto3"
+	"\aFindEnd\x12\x1d.balsa.node.v1.FindEndRequest\x1a\x1e.balsa.node.v1.FindEndResponseB3Z1github.com/balsa/balsa/internal/pb/nodepbb\x06proto3"
 
 var (
 	file_balsa_node_v1_records_proto_rawDescOnce sync.Once

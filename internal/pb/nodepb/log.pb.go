@@ -629,7 +629,7 @@ const file_balsa_node_v1_log_proto_rawDesc = "" +
 	"\n" +
 	"LogService\x12I\n" +
 	"\x06Follow\x12\x1c.balsa.node.v1.FollowRequest\x1a\x1d.balsa.node.v1.FollowResponse(\x010\x01\x12]\n" +
-	"\x0eDescribeQuorum\x12$.balsa.node.v1.DescribeQuorumRequest\x1a%.balsa.node.v1.DescribeQuorumResponseB-Z+github.com/balsa/balsa/proto/nodepbb\x06proto3"
+	"\x0eDescribeQuorum\x12$.balsa.node.v1.DescribeQuorumRequest\x1a%.balsa.node.v1.DescribeQuorumResponseB3Z1github.com/balsa/balsa/internal/pb/nodepbb\x06proto3"
 
 var (
 	file_balsa_node_v1_log_proto_rawDescOnce sync.Once
