@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -15,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/balsa/balsa/balsatest"
+	"github.com/balsa/balsa/internal/metatest"
 	"github.com/balsa/balsa/internal/report"
 )
 
@@ -293,4 +295,47 @@ func TestLocalrunLeavesOnlyItsOutput(t *testing.T) {
 
 func TestAFunctionsWordsCannotDriveATerminal(t *testing.T) {
 	assert.Equal(t, "é \"a\"\t\\x1b[2J\\n\\u202e", printable("é \"a\"\t\x1b[2J\n\u202e"))
+}
+
+func TestAFunctionsLogsCanBeFollowedAndItsCountsAreMetrics(t *testing.T) {
+	t.Parallel()
+	f := newFarm(t, 1)
+	f.do("topic create in")
+	f.do("function create copy --input in --output out")
+	ctx, stop := context.WithCancel(t.Context())
+	lines, wait := follow(ctx, t, "function logs copy --follow", at(f.Node(2)))
+	var printed []string
+	readUntil := func(text string) {
+		for lines.Scan() {
+			if printed = append(printed, lines.Text()); strings.Contains(lines.Text(), text) {
+				return
+			}
+		}
+		require.FailNow(t, "no line has "+text)
+	}
+	readUntil("the instance is running")
+	f.do("function update copy --backoff 1s")
+	readUntil("the instance is running")
+	assert.Equal(t, f.do("function logs copy"), strings.Join(printed, "\n")+"\n", "each line comes once")
+	stop()
+	require.NoError(t, wait())
+
+	f.produce("in", "a\nb\n")
+	require.EventuallyWithT(t, func(t *assert.CollectT) {
+		metrics := f.Node(2).Metrics()
+		assert.Equal(t, 1, metatest.Metric(t, metrics, "balsa_function_up", "copy"))
+		assert.Equal(t, 2, metatest.Metric(t, metrics, "balsa_function_records_total", "copy", "written"))
+	}, time.Minute, 20*time.Millisecond)
+}
+
+func TestAnInstanceIsHeldToItsOwnersQuota(t *testing.T) {
+	t.Parallel()
+	f := newFarm(t, 1)
+	f.do("topic create in")
+	f.produce("in", strings.Repeat(rand.Text(), 1000)+"\n")
+	f.do("quota set --user ANONYMOUS producer_byte_rate=10")
+	f.do("function create copy --input in --output out")
+	require.EventuallyWithT(t, func(t *assert.CollectT) {
+		assert.Positive(t, metatest.Metric(t, f.Node(2).Metrics(), "balsa_kafka_throttled_seconds_total", "producer_byte_rate"))
+	}, time.Minute, 20*time.Millisecond)
 }

@@ -168,7 +168,7 @@ func TestConsumingAsAGroupCommitsWhatIsPrinted(t *testing.T) {
 	assert.Contains(t, stderr, "--from does not count in the 1 partition")
 
 	ctx, interrupt := context.WithCancel(t.Context())
-	lines, wait := follow(ctx, t, "orders --group g --follow", node)
+	lines, wait := follow(ctx, t, "consume orders --group g --follow", node)
 	produce(t, "e\n", "orders --partition 0", node)
 	wantLine(t, lines, "e")
 	succeed(t, "topic alter orders --partitions 3", node)
@@ -193,7 +193,7 @@ func TestConsumingAsAGroupEndsWhenAnotherMemberHasReadTheRest(t *testing.T) {
 		kgo.Balancers(kgo.RangeBalancer()), kgo.HeartbeatInterval(50*time.Millisecond), kgo.FetchMaxWait(50*time.Millisecond))
 	require.NotZero(t, other.PollFetches(t.Context()).NumRecords())
 
-	lines, wait := follow(t.Context(), t, "orders --group g", node)
+	lines, wait := follow(t.Context(), t, "consume orders --group g", node)
 	require.True(t, lines.Scan())
 	for committed := false; !committed; {
 		for record := range other.PollFetches(t.Context()).RecordsAll() {

@@ -41,14 +41,14 @@ func produce(t *testing.T, input, line string, more ...string) string {
 	return out.String()
 }
 
-// follow starts a consumer. Its lines can be read until it ends, and wait returns its error.
+// follow starts a command that goes on. Its lines can be read until it ends, and wait returns its error.
 func follow(ctx context.Context, t *testing.T, line string, more ...string) (lines *bufio.Scanner, wait func() error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	t.Cleanup(cancel)
 	reader, writer := io.Pipe()
 	ended := make(chan error, 1)
 	go func() {
-		ended <- execute(ctx, nil, writer, "consume "+line, more...)
+		ended <- execute(ctx, nil, writer, line, more...)
 		_ = writer.Close()
 	}()
 	return bufio.NewScanner(reader), func() error { return <-ended }
@@ -148,7 +148,7 @@ func TestConsumeBeginsWhereItIsTold(t *testing.T) {
 
 	// There is no telling when the consumer has found the end, so records come until it prints one.
 	ctx, stop := context.WithCancel(t.Context())
-	lines, wait := follow(ctx, t, "t --from end --count 1", at(n))
+	lines, wait := follow(ctx, t, "consume t --from end --count 1", at(n))
 	fed := make(chan struct{})
 	go func() {
 		defer close(fed)
@@ -169,7 +169,7 @@ func TestFollowingOutlastsALeaderAndFindsNewPartitions(t *testing.T) {
 	require.NoError(t, kafkatest.Dial(t, c.Node(4).Address()).PlaceTopic(t.Context(), "t", []int32{2, 3, 4}))
 	require.NoError(t, c.Settle())
 	ctx, interrupt := context.WithCancel(t.Context())
-	lines, wait := follow(ctx, t, "t --follow", steady)
+	lines, wait := follow(ctx, t, "consume t --follow", steady)
 	produce(t, "before", "t", steady)
 	wantLine(t, lines, "before")
 	require.NoError(t, c.Node(2).Crash())
@@ -182,7 +182,7 @@ func TestFollowingOutlastsALeaderAndFindsNewPartitions(t *testing.T) {
 	interrupt()
 	require.NoError(t, wait())
 
-	lines, wait = follow(t.Context(), t, "t --follow --partition 1", steady)
+	lines, wait = follow(t.Context(), t, "consume t --follow --partition 1", steady)
 	wantLine(t, lines, "added")
 	succeed(t, "topic delete t", steady)
 	assert.ErrorContains(t, wait(), `topic "t" has been deleted`)

@@ -48,9 +48,6 @@ var workerKeys = []key{
 		help{meaning: "The most `memory` that a function may ask of this worker; at least 16 MiB"}},
 }
 
-// OnlyWorker reports whether the node is a worker that must register as one, since it is no broker.
-func (n *Node) OnlyWorker() bool { return n.Worker.Enabled && !n.Broker }
-
 // reachesBrokers reports whether the node has an inter-broker listener.
 func (n *Node) reachesBrokers() bool { return n.Broker || n.Worker.Enabled }
 

@@ -12,15 +12,15 @@ const workerOnly = brokerOnly + "process.roles=worker\n"
 
 func TestWhichNodesAreWorkers(t *testing.T) {
 	for file, want := range map[string][]bool{
-		combined:                               {true, false},
-		combined + "balsa.worker.enable=false": {false, false},
-		combined + "process.roles=controller,Worker": {true, true},
-		brokerOnly + "process.roles=broker,worker":   {true, false},
-		workerOnly:     {true, true},
+		combined:                               {true, true},
+		combined + "balsa.worker.enable=false": {false, true},
+		combined + "process.roles=controller,Worker": {true, false},
+		brokerOnly + "process.roles=broker,worker":   {true, true},
+		workerOnly:     {true, false},
 		controllerOnly: {false, false},
 	} {
 		node := load(t, file)
-		assert.Equal(t, want, []bool{node.Worker.Enabled, node.OnlyWorker()}, file)
+		assert.Equal(t, want, []bool{node.Worker.Enabled, node.Broker}, file)
 		assert.Empty(t, node.Warnings, file)
 	}
 	assert.Equal(t, "PLAINTEXT", load(t, workerOnly).InterBrokerListener)

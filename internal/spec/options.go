@@ -210,7 +210,7 @@ func Values(s image.FunctionSpec) []Value {
 	return []Value{
 		{"input", strings.Join(s.Inputs, ",")}, {"output", s.Output}, {"wasm", s.Wasm}, {"connector", s.Connector},
 		{"option", joined(s.Options)}, {"config", joined(s.Config)}, {"secret", joined(s.Secrets)},
-		{"guarantee", GuaranteeName(s.Guarantee)}, {"parallelism", fmt.Sprint(s.Instances())},
+		{"guarantee", guarantees[s.Guarantee]}, {"parallelism", fmt.Sprint(s.Instances())},
 		{"worker", strings.ReplaceAll(strings.Trim(fmt.Sprint(s.Workers), "[]"), " ", ",")}, {"from", when(s.FromLatest, "latest")},
 		{"dead-letter", s.DeadLetter}, {"retries", when(s.DeadLetter != "", Attempts(s)-1)}, {"backoff", when(Attempts(s) != 1, Backoff(s))},
 		{"record-timeout", when(s.Wasm != "", Timeout(s))}, {"memory", when(s.Wasm != "", fmt.Sprint(Memory(s)>>20, "MiB"))},

@@ -36,9 +36,6 @@ func KindName(kind metadatapb.FunctionSpec_Kind) string {
 	return strings.ToLower(strings.TrimPrefix(kind.String(), "KIND_"))
 }
 
-// GuaranteeName returns the guarantee as the option has it.
-func GuaranteeName(g metadatapb.FunctionSpec_Guarantee) string { return guarantees[g] }
-
 // Title is the kind and the name, as in "sink orders".
 func Title(s image.FunctionSpec) string { return KindName(s.Kind) + " " + s.Name }
 

@@ -2,6 +2,8 @@ package mqtt_test
 
 import (
 	"bufio"
+	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"net"
 	"net/http"
@@ -16,6 +18,7 @@ import (
 	"github.com/balsa/balsa/balsatest"
 	"github.com/balsa/balsa/internal/handler/mqtt"
 	"github.com/balsa/balsa/internal/mqtt/mqtttest"
+	"github.com/balsa/balsa/internal/security/certstest"
 )
 
 func (f fleet) addUsers(names ...string) {
@@ -184,4 +187,31 @@ func TestBadSettingsAreRefusedByName(t *testing.T) {
 		_, err := balsatest.Start(balsatest.Config{Settings: map[string]string{"balsa.protocols": "kafka,mqtt", mqtt.SettingsPrefix + key: value}})
 		assert.ErrorContains(t, err, want)
 	}
+}
+
+func TestACertificateNamesItsDevice(t *testing.T) {
+	t.Parallel()
+	authority := certstest.NewAuthority(t, "ca")
+	f := newFleet(t, 1, ".allow.anonymous=false", "listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,MQTT:SSL",
+		"ssl.keystore.location="+authority.Issue("node").KeyStore(), "ssl.truststore.location="+authority.TrustStore(), "ssl.client.auth=requested",
+		"authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer", "super.users=User:ANONYMOUS")
+	_, err := f.admin().CreateACLs(t.Context(),
+		kadm.NewACLs().Allow("User:CN=meter").AllowHosts("*").Topics("mqtt").ResourcePatternType(kadm.ACLPatternLiteral).Operations(kadm.OpWrite))
+	require.NoError(t, err)
+	dial := func(own ...certstest.Holder) *mqtttest.Client {
+		config := &tls.Config{RootCAs: x509.NewCertPool()}
+		config.RootCAs.AppendCertsFromPEM([]byte(authority.PEM()))
+		for _, holder := range own {
+			pair, err := tls.X509KeyPair([]byte(holder.PEM()), []byte(holder.KeyPEM()))
+			require.NoError(t, err)
+			config.Certificates = append(config.Certificates, pair)
+		}
+		conn, err := tls.Dial("tcp", f.addresses[2], config)
+		require.NoError(t, err)
+		return mqtttest.New(t, conn)
+	}
+	assert.EqualValues(t, 0x87, dial().Hello(options{}).Code)
+	reading := packet{Topic: "power", QoS: 1}
+	assert.Zero(t, dial(authority.Issue("meter")).Connect(options{}).TryPublish(reading).Code)
+	assert.EqualValues(t, 0x87, dial(authority.Issue("lamp")).Connect(options{}).TryPublish(reading).Code)
 }

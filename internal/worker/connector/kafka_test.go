@@ -1,6 +1,9 @@
 package connector_test
 
 import (
+	"crypto/tls"
+	"crypto/x509"
+	"maps"
 	"testing"
 	"time"
 
@@ -8,9 +11,11 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
 
 	"github.com/balsa/balsa/balsatest"
 	"github.com/balsa/balsa/function"
+	"github.com/balsa/balsa/internal/security/certstest"
 	"github.com/balsa/balsa/internal/worker/connector"
 )
 
@@ -124,4 +129,44 @@ func TestKafkaSourceFailsToOpenWithACause(t *testing.T) {
 	source, err = newSource(t, loopback, "kafka", with(texts{"brokers": o.Bootstrap()[0], "topics": "t, absent"}))
 	require.NoError(t, err)
 	assert.ErrorContains(t, source.Open(t.Context(), nil), "topic absent: UNKNOWN_TOPIC")
+}
+
+func TestKafkaSourceLogsInOverTLS(t *testing.T) {
+	t.Parallel()
+	authority := certstest.NewAuthority(t, "ca")
+	cluster := balsatest.New(t, balsatest.Config{Settings: map[string]string{
+		"listener.security.protocol.map": "PLAINTEXT:SASL_SSL,CONTROLLER:PLAINTEXT",
+		"ssl.keystore.location":          authority.Issue("node").KeyStore(), "ssl.truststore.location": authority.TrustStore(),
+		"sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512", "sasl.mechanism.inter.broker.protocol": "PLAIN",
+		"sasl.jaas.config": `org.apache.kafka.common.security.plain.PlainLoginModule required username="node" password="own" user_copier="secret";`,
+	}})
+	trust := &tls.Config{RootCAs: x509.NewCertPool()}
+	trust.RootCAs.AppendCertsFromPEM([]byte(authority.PEM()))
+	o := &origin{Cluster: cluster, t: t}
+	o.connect(kgo.DialTLSConfig(trust), kgo.SASL(plain.Auth{User: "copier", Pass: "secret"}.AsMechanism()))
+	for _, mechanism := range []kadm.ScramMechanism{kadm.ScramSha256, kadm.ScramSha512} {
+		_, err := kadm.NewClient(o.client).AlterUserSCRAMs(t.Context(), nil, []kadm.UpsertSCRAM{{User: "copier", Mechanism: mechanism, Iterations: 4096, Password: "secret"}})
+		require.NoError(t, err)
+	}
+	_, err := kadm.NewClient(o.client).CreateTopic(t.Context(), 1, 1, nil, "t")
+	require.NoError(t, err)
+	o.produce(0, "guarded")
+
+	setup := func(mechanism, password string, authority certstest.Holder) function.Setup {
+		setup := o.setup()
+		maps.Copy(setup.Options, texts{"tls": "on", "user": "copier", "mechanism": mechanism})
+		setup.Secrets = texts{"password": password, "ca": authority.PEM()}
+		return setup
+	}
+	for _, mechanism := range []string{"PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"} {
+		openSource(t, loopback, "kafka", setup(mechanism, "secret", authority), nil).expect("guarded")
+	}
+	for want, wrong := range map[string]function.Setup{
+		"SASL_AUTHENTICATION_FAILED": setup("PLAIN", "guess", authority),
+		"unknown authority":          setup("PLAIN", "secret", certstest.NewAuthority(t, "another")),
+	} {
+		source, err := newSource(t, loopback, "kafka", wrong)
+		require.NoError(t, err)
+		assert.ErrorContains(t, source.Open(t.Context(), nil), want)
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -149,4 +150,25 @@ func FuzzReplay(f *testing.F) {
 			r.pass(1000)
 		}
 	})
+}
+
+func TestAFullCoordinatorKeepsItsSessionsWorking(t *testing.T) {
+	r := newRig(t)
+	r.claim(1, 60, 60, false)
+	r.bytes = maxBytes
+	_, err := r.Claim(&nodepb.ClaimSessionRequest{Id: "new", Head: &sessionpb.Head{Lease: 2, Broker: 1, BrokerEpoch: 1}})
+	require.ErrorIs(t, err, errFull)
+	require.ErrorIs(t, r.Store(&nodepb.StoreSessionRequest{Id: "d", Lease: 1, Revision: 1, Subscriptions: []byte("more")}), errFull)
+	require.ErrorIs(t, r.store(1, 2, strings.Repeat("x", usualProgressBytes+1)), errFull)
+	require.NoError(t, r.store(1, 3, strings.Repeat("x", usualProgressBytes)))
+	r.leave(1, 60)
+	resumed, err := r.Claim(&nodepb.ClaimSessionRequest{Id: "d", Head: &sessionpb.Head{Lease: 3, Broker: 1, BrokerEpoch: 1}})
+	require.NoError(t, err)
+	require.True(t, resumed.Resumed)
+}
+
+func TestAKeyOfALaterReleaseIsRefused(t *testing.T) {
+	for _, key := range []string{"\x02\x00d", "\x01\x03d"} {
+		require.ErrorContains(t, New().Replay(machine.Record{Key: []byte(key), Value: []byte{}}, -1), "no format that this release knows")
+	}
 }
