@@ -14,6 +14,7 @@ import (
 
 	"github.com/balsa/balsa/internal/config"
 	"github.com/balsa/balsa/internal/datadir"
+	"github.com/balsa/balsa/internal/node"
 	"github.com/balsa/balsa/internal/table"
 )
 
@@ -41,7 +42,8 @@ func configCheckCommand() *cobra.Command {
 Show what was given and the defaults of the keys that balsa honours, and then the warnings that the
 start would log. If the start would refuse the settings, print its errors and exit with status 1.
 
-Nothing is bound, dialled or written. The values of passwords and of unknown keys are never shown.`,
+Nothing is bound, dialled, written or run, so a loaded handler's own keys are not checked.
+The values of passwords and of unknown keys are never shown.`,
 		Example: `  balsa config check server.properties
   balsa config check server.properties --override node.id=2 --all --json`,
 		Args: arguments(0, 1),
@@ -50,11 +52,14 @@ Nothing is bound, dialled or written. The values of passwords and of unknown key
 			if len(args) > 0 {
 				sources.File = args[0]
 			}
-			node, settings, err := config.Explain(sources, all)
+			given, settings, err := config.Explain(sources, all)
+			if err == nil {
+				err = node.CheckHandlers(given)
+			}
 			if err != nil {
 				return err
 			}
-			report := configReport{settings, append(append([]string{}, node.Warnings...), node.Exposures()...)}
+			report := configReport{settings, append(append([]string{}, given.Warnings...), given.Exposures()...)}
 			write := report.writeTable
 			if asJSON {
 				write = report.writeJSON
@@ -62,7 +67,7 @@ Nothing is bound, dialled or written. The values of passwords and of unknown key
 			if err := write(command.OutOrStdout()); err != nil {
 				return err
 			}
-			return checkNotKafkas(node)
+			return checkNotKafkas(given)
 		},
 	}
 	addOverrideFlag(command, &overrides)
@@ -72,8 +77,8 @@ Nothing is bound, dialled or written. The values of passwords and of unknown key
 }
 
 // checkNotKafkas foresees the refusal that a file taken from a running Kafka is most likely to meet.
-func checkNotKafkas(node *config.Node) error {
-	for _, dir := range slices.Concat([]string{node.MetadataDir}, node.LogDirs) {
+func checkNotKafkas(given *config.Node) error {
+	for _, dir := range slices.Concat([]string{given.MetadataDir}, given.LogDirs) {
 		if err := datadir.CheckNotKafka(dir); err != nil {
 			return err
 		}

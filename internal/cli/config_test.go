@@ -132,6 +132,19 @@ func TestConfigCheckRefusesAsTheStartDoes(t *testing.T) {
 	assert.Equal(t, want, stderr)
 }
 
+func TestConfigCheckAsksTheHandlers(t *testing.T) {
+	inNewDirectory(t, "balsa.protocols=kafka,mqtt\nbalsa.protocol.mqtt.topic=devices")
+	assert.Equal(t, new("devices"), checkedSettings(t)["balsa.protocol.mqtt.topic"].Value)
+	for setting, want := range map[string]string{
+		"balsa.protocol.mqtt.prot=1":                  "the mqtt handler: it has no setting balsa.protocol.mqtt.prot",
+		"balsa.protocol.mqtt.max.packet.bytes=70,000": "want a whole number",
+		"balsa.protocol.kafka.port=1":                 "the kafka handler: it has no setting",
+		"balsa.protocols=kafka,mqqt":                  "the mqqt handler, which balsa.protocols asks for",
+	} {
+		fail(t, want, "config check server.properties --override", setting)
+	}
+}
+
 func TestConfigCheckBindsAndWritesNothing(t *testing.T) {
 	taken, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)

@@ -69,6 +69,7 @@ func (s *settings) explainGiven(key string) Effective {
 	e := s.explain(key, &given.value, given.origin)
 	def, known := kafkaDef(key)
 	switch {
+	case strings.HasPrefix(key, handlerPrefix+MQTTProtocol+".") && e.Honoured && !s.confidential(key): // it has no secrets, and refuses other keys
 	case handlerKey.MatchString(key): // of which only the handler knows whether it is a secret
 		e.Value, e.Hidden = nil, true
 	case honoured(key) || e.Honoured && !securityKeys.MatchString(key):

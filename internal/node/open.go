@@ -6,13 +6,9 @@ import (
 	"slices"
 
 	"github.com/balsa/balsa/broker"
-	"github.com/balsa/balsa/broker/protocol"
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/datadir"
 	"github.com/balsa/balsa/internal/forward"
-	"github.com/balsa/balsa/internal/handler/kafka"
-	"github.com/balsa/balsa/internal/handler/loaded"
-	"github.com/balsa/balsa/internal/handler/mqtt"
 	"github.com/balsa/balsa/internal/transport"
 	"github.com/balsa/balsa/internal/wiring/brokerwiring"
 	"github.com/balsa/balsa/loader"
@@ -71,8 +67,7 @@ func (n *Node) open() (err error) {
 		n.worker = newWorkerRole(n)
 		publishers = append(publishers, n.worker.Worker)
 	}
-	handlers, err := loaded.Choose(loaded.Config{Node: n.config, Transport: n.transport, Logger: n.logger, Metrics: n.metrics},
-		append([]protocol.Definition{kafka.Definition(n.config, n.traffic), mqtt.Definition(n.config, n.metrics)}, n.options.Handlers...))
+	handlers, err := n.chooseHandlers()
 	if err != nil {
 		return err
 	}
