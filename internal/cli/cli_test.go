@@ -52,13 +52,21 @@ func at(n *balsatest.Node) string { return "--bootstrap=" + n.Address() }
 
 func TestEveryCommandHasHelpWithAnExampleAndIsInTheManual(t *testing.T) {
 	t.Parallel()
-	manual, err := os.ReadFile("../../docs/commands.md")
+	pages, err := filepath.Glob("../../docs/*.md")
 	require.NoError(t, err)
+	var manual []byte
+	for _, path := range pages {
+		if filepath.Base(path) != "cli.md" { // which is generated, and so has every command
+			page, err := os.ReadFile(path)
+			require.NoError(t, err)
+			manual = append(manual, page...)
+		}
+	}
 	var check func(*cobra.Command)
 	check = func(command *cobra.Command) {
 		help := succeed(t, strings.TrimPrefix(command.CommandPath(), "balsa")+" --help")
 		assert.Contains(t, help, "Examples:\n  "+command.CommandPath())
-		assert.Contains(t, string(manual), command.CommandPath())
+		assert.True(t, bytes.Contains(manual, []byte(command.CommandPath())), "no page mentions %s", command.CommandPath())
 		for _, child := range command.Commands() {
 			check(child)
 		}

@@ -157,7 +157,7 @@ func TestConfigCheckBindsAndWritesNothing(t *testing.T) {
 }
 
 func TestTheManualShowsWhatConfigCheckPrints(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/commands.md")
+	manual, err := os.ReadFile("../../docs/configuration.md")
 	require.NoError(t, err)
 	example := regexp.MustCompile("(?s)\\$ balsa (config check .*?)\n(.*?)```").FindStringSubmatch(string(manual))
 	require.NotNil(t, example)

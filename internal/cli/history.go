@@ -20,7 +20,7 @@ func (f *imageFlags) whyCommand() *cobra.Command {
 		Use:   "why PATH",
 		Short: "Tell what happened to the thing at a path, and why",
 		Long: `Tell what happened to the thing at a path and to everything under it, oldest first, with the cause of
-each change. The thing may have been deleted since. A topic's history takes in its settings, and one
+each change. The thing may have been deleted since. A topic's history includes its settings, and one
 setting is at /configs/topic/NAME/KEY or /configs/broker/ID/KEY.
 
 Apache Kafka stores no causes. For its directories, each change is shown with what else its batch holds.`,

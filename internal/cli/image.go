@@ -70,6 +70,8 @@ The image is a tree:
   /configs/topic/NAME        /configs/broker/ID, or @default for all brokers
   /configs/group/ID
   /quotas  /producer-ids  /acls  /scram  /tokens
+  /functions/NAME            /functions/NAME/INSTANCE
+  /workers/ID
 
 Each node also keeps a history. A POINT in it is an offset, a time in UTC such as 12:04:31 or
 2027-01-15T12:04:31Z, or a time ago such as -10m.`,

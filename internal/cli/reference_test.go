@@ -14,7 +14,7 @@ import (
 
 const referenceHead = `# Command reference
 
-Every command and flag. [Commands](commands.md) is the guide, and ` + "`--help`" + ` has an example of each command.
+Every command and flag. [Using the command line](commands.md) is the guide, and ` + "`--help`" + ` has an example of each command.
 ` + "`go generate ./internal/compat`" + ` writes this page from the code.
 
 ## Common flags

@@ -66,7 +66,7 @@ func TestTheManualListsExactlyTheMetricsThatAreServed(t *testing.T) {
 	t.Parallel()
 	c, controller, broker := withHTTP(t)
 	commit(t, adminOf(t, c), "billing", "orders", 0)
-	manual, err := os.ReadFile("../../docs/operations.md")
+	manual, err := os.ReadFile("../../docs/monitoring.md")
 	require.NoError(t, err)
 
 	served := map[string]bool{}
