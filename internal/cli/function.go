@@ -59,8 +59,8 @@ func (f *functionFlags) command(short, more string, verbs ...*cobra.Command) *co
 	remote := []*cobra.Command{
 		f.createCommand(), f.updateCommand(), f.listCommand(), f.statusCommand(), f.logsCommand(), f.stateCommand(), f.triggerCommand(), f.localCommand(),
 		f.setStateCommand("start", "Start a %s that was stopped", "Started", apipb.SetFunctionStateRequest_STATE_STARTED),
-		f.setStateCommand("stop", "Stop a %s, and keep its state and its place", "Stopped", apipb.SetFunctionStateRequest_STATE_STOPPED),
-		f.setStateCommand("delete", "Delete a %s, with its state and its place; your topics stay", "Deleted", apipb.SetFunctionStateRequest_STATE_DELETED),
+		f.setStateCommand("stop", "Stop a %s, and keep its state and its position", "Stopped", apipb.SetFunctionStateRequest_STATE_STOPPED),
+		f.setStateCommand("delete", "Delete a %s, with its state and its position; your topics stay", "Deleted", apipb.SetFunctionStateRequest_STATE_DELETED),
 	}
 	for _, verb := range remote {
 		f.addTo(verb)

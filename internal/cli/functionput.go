@@ -123,7 +123,7 @@ func (f *functionFlags) createCommand() *cobra.Command {
 }
 
 func (f *functionFlags) updateCommand() *cobra.Command {
-	command := f.specVerb("update", "Change a %s, and keep its state and its place", "--dead-letter failed --retries 5", "--file "+f.sampleName+".yaml")
+	command := f.specVerb("update", "Change a %s, and keep its state and its position", "--dead-letter failed --retries 5", "--file "+f.sampleName+".yaml")
 	command.Long = command.Short + `. Its instances restart.
 Flags change only what they name: an empty value is the default again, and KEY= removes a key. A file replaces all options.`
 	takeOver := command.Flags().Bool("take-over", false, "become the owner of another's, which then has your rights and secrets")
