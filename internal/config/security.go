@@ -190,7 +190,7 @@ func (s scope) refuseClass(keys ...string) {
 func (s *settings) readSecurity(n *Node) {
 	sec := &n.Security
 	s.readPolicy(sec)
-	scope{settings: s}.refuseClass("client.quota.callback.class")
+	scope{settings: s}.refuseClass("client.quota.callback.class", "create.topic.policy.class.name", "alter.config.policy.class.name")
 	sec.QuotaWindow = s.duration(time.Second, "quota.window.size.seconds")
 	sec.QuotaSpan = sec.QuotaWindow * max(1, min(s.duration(1, "quota.window.num")-1, longest/max(sec.QuotaWindow, 1)))
 	if n.Controller {

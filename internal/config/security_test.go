@@ -170,6 +170,8 @@ func TestFormPKCS12WhateverTheStatedType(t *testing.T) {
 		store + "ssl.enabled.protocols=TLSv1.1":             `want TLSv1.2 or TLSv1.3`,
 		store + "ssl.cipher.suites=TLS_AES_256_GCM_SHA384":  `cannot be narrowed`,
 		store + "ssl.cipher.suites=SSL_RSA_WITH_NULL_MD5":   `no suite that balsa offers`,
+		store + "create.topic.policy.class.name=a.Own":      `cannot load Java classes`,
+		store + "alter.config.policy.class.name=a.Own":      `cannot load Java classes`,
 		store + "principal.builder.class=com.example.Own":   `cannot load Java classes`,
 		store + "ssl.principal.mapping.rules=RULE:unending": `rule 1 is malformed`,
 		withTLS: `listener CLIENT uses TLS, and has no key store`,
