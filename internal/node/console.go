@@ -1,22 +1,18 @@
 package node
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"net"
 	"net/http"
 	"slices"
-	"time"
 
 	"golang.org/x/sync/semaphore"
 
 	"github.com/balsa/balsa/broker/protocol"
 	"github.com/balsa/balsa/internal/config"
 	"github.com/balsa/balsa/internal/console"
-	"github.com/balsa/balsa/internal/notify"
 	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/security/sasl"
 	"github.com/balsa/balsa/internal/worker"
@@ -24,12 +20,8 @@ import (
 	"github.com/balsa/balsa/internal/worker/store"
 )
 
-const (
-	// maxConsoleLogins bounds the processors that hash passwords for the console.
-	maxConsoleLogins = 2
-	// consoleFailureDelay is for a node that has no listener with SASL, and so no setting for it.
-	consoleFailureDelay = 100 * time.Millisecond
-)
+// maxConsoleLogins bounds the processors that hash passwords for the console.
+const maxConsoleLogins = 2
 
 // serveConsole serves the web console until ctx ends.
 func (n *Node) serveConsole(ctx context.Context) error {
@@ -43,7 +35,9 @@ func (n *Node) serveConsole(ctx context.Context) error {
 		live.Hosts = append(live.Hosts, endpoint.Host)
 	}
 	if n.config.InterBrokerListener != "" { // or else it has no credentials for the brokers
-		live.Brokers = &console.Brokers{Traffic: n.askTraffic, As: n.brokersAs, Functions: func(caller protocol.Caller) manage.Config {
+		traffic := n.newTrafficAsker()
+		defer traffic.close()
+		live.Brokers = &console.Brokers{Traffic: traffic.ask, As: n.brokersAs, Functions: func(caller protocol.Caller) manage.Config {
 			return n.functions(func(context.Context) protocol.Caller { return caller })
 		}}
 	}
@@ -80,13 +74,13 @@ func (d consoleDoor) identify(r *http.Request) (caller protocol.Caller, err erro
 	case !given:
 		err = errors.New("this cluster wants a login, as one of its users, or a client certificate")
 	default:
-		caller.Principal, err = d.logIn(r, user, password)
+		caller.Principal, err = d.logIn(r.Context(), caller, user, password)
 	}
 	return caller, err
 }
 
 // logIn knows the users in the metadata, and those that JAAS lists for a listener with PLAIN.
-func (d consoleDoor) logIn(r *http.Request, user, password string) (principal string, _ error) {
+func (d consoleDoor) logIn(ctx context.Context, from protocol.Caller, user, password string) (principal string, _ error) {
 	n, listing := d.node, new(config.Guard)
 	for _, listener := range n.config.Listeners {
 		if g := n.config.Security.Guards[listener.Name]; g.HasSASL() && slices.Contains(g.Mechanisms, sasl.Plain) && g.Passwords[user] != "" {
@@ -94,16 +88,8 @@ func (d consoleDoor) logIn(r *http.Request, user, password string) (principal st
 			break
 		}
 	}
-	if err := d.hashing.Acquire(r.Context(), 1); err != nil {
-		return "", err
-	}
-	exchange := n.config.Users(listing, n.cache.Image()).Begin(sasl.Plain)
-	_, who, err := exchange.Step([]byte("\x00" + user + "\x00" + password))
-	if d.hashing.Release(1); who != nil {
-		return who.Principal, nil
-	}
-	n.logger.Log(r.Context(), n.loginWarnings.Level(), "a login has failed",
-		"client", r.RemoteAddr, "listener", config.ConsoleListenerName, "user", exchange.User(), "error", err)
-	_ = notify.Sleep(n.life, cmp.Or(n.config.Security.FailureDelay, consoleFailureDelay), nil) // which the caller cannot cut short
-	return "", fmt.Errorf("the login failed: %w", err)
+	door := n.basicDoor()
+	door.Hashing = d.hashing
+	who, err := door.LogIn(ctx, n.config.Users(listing, n.cache.Image()), from, user, password)
+	return who.Principal, err
 }

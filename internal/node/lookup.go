@@ -15,6 +15,8 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/encoding/protojson"
 
+	"github.com/balsa/balsa/broker/protocol"
+	"github.com/balsa/balsa/internal/security/basic"
 	"github.com/balsa/balsa/internal/security/sasl"
 	"github.com/balsa/balsa/internal/transport"
 	"github.com/balsa/balsa/proto/apipb"
@@ -112,13 +114,17 @@ func (h httpLookups) logIn(r *http.Request) error {
 		return status.Error(codes.Unauthenticated, "this listener wants a login, which over HTTP is Basic, and needs PLAIN among its mechanisms")
 	}
 	img := n.cache.Image()
-	exchange := n.config.Users(client.guard, img).Begin(sasl.Plain)
-	_, who, err := exchange.Step([]byte("\x00" + user + "\x00" + password))
-	if who != nil {
-		err = client.begin(*who, sasl.Plain, img, new(apipb.LoginResponse))
-	}
+	from := protocol.Caller{Address: client.String(), Listener: client.listener}
+	who, err := n.basicDoor().LogIn(r.Context(), n.config.Users(client.guard, img), from, user, password)
 	if err != nil {
-		return n.refuseLogin(r.Context(), client, sasl.Plain, exchange.User(), err)
+		return status.Error(codes.Unauthenticated, err.Error())
+	}
+	if err := client.begin(who, sasl.Plain, img, new(apipb.LoginResponse)); err != nil {
+		return n.refuseLogin(r.Context(), client, sasl.Plain, user, err)
 	}
 	return nil
+}
+
+func (n *Node) basicDoor() basic.Door {
+	return basic.Door{Node: n.config, Logger: n.logger, Warnings: &n.loginWarnings, Stopping: n.life.Done()}
 }

@@ -2,6 +2,9 @@ package node
 
 import (
 	"context"
+	"io"
+	"net"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -12,7 +15,8 @@ import (
 	"github.com/balsa/balsa/internal/transport"
 )
 
-const trafficWriteTimeout = 2 * time.Second
+// trafficIdle is how long a console keeps a connection that it does not use. The broker allows it twice as long.
+const trafficIdle = 15 * time.Second
 
 // trafficMeter tells other nodes' consoles what a broker has carried. It stands before the node's registry and keeps the
 // plain counters in one of its own too, since gathering all the metrics would walk the partitions.
@@ -50,21 +54,89 @@ func (m trafficMeter) read() *nodepb.Traffic {
 	}
 }
 
-func (m trafficMeter) serve(_ context.Context, conn transport.Conn) {
-	_ = conn.SetDeadline(time.Now().Add(trafficWriteTimeout))
-	_ = transport.WriteHello(conn, m.read()) // the dialler notices
+// serve sends the counters at once, and again for each byte that the dialler sends.
+func (m trafficMeter) serve(ctx context.Context, conn transport.Conn) {
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	for {
+		_ = conn.SetDeadline(time.Now().Add(2 * trafficIdle))
+		if transport.WriteHello(conn, m.read()) != nil {
+			return
+		}
+		if _, err := io.ReadFull(conn, make([]byte, 1)); err != nil {
+			return
+		}
+	}
 }
 
-func (n *Node) askTraffic(ctx context.Context, b image.Broker) (*nodepb.Traffic, error) {
-	if n.broker != nil && b.ID == n.config.ID {
-		return n.traffic.read(), nil
+// trafficAsker keeps its connections between questions, since a dial may cost a TLS handshake and a login.
+type trafficAsker struct {
+	// own is nil for any broker but this node.
+	own  func(image.Broker) *nodepb.Traffic
+	dial func(context.Context, image.Broker) (net.Conn, error)
+	// idle has an idleLine for a broker's id.
+	idle *sync.Map
+}
+
+// idleLine is closed by its expiry, or else belongs to whoever stops that.
+type idleLine struct {
+	conn   net.Conn
+	expiry *time.Timer
+}
+
+func (n *Node) newTrafficAsker() trafficAsker {
+	return trafficAsker{
+		own: func(b image.Broker) *nodepb.Traffic {
+			if n.broker == nil || b.ID != n.config.ID {
+				return nil
+			}
+			return n.traffic.read()
+		},
+		dial: func(ctx context.Context, b image.Broker) (net.Conn, error) {
+			return n.transport.Dial(ctx, forward.BrokerPeer(b), nodepb.Channel_CHANNEL_TRAFFIC)
+		},
+		idle: new(sync.Map),
 	}
-	conn, err := n.transport.Dial(ctx, forward.BrokerPeer(b), nodepb.Channel_CHANNEL_TRAFFIC)
+}
+
+func (a trafficAsker) ask(ctx context.Context, b image.Broker) (*nodepb.Traffic, error) {
+	if traffic := a.own(b); traffic != nil {
+		return traffic, nil
+	}
+	if kept, found := a.idle.LoadAndDelete(b.ID); found && kept.(idleLine).expiry.Stop() {
+		// A failure may only mean that the broker has started again.
+		if traffic, err := a.read(ctx, b.ID, kept.(idleLine).conn, true); err == nil {
+			return traffic, nil
+		}
+	}
+	conn, err := a.dial(ctx, b)
 	if err != nil {
 		return nil, err
 	}
-	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	traffic := new(nodepb.Traffic)
-	return traffic, transport.ReadHello(conn, traffic)
+	return a.read(ctx, b.ID, conn, false)
+}
+
+// read keeps the connection, or closes it.
+func (a trafficAsker) read(ctx context.Context, id int32, conn net.Conn, again bool) (_ *nodepb.Traffic, err error) {
+	hangUp, traffic := func() { _ = conn.Close() }, new(nodepb.Traffic)
+	stillOpen := context.AfterFunc(ctx, hangUp)
+	if again {
+		_, err = conn.Write([]byte{0})
+	}
+	if err == nil {
+		err = transport.ReadHello(conn, traffic)
+	}
+	if stillOpen() && err == nil {
+		a.idle.Store(id, idleLine{conn, time.AfterFunc(trafficIdle, hangUp)})
+	} else {
+		hangUp()
+	}
+	return traffic, err
+}
+
+// close is for when nobody asks any more.
+func (a trafficAsker) close() {
+	for _, kept := range a.idle.Range {
+		kept.(idleLine).expiry.Stop()
+		_ = kept.(idleLine).conn.Close()
+	}
 }
