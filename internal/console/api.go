@@ -200,7 +200,8 @@ func (b budget) spend(ctx context.Context, work func(context.Context) (any, erro
 type session struct {
 	Cluster string `json:"cluster"`
 	Node    int32  `json:"node"`
-	Offset  int64  `json:"offset"`
+	// Offset is 0 for a caller who may not follow the metadata.
+	Offset int64 `json:"offset"`
 	// Dir is "" for a running node.
 	Dir string `json:"dir"`
 	// User is "" without a login.
@@ -211,7 +212,10 @@ type session struct {
 }
 
 func (c *Console) session(_ context.Context, r *request) (any, error) {
-	s := session{Cluster: r.image.Cluster().Identity().ID, Node: c.node.ID, Offset: r.image.Provenance().Position.Offset, Follows: r.mayFollow() == nil}
+	s := session{Cluster: r.image.Cluster().Identity().ID, Node: c.node.ID, Follows: r.mayFollow() == nil}
+	if s.Follows {
+		s.Offset = r.image.Provenance().Position.Offset
+	}
 	if c.pulse == nil {
 		s.Dir = c.node.Dir
 	}

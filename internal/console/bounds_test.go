@@ -67,6 +67,27 @@ func TestThePulseBeatsOnlyWhileSomebodyLooks(t *testing.T) {
 	})
 }
 
+func TestABrokerIsUnreachableOnlyOnceItHasBeenAsked(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		builder := image.NewBuilder(image.Empty())
+		builder.Put(image.Broker{ID: 1})
+		img := builder.Build(image.MetadataProvenance{})
+		c := ForNode(Node{
+			Image:   func() *image.MetadataImage { return img },
+			Quorum:  func(context.Context) (*nodepb.DescribeQuorumResponse, error) { return nil, assert.AnError },
+			Brokers: &Brokers{Traffic: func(context.Context, image.Broker) (*nodepb.Traffic, error) { return nil, assert.AnError }},
+		})
+		_, err := c.pulse.look(t.Context())
+		require.NoError(t, err)
+		builder = image.NewBuilder(img)
+		builder.Put(image.Broker{ID: 2})
+		answer, err := c.overview(t.Context(), &request{image: builder.Build(image.MetadataProvenance{})})
+		require.NoError(t, err)
+		nodes := answer.(overview).Nodes
+		assert.Equal(t, []string{"unreachable", "active"}, []string{nodes[0].Broker, nodes[1].Broker})
+	})
+}
+
 // BenchmarkMap is the node's part at 100,000 partitions, of which half are under-replicated.
 func BenchmarkMap(b *testing.B) {
 	builder := image.NewBuilder(image.Empty())

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -18,6 +19,12 @@ import (
 
 // stepTimeout bounds one exchange with the brokers, so that a silent one leaves time to show the rest.
 const stepTimeout = 3 * time.Second
+
+// Kafka's levels of isolation.
+const (
+	readUncommitted int8 = iota
+	readCommitted
+)
 
 func (c *Console) needBrokers() error {
 	switch {
@@ -45,6 +52,11 @@ func (c *Console) asCaller(ctx context.Context, r *request, from budget, work fu
 }
 
 func explain(doing string, err error) error {
+	if shards, ok := errors.AsType[*kadm.ShardErrors](err); ok && len(shards.Errs) > 0 {
+		if err = shards.Errs[0].Err; shards.Errs[0].Broker.NodeID >= 0 {
+			doing = fmt.Sprintf("%s: broker %d", doing, shards.Errs[0].Broker.NodeID)
+		}
+	}
 	if errors.Is(err, context.DeadlineExceeded) {
 		return fmt.Errorf("%s: no reply in time", doing)
 	} else if err != nil {
@@ -55,7 +67,9 @@ func explain(doing string, err error) error {
 
 // listOffsets returns the offsets at a timestamp that the leaders tell of, and why any others are missing. It finds the
 // leaders in the image, because the client would fetch the metadata of the whole topic.
-func listOffsets(ctx context.Context, client *kgo.Client, topic *image.TopicImage, partitions []int32, timestamp int64) (map[int32]int64, error) {
+func listOffsets(
+	ctx context.Context, client *kgo.Client, topic *image.TopicImage, partitions []int32, timestamp int64, isolation int8,
+) (map[int32]int64, error) {
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	byLeader := map[int32][]kmsg.ListOffsetsRequestTopicPartition{}
@@ -74,6 +88,7 @@ func listOffsets(ctx context.Context, client *kgo.Client, topic *image.TopicImag
 	for leader, wanted := range byLeader {
 		asking.Go(func() {
 			ask := kmsg.NewPtrListOffsetsRequest()
+			ask.IsolationLevel = isolation
 			ask.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: topic.Name(), Partitions: wanted}}
 			response, err := ask.RequestWith(ctx, client.Broker(int(leader)))
 			mu.Lock()

@@ -76,8 +76,30 @@ func TestADirectoryHasTheMetadataAndSaysWhatItLacks(t *testing.T) {
 	}
 	v.want(400, "must be a number", "topics?skip=-1")
 	v.want(400, "no point in the history", "image?at=yesterday")
-	v.want(404, "its history runs from", "diff?from=99999999")
+	v.want(404, "there is no offset 99999999: the history ends at", "diff?from=99999999")
 	v.want(404, "there is no topic", "topic?name="+url.QueryEscape(hostile))
+}
+
+func TestNothingLaterThanTheImageIsShown(t *testing.T) {
+	t.Parallel()
+	const dir = "../kraft/testdata/4.4.0"
+	moments := get[inspect.Timeline](kafkaDir(t), "timeline").Moments
+	then, later := moments[5].Offset, moments[0].Offset
+	point, err := inspect.ParsePoint(fmt.Sprint(then), time.Now())
+	require.NoError(t, err)
+	journal, err := inspect.JournalInDir(dir)
+	require.NoError(t, err)
+	view, err := journal.At(t.Context(), point)
+	require.NoError(t, err)
+	server := httptest.NewServer(console.ForDir(dir, view))
+	defer server.Close()
+	v := visitor{t: t, base: server.URL}
+
+	for _, call := range []string{"image?at=", "map?at=", "diff?from=", "timeline?until="} {
+		v.want(404, "the history ends at", fmt.Sprint(call, later))
+	}
+	assert.Equal(t, then, get[struct{ Offset int64 }](v, "image?at=2999-01-01").Offset)
+	assert.Equal(t, then, get[inspect.Timeline](v, "timeline?until=2999-01-01").Moments[0].Offset)
 }
 
 func TestTheHistoryIsPagedWhole(t *testing.T) {
@@ -166,6 +188,23 @@ func TestRecordsAndGroups(t *testing.T) {
 	assert.Equal(t, row{Group: hostile, Lag: 7}, get[row](v, "group?name="+url.QueryEscape(hostile)))
 }
 
+func TestTheLastRecordsAreThoseBeforeAnOpenTransaction(t *testing.T) {
+	t.Parallel()
+	c, v := start(t, balsatest.Config{Settings: oneOfEach, Topics: []balsatest.Topic{{Name: "orders", Partitions: 1}}}, 1)
+	require.NoError(t, clientOf(t, c).ProduceSync(t.Context(), &kgo.Record{Topic: "orders", Value: []byte("settled")}).FirstErr())
+	client := clientOf(t, c, kgo.DefaultProduceTopic("orders"), kgo.TransactionalID("t"))
+	require.NoError(t, client.BeginTransaction())
+	for range 60 {
+		client.Produce(t.Context(), kgo.StringRecord("open"), nil)
+	}
+	require.NoError(t, client.Flush(t.Context()))
+
+	assert.Len(t, get[struct{ Records []struct{} }](v, "records?name=orders").Records, 1)
+	for _, call := range []string{"records?name=orders", "records?name=orders&from=30"} {
+		v.want(200, "nothing from offset 1 on is committed yet", call)
+	}
+}
+
 func TestRecordsThatInflateAreReadInStepsWithoutAGap(t *testing.T) {
 	t.Parallel()
 	c, v := start(t, balsatest.Config{Topics: []balsatest.Topic{{Name: "zeros", Partitions: 1}}}, 1)
@@ -176,10 +215,10 @@ func TestRecordsThatInflateAreReadInStepsWithoutAGap(t *testing.T) {
 	assert.Len(t, get[struct{ Records []struct{} }](v, "records?name=zeros").Records, 12)
 }
 
-func TestTheOverviewIsTheWholeClusters(t *testing.T) {
-	t.Parallel()
-	c, v := start(t, balsatest.Config{Brokers: 2, Topics: []balsatest.Topic{{Name: "orders", Partitions: 2, ReplicationFactor: 1}}}, 2)
-	client := clientOf(t, c, kgo.ConsumeTopics("orders"), kgo.RecordPartitioner(kgo.RoundRobinPartitioner()), kgo.FetchMaxWait(50*time.Millisecond))
+// awaitThroughput wants all three rates of brokers 2 and 3, which have a partition of orders each.
+func awaitThroughput(t *testing.T, c *balsatest.Cluster, v visitor, login ...kgo.Opt) {
+	client := clientOf(t, c, append(login, kgo.ConsumeTopics("orders"),
+		kgo.RecordPartitioner(kgo.RoundRobinPartitioner()), kgo.FetchMaxWait(50*time.Millisecond))...)
 	type overview struct {
 		Samples []struct{ Rates map[int32][3]float64 }
 	}
@@ -192,6 +231,12 @@ func TestTheOverviewIsTheWholeClusters(t *testing.T) {
 			assert.NotContains(collect, samples[len(samples)-1].Rates[broker], 0.0)
 		}
 	}, time.Minute, 20*time.Millisecond)
+}
+
+func TestTheOverviewIsTheWholeClusters(t *testing.T) {
+	t.Parallel()
+	c, v := start(t, balsatest.Config{Brokers: 2, Topics: []balsatest.Topic{{Name: "orders", Partitions: 2, ReplicationFactor: 1}}}, 2)
+	awaitThroughput(t, c, v)
 
 	require.NoError(t, c.Node(3).Crash())
 	require.NoError(t, c.Settle())
@@ -199,4 +244,22 @@ func TestTheOverviewIsTheWholeClusters(t *testing.T) {
 	cells := get[struct{ Cells []byte }](v, "map").Cells
 	assert.ElementsMatch(t, []byte{byte(inspect.Healthy), 1<<3 | byte(inspect.Offline)}, cells)
 	v.want(503, "has no leader", fmt.Sprint("records?name=orders&partition=", min(cells[1], 1)))
+}
+
+func TestBrokersThatAreSilentSpoilOnlyTheirOwnPartitions(t *testing.T) {
+	t.Parallel()
+	c, v := start(t, balsatest.Config{
+		Brokers: 3, Topics: []balsatest.Topic{{Name: "orders", Partitions: 3, ReplicationFactor: 1}},
+		Settings: map[string]string{"broker.session.timeout.ms": "120000"},
+	}, 4)
+	c.Node(2).CutOff()
+	c.Node(3).CutOff()
+	defer c.Node(2).Reconnect()
+	defer c.Node(3).Reconnect()
+	for index, p := range c.Node(4).Image().Topics().ByName("orders").Partitions() {
+		for i := 0; i < 10 && p.Leader == 4; i++ {
+			v.want(200, `"records":[]`, fmt.Sprint("records?name=orders&partition=", index))
+		}
+	}
+	v.want(200, "groups may be missing: broker ", "groups")
 }

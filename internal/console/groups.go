@@ -17,7 +17,7 @@ import (
 
 const maxMembers = 1000
 
-// describeGroups warns of a lag that is not known.
+// describeGroups leaves out the topics that the caller may not describe, and warns of a lag that is not known.
 func describeGroups(ctx context.Context, r *request, client *kgo.Client, ids []string) ([]*report.Group, error) {
 	// Asking for a coordinator would create the topic, and asking about no group would describe all.
 	if r.image.Topics().ByName(topicname.Offsets) == nil || len(ids) == 0 {
@@ -26,10 +26,19 @@ func describeGroups(ctx context.Context, r *request, client *kgo.Client, ids []s
 	step := func() (context.Context, context.CancelFunc) { return context.WithTimeout(ctx, stepTimeout) }
 	admin := kadm.NewClient(client)
 	groups, err := report.Coordinators{Client: admin, Step: step, Explain: explain}.Describe(ids)
+	// A member's assignment names its topics to anybody. Asking for the end of one that is forbidden would spoil the others' lag.
+	hidden := func(p report.GroupPartition) bool { return !r.access.May(acl.Describe, acl.Topic(p.Topic)) }
+	for _, g := range groups {
+		g.Partitions = slices.DeleteFunc(g.Partitions, hidden)
+	}
 	measuring, cancel := step()
 	defer cancel()
 	if unknown := report.MeasureLag(measuring, admin, groups); len(unknown) > 0 {
-		r.warn(fmt.Errorf("some lag is not known, since no leader told the end of %s (partitions like it: %d)", unknown[0], len(unknown)-1))
+		others := ""
+		if len(unknown) > 1 {
+			others = fmt.Sprintf(" and %d more", len(unknown)-1)
+		}
+		r.warn(fmt.Errorf("some lag is not known, since no leader told the end of %s%s", unknown[0], others))
 	}
 	return groups, err
 }

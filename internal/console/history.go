@@ -5,6 +5,7 @@ import (
 	"context"
 	"net/http"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -56,11 +57,20 @@ func (p *pastViews) keep(point inspect.Point, view inspect.View) {
 	p.expiry.Reset(pastViewLife)
 }
 
-// point reads a parameter, which is the present if it is missing.
+// point reads a parameter, which is the present if it is missing. It is never later than the request's image, though the
+// directory may hold more: what is not committed yet, or has come since "balsa image serve" began, or follows its --at.
 func (r *request) point(name string) (inspect.Point, error) {
-	point, err := inspect.ParsePoint(cmp.Or(r.Get(name), strconv.FormatInt(r.image.Provenance().Position.Offset, 10)), time.Now())
+	latest, text := r.image.Provenance(), strings.TrimSpace(r.Get(name))
+	present := strconv.FormatInt(latest.Position.Offset, 10)
+	point, err := inspect.ParsePoint(cmp.Or(text, present), time.Now())
 	if err != nil {
 		return point, failf(http.StatusBadRequest, "%w", err)
+	}
+	if when, timed := point.Time(); timed && !when.Before(latest.Time) {
+		return inspect.ParsePoint(present, when)
+	}
+	if offset, err := strconv.ParseInt(text, 10, 64); err == nil && offset > latest.Position.Offset {
+		return point, failf(http.StatusNotFound, "there is no offset %d: the history ends at %s", offset, present)
 	}
 	return point, nil
 }

@@ -49,7 +49,7 @@ func (c *Console) overview(ctx context.Context, r *request) (any, error) {
 			return nil, err
 		}
 	}
-	rows := registered(r.image, func(b image.Broker) bool { return c.node.Brokers != nil && last.silent(b) })
+	rows := registered(r.image, last.silent)
 	if last.quorumErr != nil {
 		o.QuorumError = last.quorumErr.Error()
 	} else if q := last.quorum; q != nil {
@@ -71,7 +71,7 @@ func (rows nodeRows) of(id int32) *nodeRow {
 	return rows[id]
 }
 
-func registered(img *image.MetadataImage, silent func(image.Broker) bool) nodeRows {
+func registered(img *image.MetadataImage, silent map[int32]bool) nodeRows {
 	rows := nodeRows{}
 	for c := range img.Cluster().Controllers() {
 		if rows.of(c.ID).Controller = "registered"; len(c.Endpoints) > 0 {
@@ -91,7 +91,7 @@ func registered(img *image.MetadataImage, silent func(image.Broker) bool) nodeRo
 			row.Broker = "fenced"
 		case b.ShuttingDown:
 			row.Broker = "stopping"
-		case silent(b):
+		case silent[b.ID]:
 			row.Broker = "unreachable"
 		default:
 			row.Broker = "active"

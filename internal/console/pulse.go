@@ -12,7 +12,6 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/notify"
 	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/report"
@@ -44,7 +43,9 @@ type beat struct {
 	quorum    *report.Quorum
 	quorumErr error
 	counters  map[int32]counters
-	samples   []sample
+	// silent has the brokers that were asked, and have not answered.
+	silent  map[int32]bool
+	samples []sample
 }
 
 type counters struct {
@@ -100,7 +101,7 @@ func (p *pulse) within(ctx context.Context, age time.Duration) (*beat, error) {
 func (p *pulse) take(ctx context.Context, last *beat) *beat {
 	ctx, cancel := context.WithTimeout(ctx, beatTimeout)
 	defer cancel()
-	next := &beat{counters: map[int32]counters{}}
+	next := &beat{counters: map[int32]counters{}, silent: map[int32]bool{}}
 	var (
 		asking errgroup.Group
 		mu     sync.Mutex
@@ -114,16 +115,16 @@ func (p *pulse) take(ctx context.Context, last *beat) *beat {
 		if p.node.Brokers != nil && !b.Fenced {
 			asking.Go(func() error {
 				traffic, err := p.node.Brokers.Traffic(ctx, b)
-				if err == nil {
-					mu.Lock()
-					defer mu.Unlock()
+				mu.Lock()
+				defer mu.Unlock()
+				if next.silent[b.ID] = err != nil; err == nil {
 					next.counters[b.ID] = counters{traffic, b.Incarnation}
 				}
-				return err
+				return nil
 			})
 		}
 	}
-	_ = asking.Wait() // a broker that fails has no counters, and the page says so
+	_ = asking.Wait() // the failures are in the beat
 	if next.time = time.Now(); next.time.Sub(last.time) < beatsKept*beatInterval {
 		next.samples = append(slices.Clone(last.samples[max(len(last.samples)-beatsKept+1, 0):]), next.since(last))
 	}
@@ -157,10 +158,4 @@ func (p *pulse) describeQuorum(ctx context.Context) (*report.Quorum, error) {
 		quorum.Add(n.NodeId, i < len(response.Voters), n.Address, metadatapb.UUIDFrom(n.DirectoryId), n.Offset, n.LastContactMs)
 	}
 	return quorum, nil
-}
-
-// silent reports whether a broker was asked, and has not answered.
-func (b *beat) silent(broker image.Broker) bool {
-	_, answered := b.counters[broker.ID]
-	return !answered && !broker.Fenced
 }

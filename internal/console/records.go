@@ -36,6 +36,8 @@ const (
 type recordPage struct {
 	Start int64 `json:"start"`
 	End   int64 `json:"end"`
+	// Stable is where the first open transaction begins, or else End.
+	Stable int64 `json:"stable"`
 	// From is where the reading began, and Next where it would go on.
 	From    int64    `json:"from"`
 	Next    int64    `json:"next"`
@@ -96,7 +98,7 @@ func (c *Console) records(ctx context.Context, r *request) (any, error) {
 	}
 	p, found := topic.Partition(int32(index))
 	if !found {
-		return nil, failf(http.StatusNotFound, "%s has partitions 0 to %d, and no %d", topic.Name(), topic.PartitionCount()-1, index)
+		return nil, failf(http.StatusNotFound, "topic %s has partitions 0 to %d, and no %d", topic.Name(), topic.PartitionCount()-1, index)
 	}
 	return c.asCaller(ctx, r, c.reads, func(ctx context.Context, client *kgo.Client) (any, error) {
 		if p.Leader == image.NoLeader {
@@ -107,14 +109,16 @@ func (c *Console) records(ctx context.Context, r *request) (any, error) {
 		if err != nil {
 			return nil, err
 		}
-		for fetches := 0; fetches < maxFetches && page.Next < page.End && len(page.Records) < maxRecords; fetches++ {
+		for fetches := 0; fetches < maxFetches && page.Next < page.Stable && len(page.Records) < maxRecords; fetches++ {
 			before := page.Next
 			if err := reader.fetch(ctx, page); err != nil {
 				return nil, explain(fmt.Sprintf("reading from broker %d", p.Leader), err)
 			} else if page.Next == before {
-				r.warn(fmt.Errorf("nothing from offset %d on is committed yet: a transaction is open", before))
 				break
 			}
+		}
+		if page.Stable < page.End && page.Next >= page.Stable {
+			r.warn(fmt.Errorf("nothing from offset %d on is committed yet: a transaction is open", page.Stable))
 		}
 		return page, nil
 	})
@@ -129,20 +133,26 @@ type partitionReader struct {
 // locate returns an empty page that begins at a point.
 func (p partitionReader) locate(ctx context.Context, from string) (*recordPage, error) {
 	var failure error
-	at := func(timestamp int64) int64 {
-		offsets, err := listOffsets(ctx, p.client, p.topic, []int32{p.index}, timestamp)
+	at := func(timestamp int64, isolation int8) int64 {
+		offsets, err := listOffsets(ctx, p.client, p.topic, []int32{p.index}, timestamp, isolation)
 		failure = cmp.Or(failure, err)
 		return offsets[p.index]
 	}
-	page := &recordPage{Start: at(records.Earliest), End: at(records.Latest), Records: []record{}}
-	if page.From = page.End - maxRecords; from != "" {
+	page := &recordPage{Start: at(records.Earliest, readUncommitted), Records: []record{}}
+	// In this order, records that come meanwhile do not look like an open transaction.
+	page.End = at(records.Latest, readUncommitted)
+	page.Stable = at(records.Latest, readCommitted)
+	if page.End = max(page.End, page.Stable); failure != nil {
+		return nil, failure
+	}
+	if page.From = page.Stable - maxRecords; from != "" {
 		point, err := inspect.ParsePoint(from, time.Now())
 		if err != nil {
 			return nil, failf(http.StatusBadRequest, "%.100q is no offset, no time such as 2027-01-15T12:04:31Z, and no time ago such as -10m", from)
 		}
 		if when, timed := point.Time(); !timed {
 			page.From, _ = strconv.ParseInt(from, 10, 64) // as it has been once
-		} else if page.From = at(max(when.UnixMilli(), 0)); page.From < 0 { // nothing is as late
+		} else if page.From = at(max(when.UnixMilli(), 0), readUncommitted); page.From < 0 { // nothing is as late
 			page.From = page.End
 		}
 	}
@@ -171,7 +181,7 @@ func (p partitionReader) fetch(ctx context.Context, page *recordPage) error {
 	wanted := kmsg.NewFetchRequestTopicPartition()
 	wanted.Partition, wanted.FetchOffset, wanted.PartitionMaxBytes = p.index, page.Next, fetchBytes
 	ask := kmsg.NewPtrFetchRequest()
-	ask.MaxBytes, ask.IsolationLevel = fetchBytes, 1
+	ask.MaxBytes, ask.IsolationLevel = fetchBytes, readCommitted
 	ask.Topics = []kmsg.FetchRequestTopic{{Topic: p.topic.Name(), TopicID: p.topic.ID(), Partitions: []kmsg.FetchRequestTopicPartition{wanted}}}
 	response, err := ask.RequestWith(ctx, p.client.Broker(int(p.leader)))
 	if err != nil {
@@ -185,7 +195,7 @@ func (p partitionReader) fetch(ctx context.Context, page *recordPage) error {
 	if inflater.stopped {
 		fetched.Err = nil // the next fetch goes on from there
 	}
-	page.Next, page.End = next, max(page.End, next)
+	page.Next, page.Stable, page.End = next, max(page.Stable, next), max(page.End, next)
 	for _, r := range fetched.Records {
 		if len(page.Records) == maxRecords {
 			page.Next = r.Offset

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -29,6 +30,7 @@ func TestEachUserSeesWhatTheACLsAllow(t *testing.T) {
 		"sasl.jaas.config": fmt.Sprintf(`org.apache.kafka.common.security.plain.PlainLoginModule required username="node" password="node-%[1]s" `+
 			`user_admin="admin-%[1]s";`, secretMark),
 		"authorizer.class.name": authorizer, "super.users": "User:admin", "offsets.topic.num.partitions": "1", "balsa.worker.files": t.TempDir(),
+		"group.initial.rebalance.delay.ms": "0",
 	}}, 1)
 	root, alice := v.as("admin"), v.as("alice")
 	ctx, admin := t.Context(), kadm.NewClient(clientOf(t, c, kgo.SASL(plain.Auth{User: root.user, Pass: root.password}.AsMechanism())))
@@ -45,6 +47,10 @@ func TestEachUserSeesWhatTheACLsAllow(t *testing.T) {
 	for _, group := range []string{"billing", "payroll"} {
 		require.NoError(t, admin.CommitAllOffsets(ctx, group, offsets))
 	}
+	member := clientOf(t, c, kgo.SASL(plain.Auth{User: root.user, Pass: root.password}.AsMechanism()),
+		kgo.ConsumerGroup("billing"), kgo.ConsumeTopics("orders", "wages"), kgo.FetchMaxWait(50*time.Millisecond))
+	require.NoError(t, member.ProduceSync(ctx, &kgo.Record{Topic: "wages"}).FirstErr())
+	require.NoError(t, member.PollFetches(ctx).Err())
 	login := certstest.File(t, "security.protocol=SASL_PLAINTEXT\nsasl.mechanism=PLAIN\nsasl.username=admin\nsasl.password="+root.password)
 	balsa := func(line string) {
 		var out strings.Builder
@@ -80,6 +86,12 @@ func TestEachUserSeesWhatTheACLsAllow(t *testing.T) {
 	assert.Equal(t, []row{{Name: "orders"}}, get[list](alice, "topics").Rows)
 	assert.Equal(t, list{[]row{{Group: "billing"}}, 1}, get[list](alice, "groups"))
 	assert.Equal(t, 1, get[struct{ Partitions list }](alice, "group?name=billing").Partitions.Total)
+	for _, call := range []string{"groups", "group?name=billing"} {
+		alice.want(200, `"lag":0`, call)
+		_, body, _ := alice.send(api+call, func(*http.Request) {})
+		assert.NotContains(t, body, "wages", "which a member is assigned")
+	}
+	alice.want(200, `"offset":0`, "session")
 	alice.want(200, `"readable":false,"configs":null`, "topic?name=orders")
 	for _, call := range append(metadata, "records?name=orders") {
 		alice.want(http.StatusForbidden, "", call)
@@ -117,4 +129,22 @@ func TestACertificateIsALogin(t *testing.T) {
 		v.want(http.StatusOK, `"user":"User:CN=`+name, "session")
 		v.want(status, "", "image")
 	}
+}
+
+func TestThroughputComesFromBrokersBehindTLSAndSASL(t *testing.T) {
+	t.Parallel()
+	authority := certstest.NewAuthority(t, "ca")
+	c, v := start(t, balsatest.Config{Brokers: 2, Settings: map[string]string{
+		"listener.security.protocol.map": "PLAINTEXT:SASL_SSL,CONTROLLER:PLAINTEXT",
+		"ssl.keystore.location":          authority.Issue("node").KeyStore(), "ssl.truststore.location": authority.TrustStore(),
+		"sasl.enabled.mechanisms": "PLAIN", "sasl.mechanism.inter.broker.protocol": "PLAIN",
+		"sasl.jaas.config": fmt.Sprintf(`org.apache.kafka.common.security.plain.PlainLoginModule required username="node" password="node-%[1]s" `+
+			`user_admin="admin-%[1]s";`, secretMark),
+	}}, 2)
+	v, trust := v.as("admin"), &tls.Config{RootCAs: x509.NewCertPool()}
+	trust.RootCAs.AddCert(authority.Certificate)
+	login := []kgo.Opt{kgo.DialTLSConfig(trust), kgo.SASL(plain.Auth{User: v.user, Pass: v.password}.AsMechanism())}
+	_, err := kadm.NewClient(clientOf(t, c, login...)).CreateTopic(t.Context(), 2, 1, nil, "orders")
+	require.NoError(t, err)
+	awaitThroughput(t, c, v, login...)
 }

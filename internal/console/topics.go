@@ -109,9 +109,9 @@ func (c *Console) topic(ctx context.Context, r *request) (any, error) {
 	}
 	if c.needBrokers() == nil {
 		_, err := c.asCaller(ctx, r, c.calls, func(ctx context.Context, client *kgo.Client) (any, error) {
-			starts, err := listOffsets(ctx, client, topic, indexes, records.Earliest)
+			starts, err := listOffsets(ctx, client, topic, indexes, records.Earliest, readUncommitted)
 			r.warn(err)
-			ends, err := listOffsets(ctx, client, topic, indexes, records.Latest)
+			ends, err := listOffsets(ctx, client, topic, indexes, records.Latest, readUncommitted)
 			for i, index := range indexes {
 				page.Rows[i].Start, page.Rows[i].End = known(starts, index), known(ends, index)
 			}

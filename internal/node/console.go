@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/balsa/balsa/broker/protocol"
@@ -49,9 +50,13 @@ func (n *Node) serveConsole(ctx context.Context) error {
 }
 
 func (n *Node) brokersAs(caller protocol.Caller) store.Cluster {
-	return worker.Dialer(n.proxies.dial).Cluster(n.cache.Image(), "balsa-console", func() *nodepb.Proxy {
+	cluster := worker.Dialer(n.proxies.dial).Cluster(n.cache.Image(), "balsa-console", func() *nodepb.Proxy {
 		return &nodepb.Proxy{Principal: caller.Principal, Address: caller.Address}
 	})
+	if n.broker != nil { // a silent broker, if it were asked first, would use up a request's time
+		cluster = append(cluster, kgo.SeedBrokers(n.config.InterBrokerAddress()))
+	}
+	return cluster
 }
 
 // consoleDoor says who is behind a request to the console. There are no sessions, so a password that is changed stops working at once.
