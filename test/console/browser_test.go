@@ -44,7 +44,7 @@ type browser struct {
 	faults, failing []string
 }
 
-func newBrowser(tb testing.TB, address string) *browser {
+func newBrowser(tb testing.TB, address string, failing ...string) *browser {
 	path, err := exec.LookPath("chromium")
 	require.NoError(tb, err, "these tests need Chromium: apt-get install chromium")
 	ctx, stop := chromedp.NewExecAllocator(context.WithoutCancel(tb.Context()), append(chromedp.DefaultExecAllocatorOptions[:],
@@ -53,7 +53,7 @@ func newBrowser(tb testing.TB, address string) *browser {
 	tb.Cleanup(stop)
 	ctx, closeTab := chromedp.NewContext(ctx)
 	tb.Cleanup(closeTab)
-	b := &browser{tb: tb, ctx: ctx, base: withoutLogin(address)}
+	b := &browser{tb: tb, ctx: ctx, base: withoutLogin(address), failing: failing}
 	require.NoError(tb, chromedp.Listen(ctx, b.note))
 	tb.Cleanup(func() {
 		b.mu.Lock()

@@ -99,8 +99,9 @@ func (s stage) fill() (stop func()) {
 	notes := []*kgo.Record{
 		{Key: []byte(hostile), Value: []byte(hostile), Headers: []kgo.RecordHeader{{Key: hostile, Value: []byte("v")}}},
 		{Value: []byte{0, 1, 0xfe, 0xff}}, {Key: []byte("gone")}, {Value: []byte("gpj.\u202eexe")}, {Value: []byte(strings.Repeat("long ", 5000))},
+		{Key: []byte("0b0e5c1e-7a43-4d0c-9d55-3f6a1c2b8e90"), Value: []byte("two  spaces")},
 	}
-	for i := range 60 {
+	for i := range 59 {
 		notes = append(notes, &kgo.Record{Key: fmt.Append(nil, "order-", i), Value: fmt.Appendf(nil, `{"id":%d,"item":"plank","cents":%d}`, i, 250*i)})
 	}
 	for _, note := range notes {
@@ -147,8 +148,15 @@ func (s stage) healthy() {
 	s.look("healthy-topic")
 	s.open("records?name=quiet", "is empty")
 	s.look("empty-records")
-	s.open("records?name=notes", "has offsets 0 to 64", "order-59")
-	s.click("First", hostile, "00 01 fe ff", `gpj.\u202eexe`, "25 kB")
+	late := s.client()
+	defer late.Close()
+	require.NoError(s.t, late.ProduceSync(s.t.Context(), &kgo.Record{Topic: "quiet", Value: []byte("at last")}).FirstErr())
+	s.open("records?name=quiet&partition=0", "at last")
+	require.NoError(s.t, late.ProduceSync(s.t.Context(), &kgo.Record{Topic: "quiet", Value: []byte("once more")}).FirstErr())
+	s.click("Read", "once more")
+	s.open("topics?skip=500", "Nothing is on this page")
+	s.open("records?name=notes", "has offsets 0 to 64", "order-58")
+	s.click("First", hostile, "00 01 fe ff", `gpj.\u202eexe`, "25 kB", "two  spaces")
 	s.look("healthy-records")
 
 	s.open("groups", "billing", "Stable", hostile)
@@ -168,7 +176,12 @@ func (s stage) healthy() {
 func (s stage) timeline() {
 	s.open("timeline", "The latest image", `elsewhere.invalid`)
 	s.look("healthy-timeline")
+	s.do(chromedp.EmulateViewport(narrow, tall))
+	eval[bool](s.browser, `scrollTo(0, 1500), true`)
 	s.click("payments", "The image at @")
+	assert.True(s.t, eval[bool](s.browser, `(({top}) => top > 0 && top < innerHeight)(document.querySelector(".sticky").getBoundingClientRect())`),
+		"what is picked comes into view")
+	s.do(chromedp.EmulateViewport(wide, tall))
 	s.open("timeline?at="+url.QueryEscape(eval[string](s.browser, `new URLSearchParams(location.hash.split("?")[1]).get("at")`))+"&in=/topics", "The image at @")
 	then := eval[string](s.browser, `document.querySelector(".sticky").innerText`)
 	assert.Contains(s.t, then, "payments")

@@ -5,10 +5,13 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net/http"
 	"net/http/httptest"
 	"regexp"
+	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/chromedp/chromedp"
 	"github.com/stretchr/testify/assert"
@@ -40,6 +43,13 @@ func TestKafkasDirectory(t *testing.T) {
 	b.look("directory-overview")
 	b.open("timeline", "batch: ", "The latest image")
 	b.look("directory-timeline")
+	calls := func(name string) int {
+		return eval[int](b, fmt.Sprintf(`performance.getEntriesByName(location.origin + "/console-private/%s").length`, name))
+	}
+	eval[bool](b, `performance.clearResourceTimings(), true`)
+	b.click("Show", "The latest image")
+	require.Eventually(t, func() bool { return calls("image") > 0 }, patience, 20*time.Millisecond)
+	assert.Zero(t, calls("map"), "the metadata has not changed")
 	for _, page := range []string{"functions", "records?name=x", "groups"} {
 		b.open(page, "this needs a running cluster")
 	}
@@ -88,6 +98,22 @@ func TestOnePartitionIsFoundAmong100000(t *testing.T) {
 	b.expectFailureOf("timeline") // since the image has no directory
 	b.do(chromedp.MouseClickXY(at[0]+5, at[1]+5))
 	b.await("why /topics/topic-99/999", "partition_epoch")
+}
+
+func TestAnOverviewThatFailsDoesNotDenyThePartitions(t *testing.T) {
+	t.Parallel()
+	pages := console.ForDir("made up", inspect.View{Image: image.Empty()})
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasSuffix(r.URL.Path, "/map") {
+			http.Error(w, "too busy", http.StatusTooManyRequests)
+		} else {
+			pages.ServeHTTP(w, r)
+		}
+	}))
+	t.Cleanup(server.Close)
+	b := newBrowser(t, server.URL, "map")
+	b.await("too busy")
+	assert.NotContains(t, eval[string](b, `document.body.innerText`), "no partitions")
 }
 
 // BenchmarkMap is the browser's part at 100,000 partitions: to decode the map and to draw it.

@@ -3,7 +3,7 @@
 import { h, link } from "./dom.js";
 import { number, stamp } from "./format.js";
 import { statusBadge } from "./functions.js";
-import { button, empty, fields, heading, notice, panel, table } from "./parts.js";
+import { button, cards, empty, fields, heading, notice, panel, table } from "./parts.js";
 
 /** @typedef {import("./functions.js").Fn & {log: {time: number, level: string, instance: number, text: string}[] | null}} Details */
 
@@ -27,12 +27,12 @@ export function functionPage(visit) {
           ["Restarts", (i) => number(i.restarts), "num"],
         ])),
         panel("Log, newest first", !f.log ? empty("Only its owner, or who may alter the cluster, may read it.")
-          : f.log.length === 0 ? empty("It has logged nothing.") : table(f.log.toReversed(), [
+          : f.log.length === 0 ? empty("It has logged nothing.") : cards(table(f.log.toReversed(), [
             ["Time, UTC", (line) => h("span", "dim", stamp(line.time))],
             ["Level", (line) => h("span", /error/i.test(line.level) ? "bad" : /warn/i.test(line.level) ? "warn" : "dim", line.level)],
-            ["Instance", (line) => line.instance, "num"],
+            ["Instance", (line) => `#${line.instance}`, "num"],
             ["Text", (line) => line.text, "mono wrap wide"],
-          ]))),
+          ])))),
       panel("Options", fields([
         ["kind", f.kind], ["owner", f.owner], ["group", f.group ? link("group", { name: f.group }, f.group) : "none"], ...Object.entries(f.options),
       ]))),

@@ -57,7 +57,7 @@ export class PartitionMap {
       this.#only = this.#only === level ? -1 : level;
       this.#draw();
     }));
-    this.element = h("section", "panel map",
+    this.element = h("section", { class: "panel map", hidden: "" },
       h("div", "bar", h("h2", "", "Partitions"), h("div", { class: "bar legend", role: "group", "aria-label": "Show only" }, this.#legend), filter),
       this.#body, this.#readout);
     const resized = new ResizeObserver(() => this.#body.clientWidth !== this.#width && requestAnimationFrame(() => this.#draw()));
@@ -71,7 +71,7 @@ export class PartitionMap {
    * @param {string} [at] the point in the history that it is of
    */
   show(data, at) {
-    [this.#map, this.#at] = [decode(data), at];
+    [this.#map, this.#at, this.element.hidden] = [decode(data), at, false];
     if (data.lanes.join() !== [...this.#lanes.keys()].join()) {
       this.#lanes = new Map(data.lanes.map((id) => [id, new Lane(`broker ${id}`, (cell) => this.#point(cell), (cell) => this.#open(cell))]));
     }

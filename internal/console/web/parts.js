@@ -51,9 +51,16 @@ export function meter(share) {
 export function table(rows, all) {
   const columns = all.filter((column) => column !== false);
   const head = h("tr", "", columns.map(([title, , style]) => h("th", { scope: "col", class: style }, title)));
-  const body = rows.map((row) => h("tr", "", columns.map(([, cell, style]) => h("td", style ?? "", cell(row) ?? h("span", "dim", none)))));
+  const body = rows.map((row) => h("tr", "", columns.map(([title, cell, style]) =>
+    h("td", { class: style, "data-title": title }, cell(row) ?? h("span", "dim", none)))));
   return h("div", "scroll", h("table", "", h("thead", "", head), h("tbody", "", body)));
 }
+
+/**
+ * In a narrow window, gives each of a table's cells with the style "wrap" a line of its own.
+ * @param {HTMLElement} rows
+ */
+export const cards = (rows) => h("div", "cards", rows);
 
 /** @type {(text: string, page: string, params: Params) => HTMLElement} */
 export const button = (text, page, params) => h("a", { class: "button", href: href(page, params), "data-key": text }, text);
@@ -97,7 +104,9 @@ export function form(page, params, ...children) {
   const element = h("form", "bar", ...children);
   element.addEventListener("submit", (event) => {
     event.preventDefault();
+    const before = location.hash;
     location.hash = href(page, { ...params(), ...Object.fromEntries([...element.querySelectorAll("input")].map((i) => [i.name, i.value.trim()])) });
+    if (location.hash === before) dispatchEvent(new HashChangeEvent("hashchange")); // asking again loads again
   });
   return element;
 }
@@ -115,7 +124,8 @@ export const heading = (parent, page, name, ...rest) => h("div", "bar", h("h1", 
  */
 export function listPage(visit, title, hint, render) {
   const list = visit.region(5000, () => visit.get(visit.page, visit.params), (/** @type {{rows: Row[], total: number}} */ { rows, total }) =>
-    panel(null, rows.length ? render(rows) : visit.params.filter ? empty("Nothing matches the filter.") : empty(...hint), pager(visit, total)));
+    panel(null, rows.length ? render(rows) : total ? empty("Nothing is on this page.")
+      : visit.params.filter ? empty("Nothing matches the filter.") : empty(...hint), pager(visit, total)));
   const filter = search(`Filter ${title.toLowerCase()}`, visit.params.filter, (text) => location.replace(href(visit.page, { filter: text })));
   visit.changed = () => {
     if (document.activeElement !== filter) filter.value = visit.params.filter ?? "";

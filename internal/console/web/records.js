@@ -2,12 +2,12 @@
 
 import { h } from "./dom.js";
 import { bytes, number, stamp } from "./format.js";
-import { badge, button, empty, form, heading, panel, table } from "./parts.js";
+import { badge, button, cards, empty, form, heading, panel, table } from "./parts.js";
 
 /**
  * @typedef {{text: string, size: number, hex: boolean, cut: boolean}} Excerpt
  * @typedef {{offset: number, time: number, key: Excerpt | null, value: Excerpt | null, headers: [Excerpt, Excerpt | null][], header_count: number}} Row
- * @typedef {{start: number, end: number, from: number, next: number, records: Row[]}} Records
+ * @typedef {{start: number, end: number, stable: number, from: number, next: number, records: Row[]}} Records
  */
 
 const pageSize = 50;
@@ -17,7 +17,7 @@ const previewLength = 140;
 function excerpt(e) {
   if (!e?.size) return h("span", "dim", e ? "empty" : "null");
   const [long, mark] = [e.cut || e.text.length > previewLength || e.text.includes("\n"), e.hex && [badge("dim", "hex"), " "]];
-  if (!long) return h("span", "mono", mark, e.text);
+  if (!long) return h("span", "mono exact", mark, e.text);
   return h("details", "",
     h("summary", "mono", mark, `${e.text.slice(0, previewLength)}${e.text.length > previewLength ? "…" : ""} `, h("span", "dim", bytes(e.size))),
     h("pre", "", e.text), e.cut && h("p", "dim", "This is only the start. The command balsa consume gives all of it."));
@@ -41,14 +41,14 @@ export function recordsPage(visit) {
       h("div", "bar",
         h("h2", "", `Partition ${partition} `, h("span", "dim", page.end > page.start ? `has offsets ${number(page.start)} to ${number(page.end - 1)}` : "is empty")),
         page.from > page.start && [goTo("First", page.start), goTo("Earlier", Math.max(page.start, page.from - pageSize))],
-        page.next < page.end && goTo("Later", page.next), from ? goTo("Last", null) : refresh),
-      page.records.length === 0 ? empty("No committed records are here.") : table(page.records, [
-        ["Offset", (r) => number(r.offset), "num"],
-        ["Time, UTC", (r) => h("span", "dim", stamp(r.time)), "minor"],
+        page.next < page.stable && goTo("Later", page.next), from ? goTo("Last", null) : refresh),
+      page.records.length === 0 ? empty("No committed records are here.") : cards(table(page.records, [
+        ["Offset", (r) => number(r.offset), "num tight"],
+        ["Time, UTC", (r) => h("span", "dim", stamp(r.time)), "tight"],
         ["Key", (r) => excerpt(r.key), "wrap"],
         ["Value", (r) => excerpt(r.value), "wrap wide"],
         page.records.some((r) => r.header_count) && ["Headers", headers, "wrap"],
-      ]));
+      ])));
   });
   return [
     heading("Topics", "topics", name, form("records", () => ({ name }),

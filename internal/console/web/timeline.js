@@ -33,6 +33,8 @@ export function timelinePage(visit) {
   const list = visit.region(pause, loadMoments, (timeline) => h("div", "", momentList(timeline, visit.params)));
 
   const map = new PartitionMap(visit.signal);
+  /** @type {Answer<MapData> | undefined} */
+  let mapped;
   /** @type {(asked: boolean) => Promise<Answer<Image | Diff> | null>} */
   const loadPicked = async (asked) => {
     const { path, at, from, skip, in: inside = path } = visit.params;
@@ -41,10 +43,13 @@ export function timelinePage(visit) {
     /** @type {Answer<Image>} */
     const image = await visit.get("image", { path: inside, at, skip });
     if (image.data.entry?.path === "/") {
+      const known = mapped?.data.offset === image.data.offset && mapped;
       /** @type {Answer<MapData>} */
-      const { data, warnings } = await visit.get("map", { at });
-      map.show(data, at);
-      image.warnings = [...new Set([...image.warnings, ...warnings])];
+      const answer = known || await visit.get("map", { at });
+      if (at !== visit.params.at) return null; // another moment has been picked meanwhile
+      if (asked || !known) map.show(answer.data, at);
+      mapped = answer;
+      image.warnings = [...new Set([...image.warnings, ...answer.warnings])];
     }
     return image;
   };
@@ -54,13 +59,17 @@ export function timelinePage(visit) {
   const title = h("h1", "");
   const path = h("input", { name: "path", placeholder: "/topics/orders/0", spellcheck: "false" });
   const until = h("input", { name: "until", placeholder: "offset, time or -10m", size: 17 });
+  const side = h("div", "sticky", picked.element);
   const showParams = () => {
+    side.classList.toggle("chosen", !!(visit.params.at || visit.params.from || visit.params.in));
     [path.value, until.value] = [visit.params.path ?? "", visit.params.until ?? ""];
     fill(title, path.value ? [link("timeline", {}, "Timeline"), h("span", "dim", " / why "), path.value] : "Timeline");
   };
   showParams();
   visit.changed = () => {
-    if (path.value !== (visit.params.path ?? "") || until.value !== (visit.params.until ?? "")) scrollTo(0, 0);
+    // In a narrow window what is picked lies above the list.
+    const stacked = getComputedStyle(side).position === "static";
+    if (stacked || path.value !== (visit.params.path ?? "") || until.value !== (visit.params.until ?? "")) scrollTo(0, 0);
     showParams();
     list.reload();
     picked.reload();
@@ -69,6 +78,6 @@ export function timelinePage(visit) {
     h("div", "bar", title, form("timeline", () => ({}), h("label", "", "Path ", path), h("label", "", "Until ", until), h("button", "", "Show"))),
     h("div", "split",
       h("section", "panel", h("div", "bar", h("h2", "", "Changes and their causes"), h("span", "dim", "Pick one to see the image then")), list.element),
-      h("div", "sticky", picked.element)),
+      side),
   ];
 }
