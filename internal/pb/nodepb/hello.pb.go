@@ -44,7 +44,7 @@ const (
 	Channel_CHANNEL_WORKER Channel = 9
 	// gRPC, with LeaderService.
 	Channel_CHANNEL_LEADER Channel = 10
-	// One Traffic, from the broker.
+	// A Traffic from the broker at once, and another for each byte that the dialler sends.
 	Channel_CHANNEL_TRAFFIC Channel = 11
 )
 
