@@ -60,8 +60,24 @@ func wantOrdersEverywhere(s *manual.Shell) {
 	}
 }
 
-func TestTheFirstScreenAndGettingStarted(t *testing.T) {
+// startSix types the README's six processes into a terminal, and waits for them.
+func startSix(s *manual.Shell) *manual.Terminal {
+	terminal := s.Open()
+	for _, line := range s.Commands("README.md", "## Six separate processes") {
+		terminal.Type(line)
+	}
+	procs.Eventually(s.T, func() error {
+		if ready := strings.Count(terminal.Output(), " is ready"); ready < 6 {
+			return fmt.Errorf("%d nodes are ready", ready)
+		}
+		return nil
+	})
+	return terminal
+}
+
+func TestEveryCommandOfTheREADME(t *testing.T) {
 	s := newShell(t)
+	s.Variables = "PATH=$PWD:$PATH\n"
 	require.Equal(t, []string{"go run ./cmd/balsa dev", "go test ./..."}, s.Commands("README.md", "# balsa"))
 	tour := s.Commands("README.md", "## Look around")
 	s.Run(tour[0]) // builds, so that the next line is quick
@@ -84,10 +100,33 @@ func TestTheFirstScreenAndGettingStarted(t *testing.T) {
 	_ = dev.Wait() // "go run" reports the signal, whatever its child does
 	assert.NoDirExists(t, data)
 
-	// The manual's walk keeps its data, which a second start finds.
+	terminal := startSix(s)
+	terminal.Type("kill $(jobs -p)")
+	terminal.Type("wait")
+	assert.Equal(t, 6, strings.Count(terminal.Output(), "msg=stopped"))
+
+	require.NoError(t, os.WriteFile(filepath.Join(s.Dir, "server.properties"), []byte(`process.roles=broker,controller
+		node.id=1
+		controller.quorum.bootstrap.servers=localhost:9093
+		controller.listener.names=CONTROLLER
+		listeners=PLAINTEXT://localhost:9092,CONTROLLER://localhost:9093
+		log.dirs=data/alone`), 0o600))
+	assert.Contains(t, s.Run("balsa config check server.properties"), "data/alone")
+	server := s.Spawn("balsa server server.properties")
+	manual.AwaitOutput(t, server, "the broker is ready")
+	server.Terminate()
+
+	// .ci/run runs the one that is excused.
+	s.WantAllRun("README.md", "go test ./...")
+	assert.Contains(t, s.Run("cat .ci/run"), " go test ./...\n")
+}
+
+func TestEveryCommandOfGettingStarted(t *testing.T) {
+	s := newShell(t)
+	s.Variables = "PATH=$PWD:$PATH\n"
 	start := s.Commands("docs/getting-started.md", "## Start a cluster")
 	s.Run(start[0])
-	dev = s.Spawn(start[1])
+	dev := s.Spawn(start[1])
 	manual.AwaitOutput(t, dev, "The cluster is ready")
 	for _, heading := range []string{"## Make a topic", "## Write and read records", "## Look at the metadata"} {
 		for _, line := range s.Commands("docs/getting-started.md", heading) {
@@ -98,12 +137,29 @@ func TestTheFirstScreenAndGettingStarted(t *testing.T) {
 	for _, line := range s.Commands("docs/getting-started.md", "## Stop, and look again") {
 		assert.Contains(t, s.Run(line), "orders")
 	}
-	_, err = s.Try(start[1] + " --controllers 1")
+
+	// A second start finds the data.
+	_, err := s.Try(start[1] + " --controllers 1")
 	require.ErrorContains(t, err, "give --controllers 3")
 	dev = s.Spawn(start[1])
 	manual.AwaitOutput(t, dev, "The cluster is ready")
 	assert.ElementsMatch(t, []string{"3 pears", "1 melon", "2 plums"}, lines(s.Run("./balsa consume orders")))
 	dev.Terminate()
+
+	terminal := startSix(s)
+	for _, line := range s.Commands("docs/getting-started.md", "## See a failover") {
+		terminal.Type(line)
+	}
+	procs.Eventually(t, func() error {
+		described := s.Run("./balsa topic describe orders")
+		if len(regexp.MustCompile(`(?m)^\d +[45] +\d+ +\S+ +[45],[45] +6$`).FindAllString(described, -1)) != 3 {
+			return fmt.Errorf("broker 6 is not offline and out of each ISR:\n%s", described)
+		}
+		return nil
+	})
+	terminal.Type("kill $(jobs -p)")
+	terminal.Type("wait")
+	s.WantAllRun("docs/getting-started.md")
 }
 
 func TestSixProcessesInAnyOrder(t *testing.T) {

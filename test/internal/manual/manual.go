@@ -21,6 +21,8 @@ type Shell struct {
 	Dir string
 	// Variables are the assignments so far.
 	Variables string
+	// ran has each line so far.
+	ran []string
 }
 
 // CopyRepository copies the files that git does not ignore, as they are now, into a directory.
@@ -53,8 +55,9 @@ func (s *Shell) Commands(file, heading string) (lines []string) {
 	section := s.section(filepath.Join(s.Dir, file), heading)
 	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)\n```").FindAllStringSubmatch(section, -1) {
 		for line := range strings.Lines(block[1]) {
-			line, _, _ = strings.Cut(line, " #")
-			lines = append(lines, strings.TrimSpace(line))
+			if line = uncommented(line); line != "" {
+				lines = append(lines, line)
+			}
 		}
 	}
 	require.NotEmpty(s.T, lines)
@@ -100,6 +103,7 @@ func (s *Shell) Try(line string) (string, error) {
 // Run runs a line that must succeed. An assignment is kept for the later ones.
 func (s *Shell) Run(line string) string {
 	s.T.Helper()
+	s.ran = append(s.ran, line)
 	if regexp.MustCompile(`^\w+=\S+$`).MatchString(line) {
 		s.Variables += line + "\n"
 		return ""
@@ -111,6 +115,7 @@ func (s *Shell) Run(line string) string {
 
 // Spawn runs a line in the background.
 func (s *Shell) Spawn(line string) *procs.Process {
+	s.ran = append(s.ran, line)
 	return procs.Spawn(s.T, s.command("exec "+strings.TrimSuffix(line, "&")))
 }
 
