@@ -131,3 +131,25 @@ tests:
         exp_alerts:
           - exp_labels: {job: balsa, instance: a, severity: warning}
             exp_annotations: {summary: 'a is over 1,000 offsets behind in the metadata.'}
+
+  # Everything is well, then wrong for a quarter of an hour, and then well again.
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="balsa",instance="a"}', values: 1x60}
+      - {series: 'up{job="balsa",instance="b"}', values: 1x19 0x14 1x25}
+      - {series: 'balsa_controller_active{job="balsa",instance="a"}', values: 1x19 0x14 1x25}
+      - {series: 'kafka_topic_partition_leader{job="balsa",instance="a",topic="t",partition="0"}', values: 0x19 -1x14 0x25}
+      - {series: 'balsa_replica_awaiting_election{job="balsa",instance="a"}', values: 0x19 1x14 0x25}
+      - {series: 'balsa_controller_elections_total{job="balsa",instance="a",kind="unclean"}', values: 0x29 1x30}
+      - {series: 'balsa_loader_diverged{job="balsa",instance="a"}', values: 0x19 1x14 0x25}
+      - {series: 'balsa_replica_troubled{job="balsa",instance="a"}', values: 0x19 1x14 0x25}
+      - {series: 'balsa_replica_under_replicated{job="balsa",instance="a"}', values: 0x19 1x14 0x25}
+      - {series: 'balsa_broker_fenced{job="balsa",instance="a"}', values: 0x19 1x14 0x25}
+      - {series: 'balsa_loader_applied_offset{job="balsa",instance="a"}', values: 5000x19 -1x14 5000x25}
+      - {series: 'balsa_loader_applied_offset{job="balsa",instance="c"}', values: 5001x60}
+    promql_expr_test:
+      - {expr: ALERTS, eval_time: 19m}
+      - expr: count(count by (alertname) (ALERTS{alertstate="firing"}))
+        eval_time: 34m
+        exp_samples: [{labels: '{}', value: 9}]
+      - {expr: ALERTS, eval_time: 50m}
