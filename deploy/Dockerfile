@@ -20,13 +20,11 @@ COPY --from=build /balsa /opt/balsa
 COPY deploy/image/run /etc/kafka/docker/run
 COPY deploy/image/kafka-broker-api-versions.sh /opt/kafka/bin/kafka-broker-api-versions.sh
 # Group 0 may write the volumes, because that is the group of a uid that the image does not know.
-# /tmp/kafka-logs is the default of log.dirs. As a link, it keeps the data of a node that sets none in the volume.
 RUN useradd --uid 1000 --user-group --create-home --shell /bin/bash appuser \
  && install -d -o appuser -g root -m 0775 /var/lib/kafka/data /etc/kafka/secrets /mnt/shared/config \
  && chmod -R a+rX /etc/kafka /opt/kafka /opt/balsa \
  && chmod 0755 /etc/kafka/docker/run /opt/kafka/bin/kafka-broker-api-versions.sh \
- && ln -s /opt/balsa/balsa /usr/local/bin/balsa \
- && ln -s /var/lib/kafka/data /tmp/kafka-logs
+ && ln -s /opt/balsa/balsa /usr/local/bin/balsa
 # This is appuser. Kubernetes can tell only of a number that it is not root.
 USER 1000:1000
 VOLUME ["/var/lib/kafka/data", "/etc/kafka/secrets", "/mnt/shared/config"]

@@ -46,8 +46,6 @@ spec:
   serviceName: balsa-peers
   # A pod is started before the one ahead of it is ready.
   podManagementPolicy: Parallel
-  # A ready broker may still be catching up. This gives it time before an update stops the next.
-  minReadySeconds: 30
   selector:
     matchLabels: {app.kubernetes.io/name: balsa}
   template:
@@ -104,9 +102,12 @@ spec:
             httpGet: {path: /livez, port: 9292}
             timeoutSeconds: 5
             failureThreshold: 6
+          # A ready broker may still be catching up, so it must pass for 30 s before an update stops the next.
+          # minReadySeconds would not do: with the Parallel policy, many releases of Kubernetes ignore it.
           readinessProbe:
             httpGet: {path: /readyz, port: 9292}
             periodSeconds: 5
+            successThreshold: 7
             timeoutSeconds: 5
           resources:
             requests: {cpu: 500m, memory: 512Mi}

@@ -126,7 +126,9 @@ type podContainer struct {
 }
 
 type probe struct {
-	Get endpoint `yaml:"httpGet"`
+	Get       endpoint `yaml:"httpGet"`
+	Period    int      `yaml:"periodSeconds"`
+	Successes int      `yaml:"successThreshold"`
 }
 
 // environ resolves the variables as a kubelet does: each may refer to those before it.
@@ -184,11 +186,35 @@ func testStatefulSet(t *testing.T, s *site) {
 	for _, pod := range pods {
 		pod.publish(pod.name + domain)
 	}
-	for _, pod := range pods {
+	awaitReady := func(pod *container) {
 		procs.Eventually(t, func() error {
 			_, err := pod.get(spec.Readiness.Get)
 			return err
 		})
 	}
+	for _, pod := range pods {
+		awaitReady(pod)
+	}
 	wantACluster(t, pods, nodes, "balsa-0"+domain+":9092")
+
+	// In an update each pod comes back at another address, while its name still leads to the old one, which is silent.
+	assert.Equal(t, 30, (spec.Readiness.Successes-1)*spec.Readiness.Period, "the pause that the manual promises")
+	want := []string{"hello"}
+	for i := len(pods) - 1; i >= 0; i-- {
+		other, flag := pods[(i+1)%3], fmt.Sprint(" --bootstrap balsa-", (i+1)%3, domain, ":9092")
+		nodes[i].Terminate()
+		pods[i] = pods[i].replace()
+		other.run("echo " + pods[i].name + " | balsa produce orders" + flag)
+		want = append(want, pods[i].name)
+		nodes[i] = pods[i].start()
+		manual.AwaitOutput(t, nodes[i], "msg=")
+		pods[i].publish(pods[i].name + domain)
+		awaitReady(pods[i])
+		// This stands in for that pause.
+		procs.Eventually(t, func() error {
+			_, err := other.try("sh", "-c", fmt.Sprint("balsa cluster can-stop ", (i+2)%3, flag))
+			return err
+		})
+	}
+	assert.ElementsMatch(t, want, strings.Fields(pods[0].run("balsa consume orders")))
 }

@@ -3,9 +3,11 @@ package release
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -87,34 +89,46 @@ type container struct {
 	// dir has those copies.
 	dir       string
 	namespace string
+	number    int
+	// writable are the paths that have such a copy. With mountedTmp, /tmp is a file system of its own.
+	writable   []string
+	mountedTmp bool
 }
 
 func (s *site) add(name string, env ...string) *container {
 	s.count++
 	host, err := s.network.AddHost(s.count)
 	require.NoError(s.t, err)
-	c := &container{site: s, name: name, address: host.Address.String(), user: s.image.User, env: env, dir: s.t.TempDir()}
+	c := &container{site: s, name: name, address: host.Address.String(), user: s.image.User, env: env, dir: s.t.TempDir(), number: s.count}
+	c.writable = append(slices.Collect(maps.Keys(s.image.Volumes)), "/tmp")
 	require.NoError(s.t, host.Do(func() error {
 		c.namespace = fmt.Sprintf("/proc/%d/task/%d/ns/net", os.Getpid(), unix.Gettid())
 		return nil
 	}))
-	(&manual.Shell{T: s.t, Dir: s.image.root}).Run("cp -a --parents -t '" + c.dir + "' ." + strings.Join(s.writable(), " ."))
+	(&manual.Shell{T: s.t, Dir: s.image.root}).Run("cp -a --parents -t '" + c.dir + "' ." + strings.Join(c.writable, " ."))
 	return c
 }
 
-func (s *site) writable() []string {
-	paths := []string{"/tmp"}
-	for volume := range s.image.Volumes {
-		paths = append(paths, volume)
-	}
-	return paths
+const dataVolume = "/var/lib/kafka/data"
+
+// replace removes a container that has stopped, and returns a new one at another address, with only the old one's data volume.
+func (c *container) replace() *container {
+	c.network.Impose(fabric.Rule{From: []int{c.number}, To: everyHost}, fabric.Rule{From: everyHost, To: []int{c.number}})
+	next := c.add(c.name, c.env...)
+	require.NoError(c.t, os.Remove(filepath.Join(next.dir, dataVolume)))
+	require.NoError(c.t, os.Rename(filepath.Join(c.dir, dataVolume), filepath.Join(next.dir, dataVolume)))
+	return next
 }
 
-// publish makes a name resolve to the container.
+var everyHost = []int{1, 2, 3, 4, 5, 6}
+
+// publish makes a name resolve to the container, and to no other.
 func (c *container) publish(name string) {
-	file, err := os.OpenFile(c.hosts, os.O_WRONLY|os.O_APPEND, 0)
+	others := regexp.MustCompile(`(?m)^\S+ `+regexp.QuoteMeta(name)+`\n`).ReplaceAllString(read(c.t, c.hosts), "")
+	// The file is mounted, so it cannot be replaced, and in use, so it is never emptied. An address never gets shorter.
+	file, err := os.OpenFile(c.hosts, os.O_WRONLY, 0)
 	require.NoError(c.t, err)
-	_, err = fmt.Fprintln(file, c.address, name)
+	_, err = fmt.Fprintln(file, others+c.address, name)
 	require.NoError(c.t, err)
 	require.NoError(c.t, file.Close())
 }
@@ -130,6 +144,7 @@ func (c *container) command(args ...string) *exec.Cmd {
 	const enter = `set -e
 		mount --bind -o ro "$ROOT" "$ROOT"
 		for path in $WRITABLE; do mount --bind -o rw "$OWN$path" "$ROOT$path"; done
+		if $MOUNTED_TMP; then mount -t tmpfs tmpfs "$ROOT/tmp"; fi
 		mount --bind "$HOSTS" "$ROOT/etc/hosts"
 		mount --bind /dev/null "$ROOT/dev/null"
 		mount -t proc proc "$ROOT/proc"
@@ -141,7 +156,8 @@ func (c *container) command(args ...string) *exec.Cmd {
 		[]string{"--net=" + c.namespace, "unshare", "--mount", "--uts", "sh", "-c", enter, "sh", "env", "-i"}, c.image.Env, c.env,
 		[]string{chroot, "--userspec=" + c.user, "--groups=", c.image.root}, args)...)
 	command.Env = append(os.Environ(),
-		"ROOT="+c.image.root, "OWN="+c.dir, "WRITABLE="+strings.Join(c.writable(), " "), "HOSTS="+c.hosts, "NAME="+c.name)
+		"ROOT="+c.image.root, "OWN="+c.dir, "WRITABLE="+strings.Join(c.writable, " "), "HOSTS="+c.hosts, "NAME="+c.name,
+		fmt.Sprint("MOUNTED_TMP=", c.mountedTmp))
 	return command
 }
 

@@ -2,10 +2,8 @@ package release
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"regexp"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -27,14 +25,6 @@ func TestFilesPassTheirTools(t *testing.T) {
 			assert.NotContains(t, inDeploy(t).Run(line), "WARN")
 		})
 	}
-}
-
-func TestTheUnitIsValid(t *testing.T) {
-	s := inDeploy(t)
-	// systemd wants the program to exist, and tells of a key that it ignores only in its output.
-	unit := filepath.Join(t.TempDir(), "balsa.service")
-	require.NoError(t, os.WriteFile(unit, []byte(strings.Replace(read(t, s.Dir, "balsa.service"), "=/usr/local/bin/balsa ", "=/bin/true ", 1)), 0o600))
-	assert.Empty(t, s.Run("systemd-analyze verify '"+unit+"'"))
 }
 
 func TestEachAlertHasAUnitTest(t *testing.T) {

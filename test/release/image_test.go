@@ -22,7 +22,7 @@ func TestTheImage(t *testing.T) {
 	built := buildImage(t)
 	for name, test := range map[string]func(*testing.T, *site){
 		"NoSettings": testNoSettings, "Testcontainers": testTestcontainers, "AFileAndAnotherUser": testAFileAndAnotherUser,
-		"Compose": testCompose, "StatefulSet": testStatefulSet,
+		"Compose": testCompose, "StatefulSet": testStatefulSet, "TheUsersOwnVolume": testTheUsersOwnVolume, "Unit": testUnit,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, newSite(t, built)) })
 	}
@@ -32,7 +32,7 @@ func testNoSettings(t *testing.T, s *site) {
 	c := s.add("kafka")
 	assert.Equal(t, "appuser\n", c.run("id -un"))
 	assert.Equal(t, "balsa version "+tag+"\n", c.run("balsa --version"))
-	assert.ElementsMatch(t, []string{"/tmp", "/var/lib/kafka/data", "/etc/kafka/secrets", "/mnt/shared/config"}, s.writable())
+	assert.ElementsMatch(t, []string{"/tmp", "/var/lib/kafka/data", "/etc/kafka/secrets", "/mnt/shared/config"}, c.writable)
 
 	const health = "/opt/kafka/bin/kafka-broker-api-versions.sh"
 	_, err := c.try(health, "--bootstrap-server", "localhost:9092")
@@ -55,12 +55,26 @@ func testNoSettings(t *testing.T, s *site) {
 	c.run("echo kept | balsa produce orders")
 	node.Terminate()
 
-	// A new container has only the volume of the old.
-	next, data := s.add("kafka"), "/var/lib/kafka/data"
-	require.NoError(t, os.Remove(filepath.Join(next.dir, data)))
-	require.NoError(t, os.Rename(filepath.Join(c.dir, data), filepath.Join(next.dir, data)))
+	next := c.replace()
 	manual.AwaitOutput(t, next.start(), ready)
 	assert.Equal(t, "kept\n", next.run("balsa consume orders"))
+}
+
+// testTheUsersOwnVolume has volumes where those who run apache/kafka with its default log.dirs put them.
+func testTheUsersOwnVolume(t *testing.T, s *site) {
+	c := s.add("kafka")
+	// A runtime makes this, to mount on. It would follow a link, to where the image's own volume then goes on top.
+	own := filepath.Join(c.dir, "/tmp/kafka-logs")
+	require.NoError(t, os.Mkdir(own, 0o700))
+	require.NoError(t, os.Chown(own, 1000, 1000))
+	manual.AwaitOutput(t, c.start(), ready)
+	assert.FileExists(t, filepath.Join(own, "balsa.json"))
+	assert.Empty(t, c.run("ls -A "+dataVolume))
+
+	c = s.add("kafka")
+	c.mountedTmp = true
+	manual.AwaitOutput(t, c.start(), ready)
+	assert.Empty(t, c.run("ls -A "+dataVolume))
 }
 
 // testTestcontainers does what org.testcontainers.kafka.KafkaContainer does. That learns the published port only once
