@@ -3,16 +3,12 @@ package sandbox
 import (
 	"fmt"
 	"os"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 )
 
 // ownExecutable is the running one, even if its file has been replaced.
 func ownExecutable() (string, error) { return "/proc/self/exe", nil }
-
-// ownGroup keeps the signals of the node's terminal from a sandbox.
-func ownGroup() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
 
 // demote lets the node have the processor first, and the kernel kill the sandbox first. The sandbox works without either.
 func demote(pid int) {

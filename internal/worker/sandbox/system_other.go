@@ -2,12 +2,8 @@
 
 package sandbox
 
-import (
-	"os"
-	"syscall"
-)
+import "os"
 
 func ownExecutable() (string, error) { return os.Executable() }
-func ownGroup() *syscall.SysProcAttr { return nil }
 func demote(int)                     {}
 func widen(...*os.File) func()       { return func() {} }
