@@ -19,6 +19,7 @@ import (
 	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/quota"
 	"github.com/balsa/balsa/internal/records"
+	"github.com/balsa/balsa/internal/sealed"
 	"github.com/balsa/balsa/internal/security/acl"
 	"github.com/balsa/balsa/internal/topicname"
 	"github.com/balsa/balsa/internal/wiring/brokerwiring"
@@ -30,6 +31,7 @@ const maxCallerBytes = 256
 
 // service is what handlers call.
 type service struct {
+	sealed.Mark
 	config brokerwiring.Config
 	broker *broker // nil on a node that has none
 	policy acl.Policy

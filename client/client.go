@@ -38,6 +38,8 @@ type Options struct {
 
 // Login is a user's credentials.
 type Login struct {
+	_ [0]func() // so that no program compares two, and a field of any type can be added
+
 	// Mechanism is "SCRAM-SHA-256", which is the default, "SCRAM-SHA-512" or "PLAIN".
 	Mechanism      string
 	User, Password string

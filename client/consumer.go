@@ -14,6 +14,8 @@ import (
 
 // ConsumerOptions sets up a consumer. The zero value has the defaults.
 type ConsumerOptions struct {
+	_ [0]func() // so that no program compares two, and a field of any type can be added
+
 	// Start says where to begin in a partition for which the group has no offset. That place is committed like any other.
 	Start Start
 	// ManualCommit has only Commit store offsets. What is not committed when its partition goes to another member is seen again there.

@@ -18,6 +18,8 @@ const maxDueCallbacks = 1 << 18
 
 // ProducerOptions sets up a producer. The zero value has the defaults.
 type ProducerOptions struct {
+	_ [0]func() // so that no program compares two, and a field of any type can be added
+
 	Compression Compression
 	// BatchBytes is the size at which a batch is full, before compression. The default is 512 KiB.
 	BatchBytes int

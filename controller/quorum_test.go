@@ -22,6 +22,7 @@ import (
 	"github.com/balsa/balsa/internal/notify"
 	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/wiring/controllerwiring"
+	"github.com/balsa/balsa/internal/wiring/logwiring"
 	"github.com/balsa/balsa/loader"
 	"github.com/balsa/balsa/proto/metadatapb"
 	"github.com/balsa/balsa/raftlog"
@@ -181,7 +182,7 @@ func (q *quorum) confirmed() int {
 	return q.confirms
 }
 
-func (n *node) Lead(ctx context.Context) (raftlog.Term, error) {
+func (n *node) Lead(ctx context.Context) (logwiring.Term, error) {
 	r, err := n.quorum.current.Await(ctx, func(r *reign) bool { return r.ID == n.id })
 	return &term{n.quorum, r}, err
 }
@@ -214,7 +215,7 @@ func (t *term) Done() <-chan struct{} { return t.reign.over }
 func (t *term) write(commit func()) error {
 	q := t.quorum
 	if isClosed(t.reign.over) {
-		return fmt.Errorf("deposed: %w", raftlog.ErrNotAppended)
+		return fmt.Errorf("deposed: %w", logwiring.ErrNotAppended)
 	}
 	locked := func() {
 		q.mu.Lock()
@@ -233,12 +234,13 @@ func (t *term) write(commit func()) error {
 
 func (t *term) Confirm(context.Context) error { return t.write(func() { t.quorum.confirms++ }) }
 
-func (t *term) Append(_ context.Context, batch *metadatapb.Batch) (at raftlog.Position, err error) {
+func (t *term) Append(_ context.Context, batch *metadatapb.Batch) (*metadatapb.Position, error) {
+	var at raftlog.Position
 	q := t.quorum
 	batch = proto.CloneOf(batch)
 	batch.ControllerId, batch.ControllerEpoch = t.reign.ID, t.reign.Epoch
 	assert.LessOrEqual(q.t, proto.Size(batch), q.maxBytes)
-	err = t.write(func() {
+	err := t.write(func() {
 		at.Offset = q.image().Provenance().Position.Offset + 2 // offsets have gaps
 		for _, n := range q.nodes {
 			if err := n.loader.Commit(at, batch); err != nil {
@@ -247,7 +249,7 @@ func (t *term) Append(_ context.Context, batch *metadatapb.Batch) (at raftlog.Po
 		}
 		q.batches = append(q.batches, batch)
 	})
-	return at, err
+	return at.Proto(), err
 }
 
 func (n *node) AwaitGone(ctx context.Context, broker image.Broker) (string, error) {

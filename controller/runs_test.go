@@ -11,8 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/wiring/logwiring"
 	"github.com/balsa/balsa/proto/metadatapb"
-	"github.com/balsa/balsa/raftlog"
 )
 
 func TestLargeFencingIsARunOfBatches(t *testing.T) {
@@ -65,7 +65,7 @@ func TestUncleanRegistrationInSeveralBatches(t *testing.T) {
 		gate, request, epoch := q.stall(), registration(1), q.broker(1).Epoch
 		interrupted := q.begin(t.Context(), request)
 		gate <- nil
-		gate <- raftlog.ErrNotAppended
+		gate <- logwiring.ErrNotAppended
 		wantCode(t, kerr.RequestTimedOut, <-interrupted) // its first part was written
 		assert.True(t, q.broker(1).Fenced)
 		assert.Equal(t, epoch, q.broker(1).Epoch)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/balsa/balsa/controller/internal/decide"
 	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/internal/wiring/logwiring"
 	"github.com/balsa/balsa/proto/metadatapb"
 	"github.com/balsa/balsa/raftlog"
 )
@@ -31,7 +32,7 @@ type writer struct {
 	closed chan struct{}
 
 	// The rest belongs to the write loop.
-	term    raftlog.Term
+	term    logwiring.Term
 	decider *decide.Decider
 	// taken has the requests that left the queue and are still to be decided, in order.
 	taken []*request
@@ -43,7 +44,7 @@ type writer struct {
 	restUntil time.Time
 }
 
-func newWriter(c *controller, term raftlog.Term) *writer {
+func newWriter(c *controller, term logwiring.Term) *writer {
 	return &writer{
 		controller: c,
 		epoch:      term.Epoch(),
@@ -227,7 +228,9 @@ func (w *writer) commit(ctx context.Context, b *batch) error {
 	var err error
 	switch started := time.Now(); {
 	case len(b.operations) > 0:
-		if position, err = w.term.Append(ctx, b.proto()); err == nil {
+		var appended *metadatapb.Position
+		appended, err = w.term.Append(ctx, b.proto())
+		if position = raftlog.PositionFrom(appended); err == nil {
 			w.metrics.committed(b, time.Since(started))
 			w.logEvents(b)
 		}
@@ -235,7 +238,7 @@ func (w *writer) commit(ctx context.Context, b *batch) error {
 		err = w.term.Confirm(ctx)
 	}
 
-	if !errors.Is(err, raftlog.ErrNotAppended) {
+	if !errors.Is(err, logwiring.ErrNotAppended) {
 		for _, r := range b.authors {
 			r.written = true
 		}

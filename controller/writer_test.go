@@ -115,7 +115,7 @@ func TestAppendFailures(t *testing.T) {
 		err         error
 		want, retry *kerr.Error
 	}{
-		"not appended":  {false, fmt.Errorf("test: %w", raftlog.ErrNotAppended), kerr.NotController, nil},
+		"not appended":  {false, fmt.Errorf("test: %w", logwiring.ErrNotAppended), kerr.NotController, nil},
 		"lost":          {false, errLost, kerr.RequestTimedOut, nil},
 		"yet committed": {true, errLost, kerr.RequestTimedOut, kerr.TopicAlreadyExists},
 	} {

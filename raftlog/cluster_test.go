@@ -188,7 +188,7 @@ func (c *cluster) stays(condition func() bool) bool {
 }
 
 // lead waits until one of the given members, or of all, has proved that it leads.
-func (c *cluster) lead(among ...*node) (leader *node, term Term) {
+func (c *cluster) lead(among ...*node) (leader *node, term logwiring.Term) {
 	c.t.Helper()
 	if len(among) == 0 {
 		among = c.members
@@ -208,7 +208,7 @@ func (c *cluster) lead(among ...*node) (leader *node, term Term) {
 	return leader, term
 }
 
-func (n *node) append(term Term, word string) error {
+func (n *node) append(term logwiring.Term, word string) error {
 	_, err := term.Append(n.cluster.t.Context(), wordBatch(n.machine.get().at, word))
 	return err
 }

@@ -8,11 +8,12 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/balsa/balsa/internal/wiring/logwiring"
 	"github.com/balsa/balsa/proto/metadatapb"
 )
 
 // errStale is the state machine's verdict on a batch that it ignores.
-var errStale = fmt.Errorf("the batch was decided on a state that is no longer current, so %w", ErrNotAppended)
+var errStale = fmt.Errorf("the batch was decided on a state that is no longer current, so %w", logwiring.ErrNotAppended)
 
 // fsm is the ledger as Raft sees it. Raft calls it from one goroutine.
 type fsm struct {

@@ -17,7 +17,7 @@ import (
 
 // Lead waits until this member leads and its state machine has applied everything committed. It
 // fails only when ctx ends.
-func (m *member) Lead(ctx context.Context) (Term, error) {
+func (m *member) Lead(ctx context.Context) (logwiring.Term, error) {
 	for {
 		current, changed := m.status.Watch()
 		pause := time.Hour
@@ -44,7 +44,7 @@ type term struct {
 func (t *term) Epoch() int64          { return t.epoch }
 func (t *term) Done() <-chan struct{} { return t.done }
 
-func (t *term) Append(ctx context.Context, batch *metadatapb.Batch) (Position, error) {
+func (t *term) Append(ctx context.Context, batch *metadatapb.Batch) (*metadatapb.Position, error) {
 	i := t.instance
 	batch.ControllerId, batch.ControllerEpoch = i.member.nodeID(), t.epoch
 	encoded, err := proto.Marshal(batch)
@@ -52,22 +52,22 @@ func (t *term) Append(ctx context.Context, batch *metadatapb.Batch) (Position, e
 		err = fmt.Errorf("a batch of %d bytes exceeds the limit of %d", len(encoded), logwiring.MaxBatchBytes)
 	}
 	if err != nil {
-		return Position{}, fmt.Errorf("%w, so %w", err, ErrNotAppended)
+		return nil, fmt.Errorf("%w, so %w", err, logwiring.ErrNotAppended)
 	}
 
 	i.appends.Add(1)
 	future, err := write(ctx, i, func() raft.ApplyFuture { return i.raft.Apply(encoded, 0) })
 	switch {
 	case errors.Is(err, raft.ErrNotLeader):
-		return Position{}, fmt.Errorf("%w, so %w", err, ErrNotAppended)
+		return nil, fmt.Errorf("%w, so %w", err, logwiring.ErrNotAppended)
 	case err != nil:
-		return Position{}, fmt.Errorf("the batch may or may not commit: %w", err)
+		return nil, fmt.Errorf("the batch may or may not commit: %w", err)
 	}
 	if verdict, rejected := future.Response().(error); rejected {
-		return Position{}, verdict
+		return nil, verdict
 	}
 	i.appended.Ring()
-	return Position{i.member.identity.Generation, int64(future.Index())}, nil
+	return Position{i.member.identity.Generation, int64(future.Index())}.Proto(), nil
 }
 
 // Confirm uses a barrier, and not the library's VerifyLeader, which a deposed leader can pass.

@@ -26,10 +26,10 @@ func TestStaleBatchesAreIgnoredEverywhere(t *testing.T) {
 	leader, old := c.lead()
 	_, err := old.Append(t.Context(), wordBatch(Position{}, "decided on an old state"))
 	assert.ErrorIs(t, err, errStale)
-	assert.ErrorIs(t, err, ErrNotAppended)
-	assert.ErrorIs(t, leader.append(old, strings.Repeat("x", logwiring.MaxBatchBytes)), ErrNotAppended)
+	assert.ErrorIs(t, err, logwiring.ErrNotAppended)
+	assert.ErrorIs(t, leader.append(old, strings.Repeat("x", logwiring.MaxBatchBytes)), logwiring.ErrNotAppended)
 
-	var current Term
+	var current logwiring.Term
 	c.await("the same leader in a later term", func() bool {
 		leader.status.Get().instance.calls.Campaign(t.Context())
 		c.await("the old term's end", func() bool { return leader.Leader().Epoch > old.Epoch() })
@@ -56,7 +56,7 @@ func TestCutOffLeaderFailsConfirm(t *testing.T) {
 	c.isolate(leader.id)
 	assert.Error(t, term.Confirm(t.Context()))
 	<-term.Done()
-	assert.ErrorIs(t, leader.append(term, "deposed"), ErrNotAppended)
+	assert.ErrorIs(t, leader.append(term, "deposed"), logwiring.ErrNotAppended)
 	c.write(1)
 	c.heal(leader.id)
 	c.converge(c.members...)
@@ -133,7 +133,7 @@ func TestShutdownWithWritesInFlight(t *testing.T) {
 	c.await("writes", func() bool { return confirmed.Load() > 100 })
 	leader.stop()
 	writers.Wait()
-	assert.ErrorIs(t, leader.append(term, "too late"), ErrNotAppended)
+	assert.ErrorIs(t, leader.append(term, "too late"), logwiring.ErrNotAppended)
 }
 
 // The library drops what is committed but still queued for the state machine, unanswered.

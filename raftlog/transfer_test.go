@@ -10,6 +10,7 @@ import (
 
 	"github.com/balsa/balsa/internal/pb/nodepb"
 	"github.com/balsa/balsa/internal/transport"
+	"github.com/balsa/balsa/internal/wiring/logwiring"
 )
 
 func TestTransferringUnderWrites(t *testing.T) {
@@ -23,7 +24,7 @@ func TestTransferringUnderWrites(t *testing.T) {
 			for range 10_000 {
 				word := "word " + leader.machine.get().at.String()
 				if err := leader.append(term, word); err != nil {
-					assert.ErrorIs(t, err, ErrNotAppended, "no write is left in doubt")
+					assert.ErrorIs(t, err, logwiring.ErrNotAppended, "no write is left in doubt")
 					return
 				}
 				c.acked = append(c.acked, word)
@@ -54,7 +55,7 @@ func TestARepeatedTransferIsMadeOnce(t *testing.T) {
 }
 
 // withHeirAway returns a leader, and a voter that it cannot reach and that lacks its last write.
-func withHeirAway(t *testing.T) (c *cluster, leader *node, term Term, heir raft.Server) {
+func withHeirAway(t *testing.T) (c *cluster, leader *node, term logwiring.Term, heir raft.Server) {
 	c = startCluster(t, 3)
 	leader, _ = c.lead()
 	away := c.others(leader)[0]

@@ -3,6 +3,8 @@ package protocol
 import (
 	"context"
 	"iter"
+
+	"github.com/balsa/balsa/internal/sealed"
 )
 
 // Anonymous is the principal of a client that has not authenticated.
@@ -25,8 +27,10 @@ type Caller struct {
 // BrokerService is what a broker offers its handlers. It deals in contexts and plain values, and
 // is safe for concurrent use. It holds each caller to the cluster's ACLs and byte quotas, and trusts the handler to say who that is.
 //
-// It gains methods as the broker does. A test double should embed the interface.
+// It gains methods as the broker does. So a test double must embed the interface.
 type BrokerService interface {
+	sealed.Interface
+
 	// Authenticate returns the caller with the principal of one of the cluster's users, if that is the password. It takes
 	// some milliseconds, and a failure 100 more.
 	Authenticate(ctx context.Context, caller Caller, user, password string) (Caller, error)

@@ -13,6 +13,8 @@ import (
 
 // Connectors is what an executable offers. Either may be nil.
 type Connectors struct {
+	_ [0]func() // so that no program compares two, and a field of any type can be added
+
 	Source function.Source
 	Sink   function.Sink
 }

@@ -19,6 +19,9 @@ import (
 
 const module = "github.com/balsa/balsa/"
 
+// wiring has the functions that take a struct from internal/wiring, which no other module can make.
+var wiring = []string{"broker.New", "broker.NewFrontend", "controller.New", "raftlog.NewFollower", "raftlog.NewMember", "raftlog.Refound"}
+
 func isInternal(path string) bool { return strings.Contains(path+"/", "/internal/") }
 
 func TestBaselineOfTheGoAPI(t *testing.T) {
@@ -77,7 +80,7 @@ func (a *api) describe(pkg *types.Package) {
 		case *types.Var:
 			a.note("%s var %s", full, a.spell(object.Type()))
 		case *types.Func:
-			if !isWiring(object.Signature()) {
+			if !slices.Contains(wiring, full) {
 				a.note("%s %s", full, a.spell(object.Type()))
 			}
 		case *types.TypeName:
@@ -88,17 +91,6 @@ func (a *api) describe(pkg *types.Package) {
 			}
 		}
 	}
-}
-
-// isWiring reports whether a function takes a struct from internal/wiring, which only this module can make.
-func isWiring(function *types.Signature) bool {
-	for parameter := range function.Params().Variables() {
-		named, isNamed := parameter.Type().(*types.Named)
-		if _, isStruct := parameter.Type().Underlying().(*types.Struct); isNamed && isStruct && strings.HasPrefix(named.Obj().Pkg().Path(), module+"internal/wiring") {
-			return true
-		}
-	}
-	return false
 }
 
 func (a *api) members(t *types.Named) {

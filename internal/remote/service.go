@@ -17,6 +17,7 @@ import (
 	"github.com/balsa/balsa/broker/protocol"
 	"github.com/balsa/balsa/internal/executable"
 	"github.com/balsa/balsa/internal/failure"
+	"github.com/balsa/balsa/internal/sealed"
 	"github.com/balsa/balsa/proto/handlerpb"
 )
 
@@ -28,6 +29,7 @@ const (
 
 // Service is the handler's end of a [protocol.BrokerService].
 type Service struct {
+	sealed.Mark
 	conn   *grpc.ClientConn
 	broker handlerpb.BrokerServiceClient
 }
@@ -46,7 +48,7 @@ func Dial(socket string) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Service{conn, handlerpb.NewBrokerServiceClient(conn)}, nil
+	return &Service{conn: conn, broker: handlerpb.NewBrokerServiceClient(conn)}, nil
 }
 
 // Close fails the calls in hand.

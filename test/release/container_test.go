@@ -44,10 +44,10 @@ func buildImage(t *testing.T) *image {
 		tar -xf "$BASE" -C "$files"
 		: > "$files/etc/resolv.conf"
 		buildah config --env PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin "$base"
-		buildah commit -q "$base" docker.io/library/debian:bookworm-slim
-		golang=$(buildah from --pull-never docker.io/library/debian:bookworm-slim)
+		buildah commit -q "$base" debian:bookworm-slim
+		golang=$(buildah from --pull-never debian:bookworm-slim)
 		buildah config --env PATH=/usr/local/go/bin:/usr/bin:/bin --env GOCACHE=/cache/build --env GOMODCACHE=/cache/mod --env GOPROXY=off "$golang"
-		buildah commit -q "$golang" docker.io/library/golang:1.26
+		buildah commit -q "$golang" golang:1.26
 
 		buildah build --pull-never --network host -f deploy/Dockerfile -t balsa \
 			-v "$GOROOT:/usr/local/go:ro" -v "$GOCACHE:/cache/build" -v "$GOMODCACHE:/cache/mod" .

@@ -1,6 +1,7 @@
 package mqtt
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -15,5 +16,18 @@ func TestBaselineOfTheSettings(t *testing.T) {
 	require.Error(t, err)
 	_, keys, found := strings.Cut(err.Error(), "its keys are ")
 	require.True(t, found, err)
-	compat.CheckBaseline(t, "settings-mqtt", strings.Split(keys, ", "))
+	s, err := readSettings(nil, &config.Node{})
+	require.NoError(t, err)
+	defaults := map[string]any{
+		"listeners": s.listeners[0].Name + "://" + s.listeners[0].Address, "topic": s.routes.Default, "routes": s.routes.List,
+		"allow.anonymous": s.allowAnonymous, "websocket.origins": s.origins,
+		"max.packet.bytes": s.maxPacketBytes, "max.subscriptions": s.maxSubscriptions, "max.inflight.messages": s.maxInFlight,
+		"max.queued.messages": s.maxQueued, "max.retained.bytes": s.maxRetainedBytes, "max.session.expiry.seconds": s.maxSessionExpiry,
+	}
+	var facts []string
+	for key := range strings.SplitSeq(keys, ", ") {
+		require.Contains(t, defaults, key)
+		facts = append(facts, fmt.Sprint(key, " default ", defaults[key]))
+	}
+	compat.CheckBaseline(t, "settings-mqtt", facts)
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/pb/nodepb"
+	"github.com/balsa/balsa/internal/wiring/logwiring"
 	"github.com/balsa/balsa/loader"
 	"github.com/balsa/balsa/proto/metadatapb"
 	"github.com/balsa/balsa/raftlog"
@@ -62,7 +63,7 @@ type Config struct {
 // Log is the controller's view of the quorum.
 type Log interface {
 	// Lead waits until this node leads. It fails only when ctx ends.
-	Lead(ctx context.Context) (raftlog.Term, error)
+	Lead(ctx context.Context) (logwiring.Term, error)
 	// Leader says who leads now, as far as this node knows.
 	Leader() raftlog.Leader
 	// Voters returns the ids of the controllers that vote.

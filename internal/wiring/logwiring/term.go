@@ -1,4 +1,4 @@
-package raftlog
+package logwiring
 
 import (
 	"context"
@@ -23,7 +23,7 @@ type Term interface {
 	Done() <-chan struct{}
 	// Append commits a batch, and returns once the local state machine has applied it. It fills in
 	// the controller's id and epoch. The batch is refused unless its Previous is the last batch.
-	Append(ctx context.Context, batch *metadatapb.Batch) (Position, error)
+	Append(ctx context.Context, batch *metadatapb.Batch) (*metadatapb.Position, error)
 	// Confirm proves, by committing an entry that holds no batch, that no other leader has written
 	// anything. A reply that must be current needs that, even if it wrote nothing.
 	Confirm(ctx context.Context) error
