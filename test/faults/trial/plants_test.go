@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
+
 	"github.com/balsa/balsa/test/faults/check"
 	"github.com/balsa/balsa/test/internal/procs"
 )
@@ -40,8 +42,8 @@ var plants = []plant{{
 		File: "raftlog/fsm.go", Old: "if isStale(batch, entry, applied) {",
 		New: "if batch.Previous = applied.Proto(); false {",
 	}, {
-		File: "controller/writer.go", Old: "if !errors.Is(err, raftlog.ErrNotAppended) {",
-		New: "if err != nil && len(b.operations) > 0 { stale = b }\nif !errors.Is(err, raftlog.ErrNotAppended) {",
+		File: "controller/writer.go", Old: "if !errors.Is(err, logwiring.ErrNotAppended) {",
+		New: "if err != nil && len(b.operations) > 0 { stale = b }\nif !errors.Is(err, logwiring.ErrNotAppended) {",
 	}, {
 		File: "controller/writer.go", Old: "w.sessions.restart()",
 		New: "w.sessions.restart()\nif b := stale; b != nil { stale = nil; _, _ = w.term.Append(ctx, b.proto()) }",
@@ -69,6 +71,13 @@ var plants = []plant{{
 	}},
 	faults: []*fault{delay}, shows: []check.Invariant{check.NoDirtyRead},
 }}
+
+// This is quick, so it tells of a plant that a change has displaced long before the trials would.
+func TestEveryPlantStillFitsTheCode(t *testing.T) {
+	for _, bug := range plants {
+		assert.NotEmpty(t, procs.Overlay(t, bug.edits...), bug.name)
+	}
+}
 
 func TestPlantedBugsAreCaught(t *testing.T) {
 	const tries = 6
