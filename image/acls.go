@@ -22,7 +22,7 @@ type ACL struct {
 
 // ACLsImage holds the access rules.
 type ACLsImage struct {
-	rules table[ACL]
+	rules tree[ACL]
 	// These hold the same rules in two other orders.
 	byResource  tree[aclByResource]
 	byPrincipal tree[aclByPrincipal]
@@ -66,7 +66,7 @@ func (a *ACLsImage) From(first ACL) iter.Seq[ACL] {
 // Of yields the rules that name exactly this principal, in the order of From.
 func (a *ACLsImage) Of(principal string) iter.Seq[ACL] {
 	return func(yield func(ACL) bool) {
-		for rule := range a.byPrincipal.run(aclByPrincipal{&ACL{Principal: principal}}, func(r aclByPrincipal) bool { return r.Principal == principal }) {
+		for rule := range eachFrom(a.byPrincipal, aclByPrincipal{&ACL{Principal: principal}}, func(r aclByPrincipal) bool { return r.Principal == principal }) {
 			if !yield(*rule.ACL) {
 				return
 			}
@@ -78,13 +78,13 @@ func (a *ACLsImage) Of(principal string) iter.Seq[ACL] {
 func (a *ACLsImage) Sum() uint64 { return a.rules.sum }
 
 // Len returns the number of rules.
-func (a *ACLsImage) Len() int { return a.rules.len() }
+func (a *ACLsImage) Len() int { return count(a.rules) }
 
 // Get finds a rule.
-func (a *ACLsImage) Get(id metadatapb.UUID) (ACL, bool) { return a.rules.get(ACL{ID: id}) }
+func (a *ACLsImage) Get(id metadatapb.UUID) (ACL, bool) { return find(a.rules, ACL{ID: id}) }
 
 // All yields the rules by id.
-func (a *ACLsImage) All() iter.Seq[ACL] { return a.rules.all() }
+func (a *ACLsImage) All() iter.Seq[ACL] { return each(a.rules) }
 
 // Record implements [Entity].
 func (a ACL) Record() *metadatapb.Record {
@@ -109,17 +109,17 @@ func (a ACL) compare(other ACL) int { return a.ID.Compare(other.ID) }
 
 func (a ACL) putInto(m *MetadataImage, e edit) {
 	a.removeFrom(m, e)
-	m.acls.rules.put(e, a)
-	m.acls.byResource.writable(e).Set(aclByResource{&a})
-	m.acls.byPrincipal.writable(e).Set(aclByPrincipal{&a})
+	put(&m.acls.rules, e, a)
+	writable(&m.acls.byResource, e).Set(aclByResource{&a})
+	writable(&m.acls.byPrincipal, e).Set(aclByPrincipal{&a})
 }
 
 func (a ACL) removeFrom(m *MetadataImage, e edit) bool {
-	old, found := m.acls.rules.get(a)
+	old, found := find(m.acls.rules, a)
 	if found {
-		m.acls.rules.remove(e, old)
-		m.acls.byResource.writable(e).Delete(aclByResource{&old})
-		m.acls.byPrincipal.writable(e).Delete(aclByPrincipal{&old})
+		remove(&m.acls.rules, e, old)
+		writable(&m.acls.byResource, e).Delete(aclByResource{&old})
+		writable(&m.acls.byPrincipal, e).Delete(aclByPrincipal{&old})
 	}
 	return found
 }

@@ -12,31 +12,31 @@ import (
 
 // ClusterImage holds the cluster's identity and the registrations of its nodes.
 type ClusterImage struct {
-	identity    table[ClusterIdentity]
-	recovery    table[Recovery]
-	brokers     table[Broker]
-	controllers table[Controller]
+	identity    tree[ClusterIdentity]
+	recovery    tree[Recovery]
+	brokers     tree[Broker]
+	controllers tree[Controller]
 }
 
 // Identity returns what belongs to the cluster as a whole. It is zero until the founding.
 func (c *ClusterImage) Identity() ClusterIdentity {
-	identity, _ := c.identity.get(ClusterIdentity{})
+	identity, _ := find(c.identity, ClusterIdentity{})
 	return identity
 }
 
 // Broker finds a registered broker.
-func (c *ClusterImage) Broker(id int32) (Broker, bool) { return c.brokers.get(Broker{ID: id}) }
+func (c *ClusterImage) Broker(id int32) (Broker, bool) { return find(c.brokers, Broker{ID: id}) }
 
 // Brokers yields the registered brokers by id, fenced ones included.
-func (c *ClusterImage) Brokers() iter.Seq[Broker] { return c.brokers.all() }
+func (c *ClusterImage) Brokers() iter.Seq[Broker] { return each(c.brokers) }
 
 // Controller finds a registered controller.
 func (c *ClusterImage) Controller(id int32) (Controller, bool) {
-	return c.controllers.get(Controller{ID: id})
+	return find(c.controllers, Controller{ID: id})
 }
 
 // Controllers yields the registered controllers by id.
-func (c *ClusterImage) Controllers() iter.Seq[Controller] { return c.controllers.all() }
+func (c *ClusterImage) Controllers() iter.Seq[Controller] { return each(c.controllers) }
 
 // ClusterIdentity is what belongs to the cluster as a whole.
 type ClusterIdentity struct {
@@ -58,9 +58,9 @@ func (c ClusterIdentity) hash() uint64 {
 }
 
 func (ClusterIdentity) compare(ClusterIdentity) int        { return 0 }
-func (c ClusterIdentity) putInto(m *MetadataImage, e edit) { m.cluster.identity.put(e, c) }
+func (c ClusterIdentity) putInto(m *MetadataImage, e edit) { put(&m.cluster.identity, e, c) }
 func (c ClusterIdentity) removeFrom(m *MetadataImage, e edit) bool {
-	return m.cluster.identity.remove(e, c)
+	return remove(&m.cluster.identity, e, c)
 }
 
 // Endpoint is an address at which a node can be reached.
@@ -155,8 +155,8 @@ func (b Broker) hash() uint64 {
 }
 
 func (b Broker) compare(other Broker) int                 { return cmp.Compare(b.ID, other.ID) }
-func (b Broker) putInto(m *MetadataImage, e edit)         { m.cluster.brokers.put(e, b) }
-func (b Broker) removeFrom(m *MetadataImage, e edit) bool { return m.cluster.brokers.remove(e, b) }
+func (b Broker) putInto(m *MetadataImage, e edit)         { put(&m.cluster.brokers, e, b) }
+func (b Broker) removeFrom(m *MetadataImage, e edit) bool { return remove(&m.cluster.brokers, e, b) }
 
 // Controller is the registration of one start of a controller. Who votes is Raft's business, and
 // is not in the image.
@@ -185,9 +185,9 @@ func (c Controller) hash() uint64 {
 }
 
 func (c Controller) compare(other Controller) int     { return cmp.Compare(c.ID, other.ID) }
-func (c Controller) putInto(m *MetadataImage, e edit) { m.cluster.controllers.put(e, c) }
+func (c Controller) putInto(m *MetadataImage, e edit) { put(&m.cluster.controllers, e, c) }
 func (c Controller) removeFrom(m *MetadataImage, e edit) bool {
-	return m.cluster.controllers.remove(e, c)
+	return remove(&m.cluster.controllers, e, c)
 }
 
 func endpointsProto(endpoints []Endpoint) (out []*metadatapb.Endpoint) {

@@ -56,21 +56,21 @@ type Config struct {
 
 // ConfigsImage holds the settings that were made at run time, and not in a node's files.
 type ConfigsImage struct {
-	values table[Config]
+	values tree[Config]
 }
 
 // Get finds one setting.
 func (c *ConfigsImage) Get(resource ConfigResource, key string) (Config, bool) {
-	return c.values.get(Config{Resource: resource, Key: key})
+	return find(c.values, Config{Resource: resource, Key: key})
 }
 
 // Of yields the settings of one resource by key.
 func (c *ConfigsImage) Of(resource ConfigResource) iter.Seq[Config] {
-	return c.values.run(Config{Resource: resource}, func(config Config) bool { return config.Resource == resource })
+	return eachFrom(c.values, Config{Resource: resource}, func(config Config) bool { return config.Resource == resource })
 }
 
 // All yields every setting, by resource and key.
-func (c *ConfigsImage) All() iter.Seq[Config] { return c.values.all() }
+func (c *ConfigsImage) All() iter.Seq[Config] { return each(c.values) }
 
 // Record implements [Entity].
 func (c Config) Record() *metadatapb.Record {
@@ -99,5 +99,5 @@ func (c Config) compare(other Config) int {
 	)
 }
 
-func (c Config) putInto(m *MetadataImage, e edit)         { m.configs.values.put(e, c) }
-func (c Config) removeFrom(m *MetadataImage, e edit) bool { return m.configs.values.remove(e, c) }
+func (c Config) putInto(m *MetadataImage, e edit)         { put(&m.configs.values, e, c) }
+func (c Config) removeFrom(m *MetadataImage, e edit) bool { return remove(&m.configs.values, e, c) }

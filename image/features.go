@@ -33,17 +33,17 @@ type Feature struct {
 
 // FeaturesImage holds the features that are switched on.
 type FeaturesImage struct {
-	levels table[Feature]
+	levels tree[Feature]
 }
 
 // Level returns a feature's level, which is 0 if it is off.
 func (f *FeaturesImage) Level(name string) int32 {
-	feature, _ := f.levels.get(Feature{Name: name})
+	feature, _ := find(f.levels, Feature{Name: name})
 	return feature.Level
 }
 
 // All yields the features by name.
-func (f *FeaturesImage) All() iter.Seq[Feature] { return f.levels.all() }
+func (f *FeaturesImage) All() iter.Seq[Feature] { return each(f.levels) }
 
 // Record implements [Entity].
 func (f Feature) Record() *metadatapb.Record {
@@ -55,5 +55,5 @@ func (f Feature) Record() *metadatapb.Record {
 func (f Feature) hash() uint64 { return newDigest("feature").text(f.Name).number(int64(f.Level)).sum() }
 
 func (f Feature) compare(other Feature) int                { return cmp.Compare(f.Name, other.Name) }
-func (f Feature) putInto(m *MetadataImage, e edit)         { m.features.levels.put(e, f) }
-func (f Feature) removeFrom(m *MetadataImage, e edit) bool { return m.features.levels.remove(e, f) }
+func (f Feature) putInto(m *MetadataImage, e edit)         { put(&m.features.levels, e, f) }
+func (f Feature) removeFrom(m *MetadataImage, e edit) bool { return remove(&m.features.levels, e, f) }

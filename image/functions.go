@@ -42,37 +42,37 @@ type Worker struct {
 
 // FunctionsImage holds the functions, where they run, and the workers that are no brokers.
 type FunctionsImage struct {
-	functions   table[Function]
-	assignments table[Assignment]
-	workers     table[Worker]
+	functions   tree[Function]
+	assignments tree[Assignment]
+	workers     tree[Worker]
 }
 
 // Get finds a function.
 func (f *FunctionsImage) Get(name string) (Function, bool) {
-	return f.functions.get(Function{FunctionSpec: FunctionSpec{Name: name}})
+	return find(f.functions, Function{FunctionSpec: FunctionSpec{Name: name}})
 }
 
 // All yields the functions by name.
-func (f *FunctionsImage) All() iter.Seq[Function] { return f.functions.all() }
+func (f *FunctionsImage) All() iter.Seq[Function] { return each(f.functions) }
 
 // Assignment finds where an instance runs.
 func (f *FunctionsImage) Assignment(function string, instance int32) (Assignment, bool) {
-	return f.assignments.get(Assignment{Function: function, Instance: instance})
+	return find(f.assignments, Assignment{Function: function, Instance: instance})
 }
 
 // Assignments yields all, by function and instance.
-func (f *FunctionsImage) Assignments() iter.Seq[Assignment] { return f.assignments.all() }
+func (f *FunctionsImage) Assignments() iter.Seq[Assignment] { return each(f.assignments) }
 
 // AssignmentsOf yields those of one function.
 func (f *FunctionsImage) AssignmentsOf(function string) iter.Seq[Assignment] {
-	return f.assignments.run(Assignment{Function: function}, func(a Assignment) bool { return a.Function == function })
+	return eachFrom(f.assignments, Assignment{Function: function}, func(a Assignment) bool { return a.Function == function })
 }
 
 // Worker finds a worker that is no broker.
-func (f *FunctionsImage) Worker(id int32) (Worker, bool) { return f.workers.get(Worker{ID: id}) }
+func (f *FunctionsImage) Worker(id int32) (Worker, bool) { return find(f.workers, Worker{ID: id}) }
 
 // Workers yields those that are no brokers, by id.
-func (f *FunctionsImage) Workers() iter.Seq[Worker] { return f.workers.all() }
+func (f *FunctionsImage) Workers() iter.Seq[Worker] { return each(f.workers) }
 
 // LiveWorkers returns, by id, all nodes that may be given instances: the workers, and the active brokers that are workers too.
 func (m *MetadataImage) LiveWorkers() []Worker {
@@ -109,9 +109,9 @@ func (f Function) hash() uint64 {
 }
 
 func (f Function) compare(other Function) int       { return cmp.Compare(f.Name, other.Name) }
-func (f Function) putInto(m *MetadataImage, e edit) { m.functions.functions.put(e, f) }
+func (f Function) putInto(m *MetadataImage, e edit) { put(&m.functions.functions, e, f) }
 func (f Function) removeFrom(m *MetadataImage, e edit) bool {
-	return m.functions.functions.remove(e, f)
+	return remove(&m.functions.functions, e, f)
 }
 
 // Record implements [Entity].
@@ -129,9 +129,9 @@ func (a Assignment) compare(other Assignment) int {
 	return cmp.Or(cmp.Compare(a.Function, other.Function), cmp.Compare(a.Instance, other.Instance))
 }
 
-func (a Assignment) putInto(m *MetadataImage, e edit) { m.functions.assignments.put(e, a) }
+func (a Assignment) putInto(m *MetadataImage, e edit) { put(&m.functions.assignments, e, a) }
 func (a Assignment) removeFrom(m *MetadataImage, e edit) bool {
-	return m.functions.assignments.remove(e, a)
+	return remove(&m.functions.assignments, e, a)
 }
 
 // Address returns the worker's HOST:PORT.
@@ -149,5 +149,5 @@ func (w Worker) hash() uint64 {
 }
 
 func (w Worker) compare(other Worker) int                 { return cmp.Compare(w.ID, other.ID) }
-func (w Worker) putInto(m *MetadataImage, e edit)         { m.functions.workers.put(e, w) }
-func (w Worker) removeFrom(m *MetadataImage, e edit) bool { return m.functions.workers.remove(e, w) }
+func (w Worker) putInto(m *MetadataImage, e edit)         { put(&m.functions.workers, e, w) }
+func (w Worker) removeFrom(m *MetadataImage, e edit) bool { return remove(&m.functions.workers, e, w) }

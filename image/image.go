@@ -83,21 +83,21 @@ func (m *MetadataImage) Functions() *FunctionsImage { return &m.functions }
 // yield equal records in the same order. Records of partitions share their replica sets.
 func (m *MetadataImage) Records() iter.Seq[*metadatapb.Record] {
 	parts := []iter.Seq[*metadatapb.Record]{
-		m.features.levels.records(), // first, because it says how to read the rest
-		m.cluster.identity.records(),
-		m.cluster.recovery.records(),
-		m.cluster.brokers.records(),
-		m.cluster.controllers.records(),
+		recordsOf(m.features.levels), // first, because it says how to read the rest
+		recordsOf(m.cluster.identity),
+		recordsOf(m.cluster.recovery),
+		recordsOf(m.cluster.brokers),
+		recordsOf(m.cluster.controllers),
 		m.topics.records(),
-		m.configs.values.records(),
-		m.quotas.values.records(),
-		m.producerIDs.counter.records(),
-		m.acls.rules.records(),
-		m.scram.credentials.records(),
-		m.tokens.tokens.records(),
-		m.functions.workers.records(),
-		m.functions.functions.records(),
-		m.functions.assignments.records(),
+		recordsOf(m.configs.values),
+		recordsOf(m.quotas.values),
+		recordsOf(m.producerIDs.counter),
+		recordsOf(m.acls.rules),
+		recordsOf(m.scram.credentials),
+		recordsOf(m.tokens.tokens),
+		recordsOf(m.functions.workers),
+		recordsOf(m.functions.functions),
+		recordsOf(m.functions.assignments),
 	}
 	return func(yield func(*metadatapb.Record) bool) {
 		for _, part := range parts {

@@ -10,12 +10,12 @@ type ProducerIDs struct {
 
 // ProducerIDsImage holds the counter of producer ids.
 type ProducerIDsImage struct {
-	counter table[ProducerIDs]
+	counter tree[ProducerIDs]
 }
 
 // Next returns the first producer id that has not been given out.
 func (p *ProducerIDsImage) Next() int64 {
-	counter, _ := p.counter.get(ProducerIDs{})
+	counter, _ := find(p.counter, ProducerIDs{})
 	return counter.Next
 }
 
@@ -27,7 +27,7 @@ func (p ProducerIDs) Record() *metadatapb.Record {
 func (p ProducerIDs) hash() uint64 { return newDigest("producer-ids").number(p.Next).sum() }
 
 func (ProducerIDs) compare(ProducerIDs) int            { return 0 }
-func (p ProducerIDs) putInto(m *MetadataImage, e edit) { m.producerIDs.counter.put(e, p) }
+func (p ProducerIDs) putInto(m *MetadataImage, e edit) { put(&m.producerIDs.counter, e, p) }
 func (p ProducerIDs) removeFrom(m *MetadataImage, e edit) bool {
-	return m.producerIDs.counter.remove(e, p)
+	return remove(&m.producerIDs.counter, e, p)
 }

@@ -30,19 +30,19 @@ type ClientQuota struct {
 
 // ClientQuotasImage holds the quotas.
 type ClientQuotasImage struct {
-	values table[ClientQuota]
+	values tree[ClientQuota]
 }
 
 // Get finds one quota of exactly this entity.
 func (q *ClientQuotasImage) Get(entity QuotaEntity, key string) (ClientQuota, bool) {
-	return q.values.get(ClientQuota{Entity: entity, Key: key})
+	return find(q.values, ClientQuota{Entity: entity, Key: key})
 }
 
 // Len returns the number of quotas.
-func (q *ClientQuotasImage) Len() int { return q.values.len() }
+func (q *ClientQuotasImage) Len() int { return count(q.values) }
 
 // All yields every quota, by entity and key.
-func (q *ClientQuotasImage) All() iter.Seq[ClientQuota] { return q.values.all() }
+func (q *ClientQuotasImage) All() iter.Seq[ClientQuota] { return each(q.values) }
 
 // Record implements [Entity].
 func (q ClientQuota) Record() *metadatapb.Record {
@@ -72,8 +72,8 @@ func (q ClientQuota) compare(other ClientQuota) int {
 	)
 }
 
-func (q ClientQuota) putInto(m *MetadataImage, e edit)         { m.quotas.values.put(e, q) }
-func (q ClientQuota) removeFrom(m *MetadataImage, e edit) bool { return m.quotas.values.remove(e, q) }
+func (q ClientQuota) putInto(m *MetadataImage, e edit)         { put(&m.quotas.values, e, q) }
+func (q ClientQuota) removeFrom(m *MetadataImage, e edit) bool { return remove(&m.quotas.values, e, q) }
 
 func (n QuotaName) field() *string {
 	if !n.Present {

@@ -35,7 +35,7 @@ type Recovery struct {
 func (r Recovery) Closed() bool { return r.Awaited.Len()+r.Later.Len() > 0 }
 
 // Recovery returns the last recovery, unless the cluster is in its first generation.
-func (c *ClusterImage) Recovery() (Recovery, bool) { return c.recovery.get(Recovery{}) }
+func (c *ClusterImage) Recovery() (Recovery, bool) { return find(c.recovery, Recovery{}) }
 
 // Record implements [Entity].
 func (r Recovery) Record() *metadatapb.Record {
@@ -67,5 +67,5 @@ func (r Recovery) hash() uint64 {
 }
 
 func (Recovery) compare(Recovery) int                       { return 0 }
-func (r Recovery) putInto(m *MetadataImage, e edit)         { m.cluster.recovery.put(e, r) }
-func (r Recovery) removeFrom(m *MetadataImage, e edit) bool { return m.cluster.recovery.remove(e, r) }
+func (r Recovery) putInto(m *MetadataImage, e edit)         { put(&m.cluster.recovery, e, r) }
+func (r Recovery) removeFrom(m *MetadataImage, e edit) bool { return remove(&m.cluster.recovery, e, r) }

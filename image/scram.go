@@ -22,16 +22,16 @@ type SCRAMCredential struct {
 
 // SCRAMImage holds the SCRAM credentials.
 type SCRAMImage struct {
-	credentials table[SCRAMCredential]
+	credentials tree[SCRAMCredential]
 }
 
 // Get finds a credential.
 func (s *SCRAMImage) Get(user string, mechanism int32) (SCRAMCredential, bool) {
-	return s.credentials.get(SCRAMCredential{User: user, Mechanism: mechanism})
+	return find(s.credentials, SCRAMCredential{User: user, Mechanism: mechanism})
 }
 
 // All yields the credentials by user and mechanism.
-func (s *SCRAMImage) All() iter.Seq[SCRAMCredential] { return s.credentials.all() }
+func (s *SCRAMImage) All() iter.Seq[SCRAMCredential] { return each(s.credentials) }
 
 // Record implements [Entity].
 func (c SCRAMCredential) Record() *metadatapb.Record {
@@ -54,7 +54,7 @@ func (c SCRAMCredential) compare(other SCRAMCredential) int {
 	return cmp.Or(cmp.Compare(c.User, other.User), cmp.Compare(c.Mechanism, other.Mechanism))
 }
 
-func (c SCRAMCredential) putInto(m *MetadataImage, e edit) { m.scram.credentials.put(e, c) }
+func (c SCRAMCredential) putInto(m *MetadataImage, e edit) { put(&m.scram.credentials, e, c) }
 func (c SCRAMCredential) removeFrom(m *MetadataImage, e edit) bool {
-	return m.scram.credentials.remove(e, c)
+	return remove(&m.scram.credentials, e, c)
 }

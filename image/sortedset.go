@@ -21,7 +21,15 @@ type sortedSet[V any] interface {
 	fork() sortedSet[V]
 }
 
-type bTree[V any] struct{ *btree.BTreeG[V] }
+// bTree does not embed the B-tree, or all of its methods would be compiled several more times.
+type bTree[V any] struct{ tree *btree.BTreeG[V] }
+
+func (t bTree[V]) Len() int                           { return t.tree.Len() }
+func (t bTree[V]) Get(key V) (V, bool)                { return t.tree.Get(key) }
+func (t bTree[V]) Scan(yield func(V) bool)            { t.tree.Scan(yield) }
+func (t bTree[V]) Ascend(first V, yield func(V) bool) { t.tree.Ascend(first, yield) }
+func (t bTree[V]) Set(value V) (V, bool)              { return t.tree.Set(value) }
+func (t bTree[V]) Delete(key V) (V, bool)             { return t.tree.Delete(key) }
 
 func newBTree[V ordered[V]]() sortedSet[V] {
 	return newBTreeBy(func(a, b V) bool { return a.compare(b) < 0 })
@@ -39,26 +47,56 @@ var copyMu sync.Mutex
 func (t bTree[V]) fork() sortedSet[V] {
 	copyMu.Lock()
 	defer copyMu.Unlock()
-	return bTree[V]{t.Copy()}
+	return bTree[V]{t.tree.Copy()}
 }
 
-func (ACL) newSet() sortedSet[ACL]                         { return newBTree[ACL]() }
-func (Broker) newSet() sortedSet[Broker]                   { return newBTree[Broker]() }
-func (ClientQuota) newSet() sortedSet[ClientQuota]         { return newBTree[ClientQuota]() }
-func (ClusterIdentity) newSet() sortedSet[ClusterIdentity] { return newBTree[ClusterIdentity]() }
-func (Config) newSet() sortedSet[Config]                   { return newBTree[Config]() }
-func (Controller) newSet() sortedSet[Controller]           { return newBTree[Controller]() }
-func (DelegationToken) newSet() sortedSet[DelegationToken] { return newBTree[DelegationToken]() }
-func (Assignment) newSet() sortedSet[Assignment]           { return newBTree[Assignment]() }
-func (Function) newSet() sortedSet[Function]               { return newBTree[Function]() }
-func (Worker) newSet() sortedSet[Worker]                   { return newBTree[Worker]() }
-func (Feature) newSet() sortedSet[Feature]                 { return newBTree[Feature]() }
-func (ProducerIDs) newSet() sortedSet[ProducerIDs]         { return newBTree[ProducerIDs]() }
-func (Recovery) newSet() sortedSet[Recovery]               { return newBTree[Recovery]() }
-func (SCRAMCredential) newSet() sortedSet[SCRAMCredential] { return newBTree[SCRAMCredential]() }
-func (aclByPrincipal) newSet() sortedSet[aclByPrincipal]   { return newBTree[aclByPrincipal]() }
-func (aclByResource) newSet() sortedSet[aclByResource]     { return newBTree[aclByResource]() }
-func (dottedName) newSet() sortedSet[dottedName]           { return newBTree[dottedName]() }
+// boxedSet lets many kinds share one B-tree's code, which is large, at the price of an allocation for each key.
+// It is for those that no record's path looks up, and those that are pointers anyway.
+type boxedSet[V any] struct{ boxes sortedSet[any] }
+
+func newBoxedSet[V ordered[V]]() sortedSet[V] {
+	return boxedSet[V]{newBTreeBy(func(a, b any) bool { return a.(V).compare(b.(V)) < 0 })}
+}
+
+func unbox[V any](box any, found bool) (value V, _ bool) {
+	if found {
+		value = box.(V)
+	}
+	return value, found
+}
+
+func (s boxedSet[V]) Len() int               { return s.boxes.Len() }
+func (s boxedSet[V]) Get(key V) (V, bool)    { return unbox[V](s.boxes.Get(key)) }
+func (s boxedSet[V]) Set(value V) (V, bool)  { return unbox[V](s.boxes.Set(value)) }
+func (s boxedSet[V]) Delete(key V) (V, bool) { return unbox[V](s.boxes.Delete(key)) }
+func (s boxedSet[V]) fork() sortedSet[V]     { return boxedSet[V]{s.boxes.fork()} }
+
+func (s boxedSet[V]) Scan(yield func(V) bool) {
+	s.boxes.Scan(func(box any) bool { return yield(box.(V)) })
+}
+
+func (s boxedSet[V]) Ascend(first V, yield func(V) bool) {
+	s.boxes.Ascend(first, func(box any) bool { return yield(box.(V)) })
+}
+
+func (ACL) newSet() sortedSet[ACL]                         { return newBoxedSet[ACL]() }
+func (ClusterIdentity) newSet() sortedSet[ClusterIdentity] { return newBoxedSet[ClusterIdentity]() }
+func (Controller) newSet() sortedSet[Controller]           { return newBoxedSet[Controller]() }
+func (DelegationToken) newSet() sortedSet[DelegationToken] { return newBoxedSet[DelegationToken]() }
+func (Function) newSet() sortedSet[Function]               { return newBoxedSet[Function]() }
+func (ProducerIDs) newSet() sortedSet[ProducerIDs]         { return newBoxedSet[ProducerIDs]() }
+func (Recovery) newSet() sortedSet[Recovery]               { return newBoxedSet[Recovery]() }
+func (SCRAMCredential) newSet() sortedSet[SCRAMCredential] { return newBoxedSet[SCRAMCredential]() }
+func (Worker) newSet() sortedSet[Worker]                   { return newBoxedSet[Worker]() }
+func (aclByPrincipal) newSet() sortedSet[aclByPrincipal]   { return newBoxedSet[aclByPrincipal]() }
+func (aclByResource) newSet() sortedSet[aclByResource]     { return newBoxedSet[aclByResource]() }
+func (dottedName) newSet() sortedSet[dottedName]           { return newBoxedSet[dottedName]() }
+
+func (Assignment) newSet() sortedSet[Assignment]   { return newBTree[Assignment]() }
+func (Broker) newSet() sortedSet[Broker]           { return newBTree[Broker]() }
+func (ClientQuota) newSet() sortedSet[ClientQuota] { return newBTree[ClientQuota]() }
+func (Config) newSet() sortedSet[Config]           { return newBTree[Config]() }
+func (Feature) newSet() sortedSet[Feature]         { return newBTree[Feature]() }
 
 func (identifiedTopic) newSet() sortedSet[identifiedTopic] {
 	return newBTreeBy(func(a, b identifiedTopic) bool {

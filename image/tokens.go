@@ -22,19 +22,19 @@ type DelegationToken struct {
 
 // DelegationTokensImage holds the delegation tokens.
 type DelegationTokensImage struct {
-	tokens table[DelegationToken]
+	tokens tree[DelegationToken]
 }
 
 // Get finds a token.
 func (d *DelegationTokensImage) Get(id string) (DelegationToken, bool) {
-	return d.tokens.get(DelegationToken{ID: id})
+	return find(d.tokens, DelegationToken{ID: id})
 }
 
 // Len returns the number of tokens.
-func (d *DelegationTokensImage) Len() int { return d.tokens.len() }
+func (d *DelegationTokensImage) Len() int { return count(d.tokens) }
 
 // All yields the tokens by id.
-func (d *DelegationTokensImage) All() iter.Seq[DelegationToken] { return d.tokens.all() }
+func (d *DelegationTokensImage) All() iter.Seq[DelegationToken] { return each(d.tokens) }
 
 // Record implements [Entity].
 func (t DelegationToken) Record() *metadatapb.Record {
@@ -58,7 +58,7 @@ func (t DelegationToken) hash() uint64 {
 }
 
 func (t DelegationToken) compare(other DelegationToken) int { return cmp.Compare(t.ID, other.ID) }
-func (t DelegationToken) putInto(m *MetadataImage, e edit)  { m.tokens.tokens.put(e, t) }
+func (t DelegationToken) putInto(m *MetadataImage, e edit)  { put(&m.tokens.tokens, e, t) }
 func (t DelegationToken) removeFrom(m *MetadataImage, e edit) bool {
-	return m.tokens.tokens.remove(e, t)
+	return remove(&m.tokens.tokens, e, t)
 }

@@ -44,14 +44,14 @@ func (n dottedName) compare(other dottedName) int {
 func foldDots(name string) string { return strings.ReplaceAll(name, ".", "_") }
 
 // Len returns the number of topics.
-func (t *TopicsImage) Len() int { return t.byName.len() }
+func (t *TopicsImage) Len() int { return count(t.byName) }
 
 // PartitionCount returns the number of partitions of all topics.
 func (t *TopicsImage) PartitionCount() int { return t.partitions }
 
 // ByName finds a topic, or returns nil.
 func (t *TopicsImage) ByName(name string) *TopicImage {
-	entry, found := t.byName.get(namedTopic{name: name})
+	entry, found := find(t.byName, namedTopic{name: name})
 	if !found {
 		return nil
 	}
@@ -60,7 +60,7 @@ func (t *TopicsImage) ByName(name string) *TopicImage {
 
 // ByID finds a topic, or returns nil.
 func (t *TopicsImage) ByID(id metadatapb.UUID) *TopicImage {
-	entry, _ := t.byID.get(identifiedTopic{id: id})
+	entry, _ := find(t.byID, identifiedTopic{id: id})
 	return entry.topic
 }
 
@@ -70,7 +70,7 @@ func (t *TopicsImage) All() iter.Seq[*TopicImage] { return t.From("") }
 // From yields the topics by name, from this name on.
 func (t *TopicsImage) From(name string) iter.Seq[*TopicImage] {
 	return func(yield func(*TopicImage) bool) {
-		for entry := range t.byName.run(namedTopic{name: name}, func(namedTopic) bool { return true }) {
+		for entry := range eachFrom(t.byName, namedTopic{name: name}, func(namedTopic) bool { return true }) {
 			if !yield(t.ByID(entry.id)) {
 				return
 			}
@@ -81,7 +81,7 @@ func (t *TopicsImage) From(name string) iter.Seq[*TopicImage] {
 // FromID yields the topics by id, from this id on. From the zero id, it is the fastest way through all.
 func (t *TopicsImage) FromID(id metadatapb.UUID) iter.Seq[*TopicImage] {
 	return func(yield func(*TopicImage) bool) {
-		for entry := range t.byID.run(identifiedTopic{id: id}, func(identifiedTopic) bool { return true }) {
+		for entry := range eachFrom(t.byID, identifiedTopic{id: id}, func(identifiedTopic) bool { return true }) {
 			if !yield(entry.topic) {
 				return
 			}
@@ -96,7 +96,7 @@ func (t *TopicsImage) Lookalike(name string) (string, bool) {
 	if t.ByName(folded) != nil {
 		return folded, true
 	}
-	for entry := range t.dotted.run(dottedName{folded: folded}, func(n dottedName) bool { return n.folded == folded }) {
+	for entry := range eachFrom(t.dotted, dottedName{folded: folded}, func(n dottedName) bool { return n.folded == folded }) {
 		return entry.name, true
 	}
 	return "", false
@@ -120,10 +120,10 @@ func (b *Builder) AddTopic(id metadatapb.UUID, name string) error {
 		return fmt.Errorf("topic %q with id %s clashes with topic %q with id %s", name, id, taken.name, taken.id)
 	}
 	topic := (&TopicImage{id: id, name: name, sum: newDigest("topic").id(id).text(name).sum()}).copyFor(b.edit)
-	topics.byName.writable(b.edit).Set(namedTopic{name, id})
-	topics.byID.writable(b.edit).Set(identifiedTopic{id, topic})
+	writable(&topics.byName, b.edit).Set(namedTopic{name, id})
+	writable(&topics.byID, b.edit).Set(identifiedTopic{id, topic})
 	if folded := foldDots(name); folded != name {
-		topics.dotted.writable(b.edit).Set(dottedName{folded, name})
+		writable(&topics.dotted, b.edit).Set(dottedName{folded, name})
 	}
 	topics.sum += topic.sum
 	return nil
@@ -136,10 +136,10 @@ func (b *Builder) RemoveTopic(id metadatapb.UUID) {
 	if topic == nil {
 		return
 	}
-	topics.byName.writable(b.edit).Delete(namedTopic{name: topic.name})
-	topics.byID.writable(b.edit).Delete(identifiedTopic{id: id})
+	writable(&topics.byName, b.edit).Delete(namedTopic{name: topic.name})
+	writable(&topics.byID, b.edit).Delete(identifiedTopic{id: id})
 	if folded := foldDots(topic.name); folded != topic.name {
-		topics.dotted.writable(b.edit).Delete(dottedName{folded, topic.name})
+		writable(&topics.dotted, b.edit).Delete(dottedName{folded, topic.name})
 	}
 	topics.partitions -= int(topic.PartitionCount())
 	topics.sum -= topic.sum
@@ -156,7 +156,7 @@ func (b *Builder) writable(id metadatapb.UUID) (*TopicImage, error) {
 	}
 	if topic.edit != b.edit {
 		topic = topic.copyFor(b.edit)
-		b.next.topics.byID.writable(b.edit).Set(identifiedTopic{id, topic})
+		writable(&b.next.topics.byID, b.edit).Set(identifiedTopic{id, topic})
 	}
 	return topic, nil
 }

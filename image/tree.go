@@ -21,27 +21,38 @@ type ordered[V any] interface {
 	newSet() sortedSet[V]
 }
 
+// row is an entity, as opposed to an entry of an index.
+type row[V any] interface {
+	ordered[V]
+	hash() uint64
+	Record() *metadatapb.Record
+}
+
 // tree is a sorted set that is copied on its first change in each edit. The zero value is empty.
+//
+// It has functions instead of methods, since every package that imports this one would compile each method again for each kind of entity.
 type tree[V ordered[V]] struct {
 	items sortedSet[V]
 	edit  edit
+	// sum is that of the rows' hashes. An index has none.
+	sum uint64
 }
 
-func (t *tree[V]) len() int {
+func count[V ordered[V]](t tree[V]) int {
 	if t.items == nil {
 		return 0
 	}
 	return t.items.Len()
 }
 
-func (t *tree[V]) get(key V) (value V, found bool) {
+func find[V ordered[V]](t tree[V], key V) (value V, found bool) {
 	if t.items == nil {
 		return value, false
 	}
 	return t.items.Get(key)
 }
 
-func (t *tree[V]) all() iter.Seq[V] {
+func each[V ordered[V]](t tree[V]) iter.Seq[V] {
 	return func(yield func(V) bool) {
 		if t.items != nil {
 			t.items.Scan(yield)
@@ -49,8 +60,8 @@ func (t *tree[V]) all() iter.Seq[V] {
 	}
 }
 
-// run yields the values from first on, for as long as they belong.
-func (t *tree[V]) run(first V, belongs func(V) bool) iter.Seq[V] {
+// eachFrom yields the values from first on, for as long as they belong.
+func eachFrom[V ordered[V]](t tree[V], first V, belongs func(V) bool) iter.Seq[V] {
 	return func(yield func(V) bool) {
 		if t.items != nil {
 			t.items.Ascend(first, func(v V) bool { return belongs(v) && yield(v) })
@@ -58,7 +69,7 @@ func (t *tree[V]) run(first V, belongs func(V) bool) iter.Seq[V] {
 	}
 }
 
-func (t *tree[V]) writable(e edit) sortedSet[V] {
+func writable[V ordered[V]](t *tree[V], e edit) sortedSet[V] {
 	switch {
 	case t.items == nil:
 		var zero V
@@ -70,37 +81,24 @@ func (t *tree[V]) writable(e edit) sortedSet[V] {
 	return t.items
 }
 
-// row is an entity that a table holds.
-type row[V any] interface {
-	ordered[V]
-	hash() uint64
-	Record() *metadatapb.Record
-}
-
-// table is a tree that keeps the sum of its entities' hashes.
-type table[V row[V]] struct {
-	tree[V]
-	sum uint64
-}
-
-func (t *table[V]) put(e edit, value V) {
-	if old, replaced := t.writable(e).Set(value); replaced {
+func put[V row[V]](t *tree[V], e edit, value V) {
+	if old, replaced := writable(t, e).Set(value); replaced {
 		t.sum -= old.hash()
 	}
 	t.sum += value.hash()
 }
 
-func (t *table[V]) remove(e edit, key V) bool {
-	old, found := t.writable(e).Delete(key)
+func remove[V row[V]](t *tree[V], e edit, key V) bool {
+	old, found := writable(t, e).Delete(key)
 	if found {
 		t.sum -= old.hash()
 	}
 	return found
 }
 
-func (t *table[V]) records() iter.Seq[*metadatapb.Record] {
+func recordsOf[V row[V]](t tree[V]) iter.Seq[*metadatapb.Record] {
 	return func(yield func(*metadatapb.Record) bool) {
-		for value := range t.all() {
+		for value := range each(t) {
 			if !yield(value.Record()) {
 				return
 			}
