@@ -37,7 +37,7 @@ func (n *Node) serveConsole(ctx context.Context) error {
 	}
 	if n.config.InterBrokerListener != "" { // or else it has no credentials for the brokers
 		traffic := n.newTrafficAsker()
-		defer traffic.close()
+		defer traffic.Close()
 		live.Brokers = &console.Brokers{Traffic: traffic.ask, As: n.brokersAs, Functions: func(caller protocol.Caller) manage.Config {
 			return n.functions(func(context.Context) protocol.Caller { return caller })
 		}}

@@ -136,7 +136,7 @@ func (n *Node) start(ctx context.Context) error {
 		n.desk.open()
 		n.transport.Handle(nodepb.Channel_CHANNEL_PROXY, func(ctx context.Context, conn transport.Conn) { n.proxies.serve(ctx, conn) })
 		n.spawn(infallible(n.proxies.run))
-		n.transport.Handle(nodepb.Channel_CHANNEL_TRAFFIC, n.traffic.serve)
+		n.serveTraffic()
 	}
 	if err := n.frontend.Start(ctx); err != nil {
 		return err

@@ -2,9 +2,6 @@ package node
 
 import (
 	"context"
-	"io"
-	"net"
-	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -15,19 +12,17 @@ import (
 	"github.com/balsa/balsa/internal/transport"
 )
 
-// trafficIdle is how long a console keeps a connection that it does not use. The broker allows it twice as long.
-const trafficIdle = 15 * time.Second
-
 // trafficMeter tells other nodes' consoles what a broker has carried. It stands before the node's registry and keeps the
 // plain counters in one of its own too, since gathering all the metrics would walk the partitions.
 type trafficMeter struct {
 	prometheus.Registerer
+	nodepb.UnimplementedTrafficServiceServer
 	counters *prometheus.Registry
 	began    time.Time
 }
 
 func newTrafficMeter(all prometheus.Registerer) trafficMeter {
-	return trafficMeter{all, prometheus.NewRegistry(), time.Now()}
+	return trafficMeter{Registerer: all, counters: prometheus.NewRegistry(), began: time.Now()}
 }
 
 // MustRegister implements [prometheus.Registerer].
@@ -54,89 +49,38 @@ func (m trafficMeter) read() *nodepb.Traffic {
 	}
 }
 
-// serve sends the counters at once, and again for each byte that the dialler sends.
-func (m trafficMeter) serve(ctx context.Context, conn transport.Conn) {
-	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	for {
-		_ = conn.SetDeadline(time.Now().Add(2 * trafficIdle))
-		if transport.WriteHello(conn, m.read()) != nil {
-			return
-		}
-		if _, err := io.ReadFull(conn, make([]byte, 1)); err != nil {
-			return
-		}
-	}
+// ReadTraffic implements [nodepb.TrafficServiceServer].
+func (m trafficMeter) ReadTraffic(context.Context, *nodepb.ReadTrafficRequest) (*nodepb.ReadTrafficResponse, error) {
+	return &nodepb.ReadTrafficResponse{Traffic: m.read()}, nil
 }
 
-// trafficAsker keeps its connections between questions, since a dial may cost a TLS handshake and a login.
+func (n *Node) serveTraffic() {
+	server := transport.NewNodeRPCServer()
+	nodepb.RegisterTrafficServiceServer(server, n.traffic)
+	n.transport.Handle(nodepb.Channel_CHANNEL_TRAFFIC, server.ServeNode)
+	n.spawn(infallible(server.Run))
+}
+
+// trafficAsker keeps its connections between questions, since a dial may cost a TLS handshake and a login. Close it.
 type trafficAsker struct {
-	// own is nil for any broker but this node.
-	own  func(image.Broker) *nodepb.Traffic
-	dial func(context.Context, image.Broker) (net.Conn, error)
-	// idle has an idleLine for a broker's id.
-	idle *sync.Map
-}
-
-// idleLine is closed by its expiry, or else belongs to whoever stops that.
-type idleLine struct {
-	conn   net.Conn
-	expiry *time.Timer
+	*forward.Lines
+	node *Node
 }
 
 func (n *Node) newTrafficAsker() trafficAsker {
-	return trafficAsker{
-		own: func(b image.Broker) *nodepb.Traffic {
-			if n.broker == nil || b.ID != n.config.ID {
-				return nil
-			}
-			return n.traffic.read()
-		},
-		dial: func(ctx context.Context, b image.Broker) (net.Conn, error) {
-			return n.transport.Dial(ctx, forward.BrokerPeer(b), nodepb.Channel_CHANNEL_TRAFFIC)
-		},
-		idle: new(sync.Map),
-	}
+	return trafficAsker{forward.NewLines(n.cache.Image, func(ctx context.Context, b image.Broker) (*transport.RPCClient, error) {
+		return n.transport.DialRPCOn(ctx, forward.BrokerPeer(b), nodepb.Channel_CHANNEL_TRAFFIC)
+	}), n}
 }
 
 func (a trafficAsker) ask(ctx context.Context, b image.Broker) (*nodepb.Traffic, error) {
-	if traffic := a.own(b); traffic != nil {
-		return traffic, nil
+	if a.node.broker != nil && b.ID == a.node.config.ID {
+		return a.node.traffic.read(), nil
 	}
-	if kept, found := a.idle.LoadAndDelete(b.ID); found && kept.(idleLine).expiry.Stop() {
-		// A failure may only mean that the broker has started again.
-		if traffic, err := a.read(ctx, b.ID, kept.(idleLine).conn, true); err == nil {
-			return traffic, nil
-		}
-	}
-	conn, err := a.dial(ctx, b)
-	if err != nil {
-		return nil, err
-	}
-	return a.read(ctx, b.ID, conn, false)
-}
-
-// read keeps the connection, or closes it.
-func (a trafficAsker) read(ctx context.Context, id int32, conn net.Conn, again bool) (_ *nodepb.Traffic, err error) {
-	hangUp, traffic := func() { _ = conn.Close() }, new(nodepb.Traffic)
-	stillOpen := context.AfterFunc(ctx, hangUp)
-	if again {
-		_, err = conn.Write([]byte{0})
-	}
-	if err == nil {
-		err = transport.ReadHello(conn, traffic)
-	}
-	if stillOpen() && err == nil {
-		a.idle.Store(id, idleLine{conn, time.AfterFunc(trafficIdle, hangUp)})
-	} else {
-		hangUp()
-	}
-	return traffic, err
-}
-
-// close is for when nobody asks any more.
-func (a trafficAsker) close() {
-	for _, kept := range a.idle.Range {
-		kept.(idleLine).expiry.Stop()
-		_ = kept.(idleLine).conn.Close()
-	}
+	var response *nodepb.ReadTrafficResponse
+	err := a.Call(ctx, b.ID, func(conn *transport.RPCClient) (err error) {
+		response, err = nodepb.NewTrafficServiceClient(conn).ReadTraffic(ctx, &nodepb.ReadTrafficRequest{})
+		return err
+	})
+	return response.GetTraffic(), err
 }

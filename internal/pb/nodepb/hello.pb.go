@@ -44,7 +44,7 @@ const (
 	Channel_CHANNEL_WORKER Channel = 9
 	// gRPC, with LeaderService.
 	Channel_CHANNEL_LEADER Channel = 10
-	// A Traffic from the broker at once, and another for each byte that the dialler sends.
+	// gRPC, with TrafficService.
 	Channel_CHANNEL_TRAFFIC Channel = 11
 )
 

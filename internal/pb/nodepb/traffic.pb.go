@@ -21,6 +21,86 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type ReadTrafficRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadTrafficRequest) Reset() {
+	*x = ReadTrafficRequest{}
+	mi := &file_balsa_node_v1_traffic_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadTrafficRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadTrafficRequest) ProtoMessage() {}
+
+func (x *ReadTrafficRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_balsa_node_v1_traffic_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadTrafficRequest.ProtoReflect.Descriptor instead.
+func (*ReadTrafficRequest) Descriptor() ([]byte, []int) {
+	return file_balsa_node_v1_traffic_proto_rawDescGZIP(), []int{0}
+}
+
+type ReadTrafficResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Traffic       *Traffic               `protobuf:"bytes,1,opt,name=traffic,proto3" json:"traffic,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadTrafficResponse) Reset() {
+	*x = ReadTrafficResponse{}
+	mi := &file_balsa_node_v1_traffic_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadTrafficResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadTrafficResponse) ProtoMessage() {}
+
+func (x *ReadTrafficResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_balsa_node_v1_traffic_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadTrafficResponse.ProtoReflect.Descriptor instead.
+func (*ReadTrafficResponse) Descriptor() ([]byte, []int) {
+	return file_balsa_node_v1_traffic_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *ReadTrafficResponse) GetTraffic() *Traffic {
+	if x != nil {
+		return x.Traffic
+	}
+	return nil
+}
+
 // Traffic is what a broker has counted since its start.
 type Traffic struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -37,7 +117,7 @@ type Traffic struct {
 
 func (x *Traffic) Reset() {
 	*x = Traffic{}
-	mi := &file_balsa_node_v1_traffic_proto_msgTypes[0]
+	mi := &file_balsa_node_v1_traffic_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -49,7 +129,7 @@ func (x *Traffic) String() string {
 func (*Traffic) ProtoMessage() {}
 
 func (x *Traffic) ProtoReflect() protoreflect.Message {
-	mi := &file_balsa_node_v1_traffic_proto_msgTypes[0]
+	mi := &file_balsa_node_v1_traffic_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -62,7 +142,7 @@ func (x *Traffic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Traffic.ProtoReflect.Descriptor instead.
 func (*Traffic) Descriptor() ([]byte, []int) {
-	return file_balsa_node_v1_traffic_proto_rawDescGZIP(), []int{0}
+	return file_balsa_node_v1_traffic_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Traffic) GetUptimeMs() int64 {
@@ -97,12 +177,17 @@ var File_balsa_node_v1_traffic_proto protoreflect.FileDescriptor
 
 const file_balsa_node_v1_traffic_proto_rawDesc = "" +
 	"\n" +
-	"\x1bbalsa/node/v1/traffic.proto\x12\rbalsa.node.v1\"\x9d\x01\n" +
+	"\x1bbalsa/node/v1/traffic.proto\x12\rbalsa.node.v1\"\x14\n" +
+	"\x12ReadTrafficRequest\"G\n" +
+	"\x13ReadTrafficResponse\x120\n" +
+	"\atraffic\x18\x01 \x01(\v2\x16.balsa.node.v1.TrafficR\atraffic\"\x9d\x01\n" +
 	"\aTraffic\x12\x1b\n" +
 	"\tuptime_ms\x18\x01 \x01(\x03R\buptimeMs\x12)\n" +
 	"\x10appended_records\x18\x02 \x01(\x03R\x0fappendedRecords\x12%\n" +
 	"\x0eappended_bytes\x18\x03 \x01(\x03R\rappendedBytes\x12#\n" +
-	"\rfetched_bytes\x18\x04 \x01(\x03R\ffetchedBytesB3Z1github.com/balsa/balsa/internal/pb/nodepbb\x06proto3"
+	"\rfetched_bytes\x18\x04 \x01(\x03R\ffetchedBytes2f\n" +
+	"\x0eTrafficService\x12T\n" +
+	"\vReadTraffic\x12!.balsa.node.v1.ReadTrafficRequest\x1a\".balsa.node.v1.ReadTrafficResponseB3Z1github.com/balsa/balsa/internal/pb/nodepbb\x06proto3"
 
 var (
 	file_balsa_node_v1_traffic_proto_rawDescOnce sync.Once
@@ -116,16 +201,21 @@ func file_balsa_node_v1_traffic_proto_rawDescGZIP() []byte {
 	return file_balsa_node_v1_traffic_proto_rawDescData
 }
 
-var file_balsa_node_v1_traffic_proto_msgTypes = make([]protoimpl.MessageInfo, 1)
+var file_balsa_node_v1_traffic_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
 var file_balsa_node_v1_traffic_proto_goTypes = []any{
-	(*Traffic)(nil), // 0: balsa.node.v1.Traffic
+	(*ReadTrafficRequest)(nil),  // 0: balsa.node.v1.ReadTrafficRequest
+	(*ReadTrafficResponse)(nil), // 1: balsa.node.v1.ReadTrafficResponse
+	(*Traffic)(nil),             // 2: balsa.node.v1.Traffic
 }
 var file_balsa_node_v1_traffic_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	2, // 0: balsa.node.v1.ReadTrafficResponse.traffic:type_name -> balsa.node.v1.Traffic
+	0, // 1: balsa.node.v1.TrafficService.ReadTraffic:input_type -> balsa.node.v1.ReadTrafficRequest
+	1, // 2: balsa.node.v1.TrafficService.ReadTraffic:output_type -> balsa.node.v1.ReadTrafficResponse
+	2, // [2:3] is the sub-list for method output_type
+	1, // [1:2] is the sub-list for method input_type
+	1, // [1:1] is the sub-list for extension type_name
+	1, // [1:1] is the sub-list for extension extendee
+	0, // [0:1] is the sub-list for field type_name
 }
 
 func init() { file_balsa_node_v1_traffic_proto_init() }
@@ -139,9 +229,9 @@ func file_balsa_node_v1_traffic_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_balsa_node_v1_traffic_proto_rawDesc), len(file_balsa_node_v1_traffic_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   1,
+			NumMessages:   3,
 			NumExtensions: 0,
-			NumServices:   0,
+			NumServices:   1,
 		},
 		GoTypes:           file_balsa_node_v1_traffic_proto_goTypes,
 		DependencyIndexes: file_balsa_node_v1_traffic_proto_depIdxs,
