@@ -206,6 +206,7 @@ func (s *settings) readSecurity(n *Node) {
 		sec.InitialUsers = append(sec.InitialUsers, user.SCRAMCredential)
 	}
 
+	sec.FailureDelay = s.duration(time.Millisecond, "connection.failed.authentication.delay.ms") // passwords come without SASL too
 	sec.Guards = map[string]*Guard{}
 	for _, name := range slices.Sorted(maps.Keys(s.protocols)) {
 		i := slices.IndexFunc(n.Listeners, func(l Listener) bool { return l.Name == name })
@@ -220,7 +221,6 @@ func (s *settings) readSecurity(n *Node) {
 			sec.Guards[name] = guard
 		}
 		if sec.Guards[name].HasSASL() && use.bound {
-			sec.FailureDelay = s.duration(time.Millisecond, "connection.failed.authentication.delay.ms")
 			sec.MaxLoginBytes = int32(min(s.duration(1, "sasl.server.max.receive.size"), time.Duration(n.MaxRequestBytes)))
 		}
 	}

@@ -40,7 +40,7 @@ func TestFormNoSettingsAtAll(t *testing.T) {
 		ReplicaLagTime: 30 * time.Second, AutoCreateTopics: true, MaxPagePartitions: 2000, DeleteTopics: true, MaxRequestBytes: 100 << 20, MaxConnections: 65536,
 		IdleTimeout: 10 * time.Minute,
 		Security: Security{
-			Guards: map[string]*Guard{}, ControllerListener: "CONTROLLER", HandshakeTimeout: 10 * time.Second,
+			Guards: map[string]*Guard{}, ControllerListener: "CONTROLLER", HandshakeTimeout: 10 * time.Second, FailureDelay: 100 * time.Millisecond,
 			TokenLifetime: 7 * 24 * time.Hour, TokenPeriod: 24 * time.Hour, TokenCheckInterval: time.Hour,
 			QuotaWindow: time.Second, QuotaSpan: 10 * time.Second, MutationSpan: 11 * time.Second,
 		},

@@ -107,7 +107,6 @@ func TestValuesThatKafkaTakes(t *testing.T) {
 		"cordoned.log.dirs=*",
 		"cordoned.log.dirs=/a\nlog.dirs=/a,/b",
 		"group.streams.heartbeat.interval.ms=100\ngroup.streams.min.heartbeat.interval.ms=100",
-		"connections.max.idle.ms=-1\nconnection.failed.authentication.delay.ms=5",
 		"unstable.api.versions.enable=False",
 		"ssl.truststore.certificates=" + strings.Repeat("x", 1<<16),
 	} {

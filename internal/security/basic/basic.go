@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -14,9 +13,6 @@ import (
 	"github.com/balsa/balsa/internal/notify"
 	"github.com/balsa/balsa/internal/security/sasl"
 )
-
-// defaultDelay is for a node that has no listener with SASL, and so no setting for it.
-const defaultDelay = 100 * time.Millisecond
 
 // Door is safe for concurrent use.
 type Door struct {
@@ -45,15 +41,6 @@ func (d Door) LogIn(ctx context.Context, users sasl.Users, from protocol.Caller,
 		return *who, nil
 	}
 	d.Logger.Log(ctx, d.Warnings.Level(), "a login has failed", "client", from.Address, "listener", from.Listener, "user", exchange.User(), "error", err)
-	_ = notify.Sleep(context.WithoutCancel(ctx), d.delay(), d.Stopping) // the refusal follows either way
+	_ = notify.Sleep(context.WithoutCancel(ctx), d.Node.Security.FailureDelay, d.Stopping) // the refusal follows either way
 	return sasl.Identity{}, fmt.Errorf("the login failed: %w", err)
-}
-
-func (d Door) delay() time.Duration {
-	for _, listener := range d.Node.Listeners {
-		if d.Node.Security.Guards[listener.Name].HasSASL() {
-			return d.Node.Security.FailureDelay
-		}
-	}
-	return defaultDelay
 }

@@ -22,12 +22,8 @@ import (
 var users = sasl.Users{Passwords: map[string]string{"alice": "right"}}
 
 func TestARefusalIsLoggedAndTakesTheSetTime(t *testing.T) {
-	withSASL := func(delay time.Duration) *config.Node {
-		node := &config.Node{Listeners: []config.Listener{{Name: "A"}}}
-		node.Security.Guards, node.Security.FailureDelay = map[string]*config.Guard{"A": {Mechanisms: []string{sasl.Plain}}}, delay
-		return node
-	}
-	for want, node := range map[time.Duration]*config.Node{100 * time.Millisecond: {}, time.Second: withSASL(time.Second), 0: withSASL(0)} {
+	for _, want := range []time.Duration{0, time.Second} {
+		node := &config.Node{Security: config.Security{FailureDelay: want}}
 		synctest.Test(t, func(t *testing.T) {
 			var log strings.Builder
 			door := basic.Door{Node: node, Logger: slog.New(slog.NewTextHandler(&log, nil)), Warnings: new(notify.Warnings), Hashing: semaphore.NewWeighted(1)}
