@@ -64,7 +64,7 @@ func (p *Process) start(kind Kind, logger *slog.Logger) error {
 		return fmt.Errorf("cannot be given a pipe: %w", err)
 	}
 	defer func() { _ = theirs.Close() }() // of which the program has a copy
-	p.lifeline, p.command.ExtraFiles, p.command.SysProcAttr = ours, []*os.File{theirs}, ownGroup()
+	p.lifeline, p.command.ExtraFiles, p.command.SysProcAttr = ours, []*os.File{theirs}, OwnGroup()
 	p.command.Env = append(slices.DeleteFunc(os.Environ(), func(pair string) bool { return strings.HasPrefix(pair, "KAFKA_") }),
 		plugin.EnvUnixSocketDir+"="+p.dir, levelVariable+"="+levelOf(logger).String())
 	p.client = plugin.NewClient(&plugin.ClientConfig{

@@ -14,16 +14,21 @@ import (
 	"github.com/balsa/balsa/internal/handler/mqtt"
 )
 
+// builtInHandlers takes the meter for the Kafka handler's metrics, since some of those are traffic.
+func builtInHandlers(settings *config.Node, traffic, metrics prometheus.Registerer) []protocol.Definition {
+	return []protocol.Definition{kafka.Definition(settings, traffic), mqtt.Definition(settings, metrics)}
+}
+
 func (n *Node) chooseHandlers() ([]protocol.Definition, error) {
 	return loaded.Choose(loaded.Config{Node: n.config, Transport: n.transport, Logger: n.logger, Metrics: n.metrics},
-		append([]protocol.Definition{kafka.Definition(n.config, n.traffic), mqtt.Definition(n.config, n.metrics)}, n.options.Handlers...))
+		append(builtInHandlers(n.config, n.traffic, n.metrics), n.options.Handlers...))
 }
 
 // CheckHandlers finds what a start would refuse about the protocol handlers. It runs no executable, so of a loaded handler it
 // checks only the definition.
 func CheckHandlers(settings *config.Node) error {
 	logger, metrics := slog.New(slog.DiscardHandler), prometheus.NewRegistry()
-	builtIn := []protocol.Definition{kafka.Definition(settings, metrics), mqtt.Definition(settings, metrics)}
+	builtIn := builtInHandlers(settings, metrics, metrics)
 	if _, err := loaded.Choose(loaded.Config{Node: settings, Logger: logger}, builtIn); err != nil {
 		return err
 	}

@@ -16,6 +16,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/balsa/balsa/internal/executable"
 )
 
 const (
@@ -57,7 +59,7 @@ func spawn(file string, memory int64, show func(line string)) (_ *process, err e
 		}
 	}
 	p := &process{to: ours[1], from: ours[2], printed: make(chan struct{}), command: &exec.Cmd{
-		Path: path, Args: []string{childName, file, strconv.FormatInt(memory, 10)}, Env: []string{}, SysProcAttr: ownGroup(),
+		Path: path, Args: []string{childName, file, strconv.FormatInt(memory, 10)}, Env: []string{}, SysProcAttr: executable.OwnGroup(),
 		Stdin: theirs[0], ExtraFiles: theirs[1:3], Stdout: theirs[3], Stderr: theirs[3],
 	}}
 	if err == nil {
