@@ -15,11 +15,15 @@ import (
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/kafkatest"
 	"github.com/balsa/balsa/internal/metatest"
+	"github.com/balsa/balsa/internal/testmain"
 	"github.com/balsa/balsa/loader"
 	"github.com/balsa/balsa/publisher"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	testmain.Overlap(6)
+	goleak.VerifyTestMain(m)
+}
 
 // diary is a list of lines that several goroutines add to.
 type diary struct {

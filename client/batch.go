@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/balsa/balsa/client/internal/codec"
 )
 
 // promiseBytes is what a record counts for beside its bytes, until it has its outcome.
@@ -36,7 +38,7 @@ type batch struct {
 
 	// packed says that bytes has the codec's form, or that this has been found no better.
 	packed bool
-	codec  Compression
+	codec  codec.Codec
 	// numbered says that its header is written, with a sequence number that it must keep.
 	numbered bool
 	// maybeStored says that an attempt has ended without a clear refusal, and lent that one may still be reading the bytes.
@@ -62,20 +64,20 @@ func (b *batch) add(r *Record, p promise, mostBytes int) (grown int) {
 }
 
 // pack compresses a sealed batch, if that makes it smaller. It returns the change in memory.
-func (b *batch) pack(codec Compression) (grown int) {
-	if b.packed || codec == Uncompressed {
+func (b *batch) pack(compression Compression) (grown int) {
+	if b.packed || compression == Uncompressed {
 		return 0
 	}
 	b.packed = true
 	scratch := newBuffer(len(b.bytes))
 	defer freeBuffer(scratch)
-	packed, err := codec.compress(scratch[:headerBytes], b.bytes[headerBytes:])
+	packed, err := codec.Codec(compression).Compress(scratch[:headerBytes], b.bytes[headerBytes:])
 	if err != nil || len(packed) >= len(b.bytes) {
 		return 0
 	}
 	plain := b.bytes
 	defer freeBuffer(plain)
-	b.bytes, b.codec = append(newBuffer(len(packed)), packed...), codec
+	b.bytes, b.codec = append(newBuffer(len(packed)), packed...), codec.Codec(compression)
 	return cap(b.bytes) - cap(plain)
 }
 
@@ -94,7 +96,7 @@ func (b *batch) number(s *sequence) {
 
 // halves returns two sealed batches with the same records, and the memory that they take. The second is done when this one would be.
 func (b *batch) halves() (halves [2]*batch, memory int, _ error) {
-	plain, err := b.codec.decompress(b.bytes[headerBytes:])
+	plain, err := b.codec.Decompress(b.bytes[headerBytes:])
 	halves[0], halves[1] = &batch{born: b.born, sealed: true, done: make(chan struct{})}, &batch{born: b.born, sealed: true, done: b.done}
 	header := &kmsg.RecordBatch{FirstTimestamp: b.firstMs}
 	for i := 0; i < len(b.promises) && err == nil; i++ {

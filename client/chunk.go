@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/balsa/balsa/client/internal/codec"
 	"github.com/balsa/balsa/proto/apipb"
 )
 
@@ -26,9 +27,9 @@ type chunk struct {
 
 	start, end place
 	batches    []kmsg.RecordBatch
-	// batch is the one that is being read, and the inflater has the rest of its records.
+	// batch is the one that is being read, and the Inflater has the rest of its records.
 	batch *kmsg.RecordBatch
-	inflater
+	codec.Inflater
 }
 
 // newChunk leaves out the markers of transactions, and the batches of those that were aborted.
@@ -62,11 +63,11 @@ func newChunk(from *feed, start place, response *apipb.FetchResponse) (*chunk, e
 // next returns a message and the place after it, or false at the end. After an error it goes on with the next batch.
 func (c *chunk) next() (m Message, after place, more bool, err error) {
 	for err == nil {
-		switch err = c.fill(); {
+		switch err = c.Fill(); {
 		case err != nil:
 			err = c.undecodable(err)
-		case len(c.plain) > 0:
-			if m, c.plain, err = cutRecord(c.batch, c.plain); err == nil && m.Offset >= c.start.offset {
+		case len(c.Plain) > 0:
+			if m, c.Plain, err = cutRecord(c.batch, c.Plain); err == nil && m.Offset >= c.start.offset {
 				m.Topic, m.Partition = c.from.topic.name, c.from.key.Partition
 				return m, place{m.Offset + 1, c.batch.PartitionLeaderEpoch}, true, nil
 			}
@@ -76,12 +77,12 @@ func (c *chunk) next() (m Message, after place, more bool, err error) {
 			if c.batch, c.batches = &c.batches[0], c.batches[1:]; c.batch.NumRecords == 0 {
 				continue
 			}
-			if c.inflater, err = Compression(c.batch.Attributes & codecBits).inflate(c.batch.Records); err != nil {
+			if c.Inflater, err = codec.Codec(c.batch.Attributes & codecBits).Inflate(c.batch.Records); err != nil {
 				err = c.undecodable(err)
 			}
 		}
 	}
-	c.inflater = inflater{}
+	c.Inflater = codec.Inflater{}
 	return Message{}, after, true, c.from.failure(fmt.Errorf("%w: %w", ErrRecordsLost, err))
 }
 

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 
+	"github.com/balsa/balsa/client/internal/piece"
 	"github.com/balsa/balsa/proto/apipb"
 )
 
@@ -79,7 +80,7 @@ func carry[Call, Request, Response any](
 		return ctx.Err()
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	stream, err := open(ctx, grpc.ForceCodecV2(newPieceCodec()))
+	stream, err := open(ctx, grpc.ForceCodecV2(piece.Codec()))
 	if err != nil {
 		return translate(err)
 	}
@@ -178,14 +179,14 @@ func (c *connection) readFetched(stream grpc.ClientStream) error {
 		return errors.New("a response has an impossible size")
 	}
 	c.fetches.with(response.Id, func(call *fetchCall) { admitted = size > 0 && call.admit(size) })
-	rest := &remainder{missing: size - len(response.Data)}
+	rest := &piece.Remainder{Missing: size - len(response.Data)}
 	if !admitted {
 		response.Data = nil
-	} else if rest.missing > 0 {
+	} else if rest.Missing > 0 {
 		whole := make([]byte, size)
-		rest.room, response.Data = whole[copy(whole, response.Data):], whole
+		rest.Room, response.Data = whole[copy(whole, response.Data):], whole
 	}
-	for rest.missing > 0 {
+	for rest.Missing > 0 {
 		if err := stream.RecvMsg(rest); err != nil {
 			return err
 		}

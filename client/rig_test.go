@@ -16,9 +16,13 @@ import (
 
 	"github.com/balsa/balsa/balsatest"
 	"github.com/balsa/balsa/client"
+	"github.com/balsa/balsa/internal/testmain"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	testmain.Overlap(6)
+	goleak.VerifyTestMain(m)
+}
 
 const patience = time.Minute
 

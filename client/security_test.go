@@ -2,8 +2,6 @@ package client_test
 
 import (
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"testing"
 	"time"
 
@@ -20,8 +18,8 @@ import (
 
 func TestTLSLoginsAndRights(t *testing.T) {
 	t.Parallel()
-	authority, trusted := certstest.NewAuthority(t, "authority"), &tls.Config{RootCAs: x509.NewCertPool()}
-	trusted.RootCAs.AddCert(authority.Certificate)
+	authority := certstest.NewAuthority(t, "authority")
+	trusted := authority.ClientConfig()
 	r := rigOf(t, balsatest.Config{Settings: map[string]string{
 		"listener.security.protocol.map":       "PLAINTEXT:SASL_SSL,CONTROLLER:PLAINTEXT",
 		"ssl.keystore.type":                    "PEM",

@@ -9,12 +9,14 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/balsa/balsa/client/internal/codec"
 )
 
 // Kafka's record batch, version 2.
 const (
 	headerBytes   = 61
-	maxBatchBytes = 128 << 20
+	maxBatchBytes = codec.MaxBatchBytes
 	// The length counts the bytes from lengthEnd on, and the checksum covers those from checksumEnd on.
 	lengthEnd   = 12
 	checksumEnd = 21

@@ -18,13 +18,17 @@ import (
 
 	"github.com/balsa/balsa/internal/freeport"
 	"github.com/balsa/balsa/internal/pb/nodepb"
+	"github.com/balsa/balsa/internal/testmain"
 	"github.com/balsa/balsa/internal/transport"
 	"github.com/balsa/balsa/internal/wiring/logwiring"
 )
 
 const deadline = 30 * time.Second
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	testmain.Overlap(6)
+	goleak.VerifyTestMain(m)
+}
 
 // cluster is real members over loopback. Only the test's own goroutine starts and stops them.
 type cluster struct {

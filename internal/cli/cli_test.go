@@ -16,7 +16,13 @@ import (
 	"github.com/balsa/balsa/balsatest"
 	"github.com/balsa/balsa/internal/freeport"
 	"github.com/balsa/balsa/internal/report"
+	"github.com/balsa/balsa/internal/testmain"
 )
+
+func TestMain(m *testing.M) {
+	testmain.Overlap(6)
+	m.Run()
+}
 
 // run runs a command line, split at spaces and followed by more arguments as they are.
 func run(t *testing.T, line string, more ...string) (stdout, stderr string, status int) {

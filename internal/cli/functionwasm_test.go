@@ -7,16 +7,21 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
-// menagerie builds the module that does as each record says.
-func menagerie(t *testing.T) string {
-	module := filepath.Join(t.TempDir(), "menagerie.wasm")
-	succeed(t, "function build ../../function/testdata/menagerie -o", module)
+// building keeps builds apart: with Go's cache empty, each would compile the standard library for Wasm.
+var building sync.Mutex
+
+func buildModule(t *testing.T, dir string) string {
+	building.Lock()
+	defer building.Unlock()
+	module := filepath.Join(t.TempDir(), "out.wasm")
+	succeed(t, "function build -o", module, dir)
 	return module
 }
 
@@ -26,7 +31,8 @@ func TestModules(t *testing.T) {
 		t.Skip("compiling a module is slow under the race detector")
 	}
 	t.Parallel()
-	module, shared := menagerie(t), newFarm(t, 1)
+	// The menagerie does as each record says.
+	module, shared := buildModule(t, "../../function/testdata/menagerie"), newFarm(t, 1)
 	create := func(t *testing.T, name, options string) farm {
 		f := shared.in(t)
 		f.do("topic create " + name)
@@ -135,7 +141,7 @@ func TestTheStarterPassesItsTestAndBuilds(t *testing.T) {
 	fail(t, "is not empty", "function init", dir)
 	output, err := exec.Command("go", "-C", dir, "test").CombinedOutput()
 	require.NoError(t, err, "%s", output)
-	succeed(t, "function build -o", filepath.Join(dir, "out.wasm"), dir)
+	buildModule(t, dir)
 
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "more.go"), []byte("package main\nvar x int = nil\n"), 0o600))
 	fail(t, "more.go:2", "function build -o", filepath.Join(dir, "out.wasm"), dir)

@@ -14,9 +14,13 @@ import (
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/kafkatest"
 	"github.com/balsa/balsa/internal/metatest"
+	"github.com/balsa/balsa/internal/testmain"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	testmain.Overlap(6)
+	goleak.VerifyTestMain(m)
+}
 
 // sixNodes has controllers 1 to 3 and brokers 4 to 6, and a topic with leaders on every broker.
 func sixNodes(t *testing.T, settings map[string]string) *balsatest.Cluster {

@@ -2,6 +2,7 @@ package loaded_test
 
 import (
 	"bufio"
+	"flag"
 	"fmt"
 	"io"
 	"net"
@@ -160,9 +161,11 @@ func TestAHandlerThatDiesIsStartedAgain(t *testing.T) {
 	assert.Equal(t, []float64{1, 2}, []float64{metric(t, c, "balsa_handler_up"), metric(t, c, "balsa_handler_restarts_total")})
 }
 
+var long = flag.Bool("long", false, "also run the test that waits 20 s for a ping to time out")
+
 func TestAHandlerThatFreezesIsStartedAgain(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it waits for a ping to time out")
+	if !*long {
+		t.Skip("it only waits, for 20 s; give -long")
 	}
 	t.Parallel()
 	s := newSite(t)

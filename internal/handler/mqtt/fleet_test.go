@@ -18,10 +18,14 @@ import (
 	"github.com/balsa/balsa/internal/handler/mqtt"
 	"github.com/balsa/balsa/internal/metatest"
 	"github.com/balsa/balsa/internal/mqtt/mqtttest"
+	"github.com/balsa/balsa/internal/testmain"
 	"github.com/balsa/balsa/internal/topicname"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	testmain.Overlap(6)
+	goleak.VerifyTestMain(m)
+}
 
 type (
 	options = mqtttest.Options

@@ -3,7 +3,6 @@ package mqtt_test
 import (
 	"bufio"
 	"crypto/tls"
-	"crypto/x509"
 	"fmt"
 	"net"
 	"net/http"
@@ -199,14 +198,7 @@ func TestACertificateNamesItsDevice(t *testing.T) {
 		kadm.NewACLs().Allow("User:CN=meter").AllowHosts("*").Topics("mqtt").ResourcePatternType(kadm.ACLPatternLiteral).Operations(kadm.OpWrite))
 	require.NoError(t, err)
 	dial := func(own ...certstest.Holder) *mqtttest.Client {
-		config := &tls.Config{RootCAs: x509.NewCertPool()}
-		config.RootCAs.AppendCertsFromPEM([]byte(authority.PEM()))
-		for _, holder := range own {
-			pair, err := tls.X509KeyPair([]byte(holder.PEM()), []byte(holder.KeyPEM()))
-			require.NoError(t, err)
-			config.Certificates = append(config.Certificates, pair)
-		}
-		conn, err := tls.Dial("tcp", f.addresses[2], config)
+		conn, err := tls.Dial("tcp", f.addresses[2], authority.ClientConfig(own...))
 		require.NoError(t, err)
 		return mqtttest.New(t, conn)
 	}

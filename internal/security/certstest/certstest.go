@@ -5,6 +5,7 @@ import (
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
+	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
@@ -70,6 +71,16 @@ func (h Holder) KeyStore() string { return File(h.tb, h.KeyPEM()+h.PEM()) }
 
 // TrustStore returns the path of a file with the certificate.
 func (h Holder) TrustStore() string { return File(h.tb, h.PEM()) }
+
+// ClientConfig trusts this authority, and shows the certificates of the holders.
+func (h Holder) ClientConfig(own ...Holder) *tls.Config {
+	config := &tls.Config{RootCAs: x509.NewCertPool()}
+	config.RootCAs.AddCert(h.Certificate)
+	for _, holder := range own {
+		config.Certificates = append(config.Certificates, tls.Certificate{Certificate: [][]byte{holder.Certificate.Raw}, PrivateKey: holder.Key})
+	}
+	return config
+}
 
 // File returns the path of a new file.
 func File[T string | []byte](tb testing.TB, content T) string {

@@ -1,8 +1,6 @@
 package connector_test
 
 import (
-	"crypto/tls"
-	"crypto/x509"
 	"maps"
 	"testing"
 	"time"
@@ -140,10 +138,8 @@ func TestKafkaSourceLogsInOverTLS(t *testing.T) {
 		"sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512", "sasl.mechanism.inter.broker.protocol": "PLAIN",
 		"sasl.jaas.config": `org.apache.kafka.common.security.plain.PlainLoginModule required username="node" password="own" user_copier="secret";`,
 	}})
-	trust := &tls.Config{RootCAs: x509.NewCertPool()}
-	trust.RootCAs.AppendCertsFromPEM([]byte(authority.PEM()))
 	o := &origin{Cluster: cluster, t: t}
-	o.connect(kgo.DialTLSConfig(trust), kgo.SASL(plain.Auth{User: "copier", Pass: "secret"}.AsMechanism()))
+	o.connect(kgo.DialTLSConfig(authority.ClientConfig()), kgo.SASL(plain.Auth{User: "copier", Pass: "secret"}.AsMechanism()))
 	for _, mechanism := range []kadm.ScramMechanism{kadm.ScramSha256, kadm.ScramSha512} {
 		_, err := kadm.NewClient(o.client).AlterUserSCRAMs(t.Context(), nil, []kadm.UpsertSCRAM{{User: "copier", Mechanism: mechanism, Iterations: 4096, Password: "secret"}})
 		require.NoError(t, err)

@@ -1,4 +1,4 @@
-package client
+package piece
 
 import (
 	"testing"
@@ -12,22 +12,22 @@ import (
 )
 
 func TestPiecesAreJoinedHoweverTheyAreCut(t *testing.T) {
-	take := func(rest *remainder, piece *apipb.FetchResponse) error {
+	take := func(rest *Remainder, piece *apipb.FetchResponse) error {
 		wire, err := proto.Marshal(piece)
 		require.NoError(t, err)
 		var frames mem.BufferSlice
 		for i := range wire {
 			frames = append(frames, mem.SliceBuffer(wire[i:i+1]))
 		}
-		return newPieceCodec().Unmarshal(frames, rest)
+		return Codec().Unmarshal(frames, rest)
 	}
 	whole := make([]byte, 6)
-	kept, dropped := &remainder{6, whole}, &remainder{missing: 6}
-	for _, rest := range []*remainder{kept, dropped} {
+	kept, dropped := &Remainder{6, whole}, &Remainder{Missing: 6}
+	for _, rest := range []*Remainder{kept, dropped} {
 		for _, piece := range []*apipb.FetchResponse{{Data: []byte("ab")}, {}, {Id: 7, Data: []byte("cde")}, {Data: []byte("f")}} {
 			require.NoError(t, take(rest, piece))
 		}
-		assert.Zero(t, rest.missing)
+		assert.Zero(t, rest.Missing)
 		require.ErrorIs(t, take(rest, &apipb.FetchResponse{Data: []byte("g")}), errTooMuchData)
 	}
 	assert.Equal(t, "abcdef", string(whole))

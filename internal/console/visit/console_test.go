@@ -1,4 +1,4 @@
-package console_test
+package visit
 
 import (
 	"fmt"
@@ -25,7 +25,7 @@ import (
 var oneOfEach = map[string]string{"offsets.topic.num.partitions": "1", "transaction.state.log.num.partitions": "1"}
 
 func kafkaDir(t *testing.T) visitor {
-	const dir = "../kraft/testdata/4.4.0"
+	const dir = "../../kraft/testdata/4.4.0"
 	view, err := inspect.FromDir(dir)
 	require.NoError(t, err)
 	server := httptest.NewServer(console.ForDir(dir, view, "own.example"))
@@ -53,7 +53,7 @@ func TestOnlyReadsFromItsOwnPagesAreServed(t *testing.T) {
 
 func TestThePagesParseNoMarkupAndNameNoOtherSite(t *testing.T) {
 	t.Parallel()
-	paths, err := filepath.Glob("web/*")
+	paths, err := filepath.Glob("../web/*")
 	require.NoError(t, err)
 	require.NotEmpty(t, paths)
 	for _, path := range paths {
@@ -82,7 +82,7 @@ func TestADirectoryHasTheMetadataAndSaysWhatItLacks(t *testing.T) {
 
 func TestNothingLaterThanTheImageIsShown(t *testing.T) {
 	t.Parallel()
-	const dir = "../kraft/testdata/4.4.0"
+	const dir = "../../kraft/testdata/4.4.0"
 	moments := get[inspect.Timeline](kafkaDir(t), "timeline").Moments
 	then, later := moments[5].Offset, moments[0].Offset
 	point, err := inspect.ParsePoint(fmt.Sprint(then), time.Now())

@@ -1,4 +1,5 @@
-package client
+// Package piece joins the messages into which a broker cuts a fetch's data.
+package piece
 
 import (
 	"encoding/binary"
@@ -19,20 +20,20 @@ var (
 	dataTag = protowire.EncodeTag(new(apipb.FetchResponse).ProtoReflect().Descriptor().Fields().ByName("data").Number(), protowire.BytesType)
 )
 
-// remainder receives the messages that continue a fetch's data.
-type remainder struct {
-	missing int
-	// room is where the missing bytes go, or nil if they are dropped.
-	room []byte
+// Remainder receives the messages that continue a fetch's data.
+type Remainder struct {
+	Missing int
+	// Room is where the missing bytes go, or nil if they are dropped.
+	Room []byte
 }
 
-// pieceCodec is protobuf's, and also decodes into a [remainder]. Protobuf would copy each byte twice more, and make garbage of it.
 type pieceCodec struct{ encoding.CodecV2 }
 
-func newPieceCodec() pieceCodec { return pieceCodec{encoding.GetCodecV2(proto.Name)} }
+// Codec returns protobuf's, which also decodes into a [Remainder]. Protobuf would copy each byte twice more, and make garbage of it.
+func Codec() encoding.CodecV2 { return pieceCodec{encoding.GetCodecV2(proto.Name)} }
 
 func (c pieceCodec) Unmarshal(message mem.BufferSlice, into any) error {
-	rest, continues := into.(*remainder)
+	rest, continues := into.(*Remainder)
 	if !continues {
 		return c.CodecV2.Unmarshal(message, into)
 	}
@@ -47,13 +48,13 @@ func (c pieceCodec) Unmarshal(message mem.BufferSlice, into any) error {
 		r.Reset(mem.BufferSlice{mem.SliceBuffer(whole.Data)})
 	}
 	size := r.Remaining()
-	if rest.missing -= size; rest.missing < 0 {
+	if rest.Missing -= size; rest.Missing < 0 {
 		return errTooMuchData
 	}
-	if rest.room == nil {
+	if rest.Room == nil {
 		return nil
 	}
-	_, err := io.ReadFull(r, rest.room[:size])
-	rest.room = rest.room[size:]
+	_, err := io.ReadFull(r, rest.Room[:size])
+	rest.Room = rest.Room[size:]
 	return err
 }

@@ -1,8 +1,6 @@
-package console_test
+package visit
 
 import (
-	"crypto/tls"
-	"crypto/x509"
 	"fmt"
 	"net/http"
 	"strings"
@@ -118,14 +116,10 @@ func TestACertificateIsALogin(t *testing.T) {
 		"ssl.keystore.location":          authority.Issue("node").KeyStore(), "ssl.truststore.location": authority.TrustStore(),
 		"listener.name.balsa_console.ssl.client.auth": "requested", "authorizer.class.name": authorizer, "super.users": "User:CN=admin",
 	}}, 1)
-	v.base, v.tls = strings.Replace(v.base, "http", "https", 1), &tls.Config{RootCAs: x509.NewCertPool()}
-	v.tls.RootCAs.AddCert(authority.Certificate)
+	v.base, v.tls = strings.Replace(v.base, "http", "https", 1), authority.ClientConfig()
 	v.want(http.StatusUnauthorized, "wants a login", "session")
 	for name, status := range map[string]int{"admin": http.StatusOK, "alice": http.StatusForbidden} {
-		holder := authority.Issue(name)
-		pair, err := tls.X509KeyPair([]byte(holder.PEM()), []byte(holder.KeyPEM()))
-		require.NoError(t, err)
-		v.tls = &tls.Config{RootCAs: v.tls.RootCAs, Certificates: []tls.Certificate{pair}}
+		v.tls = authority.ClientConfig(authority.Issue(name))
 		v.want(http.StatusOK, `"user":"User:CN=`+name, "session")
 		v.want(status, "", "image")
 	}
@@ -141,8 +135,7 @@ func TestThroughputComesFromBrokersBehindTLSAndSASL(t *testing.T) {
 		"sasl.jaas.config": fmt.Sprintf(`org.apache.kafka.common.security.plain.PlainLoginModule required username="node" password="node-%[1]s" `+
 			`user_admin="admin-%[1]s";`, secretMark),
 	}}, 2)
-	v, trust := v.as("admin"), &tls.Config{RootCAs: x509.NewCertPool()}
-	trust.RootCAs.AddCert(authority.Certificate)
+	v, trust := v.as("admin"), authority.ClientConfig()
 	login := []kgo.Opt{kgo.DialTLSConfig(trust), kgo.SASL(plain.Auth{User: v.user, Pass: v.password}.AsMechanism())}
 	_, err := kadm.NewClient(clientOf(t, c, login...)).CreateTopic(t.Context(), 2, 1, nil, "orders")
 	require.NoError(t, err)
