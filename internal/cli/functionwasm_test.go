@@ -12,6 +12,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/balsa/balsa/internal/testmain"
 )
 
 // building keeps builds apart: with Go's cache empty, each would compile the standard library for Wasm.
@@ -27,9 +29,7 @@ func buildModule(t *testing.T, dir string) string {
 
 // These share a worker, which compiles the module once.
 func TestModules(t *testing.T) {
-	if testing.Short() {
-		t.Skip("compiling a module is slow under the race detector")
-	}
+	testmain.NeedsLong(t, "it builds a Wasm module, and starts it dozens of times")
 	t.Parallel()
 	// The menagerie does as each record says.
 	module, shared := buildModule(t, "../../function/testdata/menagerie"), newFarm(t, 1)
@@ -131,9 +131,7 @@ func TestModules(t *testing.T) {
 }
 
 func TestTheStarterPassesItsTestAndBuilds(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it only runs the go command")
-	}
+	testmain.NeedsLong(t, "it builds a Wasm module")
 	t.Parallel()
 	dir := filepath.Join(t.TempDir(), "my function")
 	fail(t, "--sdk must be the top of balsa's source", "function init --sdk .", dir)

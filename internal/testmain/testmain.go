@@ -1,4 +1,4 @@
-// Package testmain is the TestMain of the packages whose tests mostly wait for a cluster.
+// Package testmain says how many tests run at once, and which need -long.
 package testmain
 
 import (
@@ -8,8 +8,18 @@ import (
 	"testing"
 )
 
-// Overlap lets at least so many parallel tests run at once, however few the processors. It does nothing if the
-// command line has -parallel, or -short, which is for the race detector: under that no test leaves a processor idle.
+var long = flag.Bool("long", false, "also run the tests that take 20 s or so")
+
+// NeedsLong skips a test unless the command line has -long. Add the test to that step of .ci/run.
+func NeedsLong(t *testing.T, why string) {
+	t.Helper()
+	if !*long {
+		t.Skip(why + "; give -long")
+	}
+}
+
+// Overlap is for TestMain, where the tests mostly wait. It lets at least so many run at once, however few the processors.
+// It does nothing if the command line has -parallel, or -short, which is for the race detector: under that no test leaves a processor idle.
 func Overlap(tests int) {
 	flag.Parse()
 	given := false

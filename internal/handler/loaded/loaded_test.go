@@ -2,7 +2,6 @@ package loaded_test
 
 import (
 	"bufio"
-	"flag"
 	"fmt"
 	"io"
 	"net"
@@ -22,6 +21,7 @@ import (
 	"github.com/balsa/balsa/image"
 	"github.com/balsa/balsa/internal/freeport"
 	"github.com/balsa/balsa/internal/kafkatest"
+	"github.com/balsa/balsa/internal/testmain"
 )
 
 // site is a folder with the echo handler, and the settings of a node that runs it.
@@ -161,12 +161,8 @@ func TestAHandlerThatDiesIsStartedAgain(t *testing.T) {
 	assert.Equal(t, []float64{1, 2}, []float64{metric(t, c, "balsa_handler_up"), metric(t, c, "balsa_handler_restarts_total")})
 }
 
-var long = flag.Bool("long", false, "also run the test that waits 20 s for a ping to time out")
-
 func TestAHandlerThatFreezesIsStartedAgain(t *testing.T) {
-	if !*long {
-		t.Skip("it only waits, for 20 s; give -long")
-	}
+	testmain.NeedsLong(t, "it waits for a ping to time out")
 	t.Parallel()
 	s := newSite(t)
 	c := s.start()
