@@ -1,24 +1,16 @@
 package console
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
-	"strconv"
 	"strings"
-	"time"
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/balsa/balsa/image"
-	"github.com/balsa/balsa/internal/inspect"
-	"github.com/balsa/balsa/internal/records"
 	"github.com/balsa/balsa/internal/security/acl"
 )
 
@@ -38,7 +30,7 @@ type recordPage struct {
 	End   int64 `json:"end"`
 	// Stable is where the first open transaction begins, or else End.
 	Stable int64 `json:"stable"`
-	// From is where the reading began, and Next where it would go on.
+	// The page has all committed records from the offset From up to Next.
 	From    int64    `json:"from"`
 	Next    int64    `json:"next"`
 	Records []record `json:"records"`
@@ -86,7 +78,7 @@ func recordOf(r *kgo.Record) record {
 	return shown
 }
 
-// records reads what is committed in one partition: from an offset or a time on, or else the last records.
+// records reads what is committed in one partition: from an offset or a time on, or else the last records before an offset or the end.
 func (c *Console) records(ctx context.Context, r *request) (any, error) {
 	index, err := r.number("partition")
 	if err != nil {
@@ -104,104 +96,20 @@ func (c *Console) records(ctx context.Context, r *request) (any, error) {
 		if p.Leader == image.NoLeader {
 			return nil, fmt.Errorf("partition %d of %s has no leader, so it cannot be read", index, topic.Name())
 		}
-		reader := partitionReader{client, topic, int32(index), p.Leader}
-		page, err := reader.locate(ctx, strings.TrimSpace(r.Get("from")))
+		reader := &partitionReader{client: client, topic: topic, index: int32(index), leader: p.Leader}
+		from, read := strings.TrimSpace(r.Get("from")), reader.readOn
+		if from == "" {
+			from, read = r.Get("before"), reader.readBack
+		}
+		page, err := reader.locate(ctx, from)
 		if err != nil {
 			return nil, err
-		}
-		for fetches := 0; fetches < maxFetches && page.Next < page.Stable && len(page.Records) < maxRecords; fetches++ {
-			before := page.Next
-			if err := reader.fetch(ctx, page); err != nil {
-				return nil, explain(fmt.Sprintf("reading from broker %d", p.Leader), err)
-			} else if page.Next == before {
-				break
-			}
+		} else if err := read(ctx, page); err != nil {
+			return nil, explain(fmt.Sprintf("reading from broker %d", p.Leader), err)
 		}
 		if page.Stable < page.End && page.Next >= page.Stable {
 			r.warn(fmt.Errorf("nothing from offset %d on is committed yet: a transaction is open", page.Stable))
 		}
 		return page, nil
 	})
-}
-
-type partitionReader struct {
-	client        *kgo.Client
-	topic         *image.TopicImage
-	index, leader int32
-}
-
-// locate returns an empty page that begins at a point.
-func (p partitionReader) locate(ctx context.Context, from string) (*recordPage, error) {
-	var failure error
-	at := func(timestamp int64, isolation int8) int64 {
-		offsets, err := listOffsets(ctx, p.client, p.topic, []int32{p.index}, timestamp, isolation)
-		failure = cmp.Or(failure, err)
-		return offsets[p.index]
-	}
-	page := &recordPage{Start: at(records.Earliest, readUncommitted), Records: []record{}}
-	// In this order, records that come meanwhile do not look like an open transaction.
-	page.End = at(records.Latest, readUncommitted)
-	page.Stable = at(records.Latest, readCommitted)
-	if page.End = max(page.End, page.Stable); failure != nil {
-		return nil, failure
-	}
-	if page.From = page.Stable - maxRecords; from != "" {
-		point, err := inspect.ParsePoint(from, time.Now())
-		if err != nil {
-			return nil, failf(http.StatusBadRequest, "%.100q is no offset, no time such as 2027-01-15T12:04:31Z, and no time ago such as -10m", from)
-		}
-		if when, timed := point.Time(); !timed {
-			page.From, _ = strconv.ParseInt(from, 10, 64) // as it has been once
-		} else if page.From = at(max(when.UnixMilli(), 0), readUncommitted); page.From < 0 { // nothing is as late
-			page.From = page.End
-		}
-	}
-	page.From = max(page.Start, min(page.From, page.End))
-	page.Next = page.From
-	return page, failure
-}
-
-// boundedInflater takes no further batch once it has given inflatedBytes, since a small fetch may hold many that are large.
-type boundedInflater struct {
-	kgo.Decompressor
-	given   int
-	stopped bool
-}
-
-func (b *boundedInflater) Decompress(compressed []byte, codec kgo.CompressionCodecType) ([]byte, error) {
-	if b.stopped = b.given >= inflatedBytes; b.stopped {
-		return nil, errors.New("enough has been decompressed")
-	}
-	data, err := b.Decompressor.Decompress(compressed, codec)
-	b.given += len(data)
-	return data, err
-}
-
-func (p partitionReader) fetch(ctx context.Context, page *recordPage) error {
-	wanted := kmsg.NewFetchRequestTopicPartition()
-	wanted.Partition, wanted.FetchOffset, wanted.PartitionMaxBytes = p.index, page.Next, fetchBytes
-	ask := kmsg.NewPtrFetchRequest()
-	ask.MaxBytes, ask.IsolationLevel = fetchBytes, readCommitted
-	ask.Topics = []kmsg.FetchRequestTopic{{Topic: p.topic.Name(), TopicID: p.topic.ID(), Partitions: []kmsg.FetchRequestTopicPartition{wanted}}}
-	response, err := ask.RequestWith(ctx, p.client.Broker(int(p.leader)))
-	if err != nil {
-		return err
-	} else if len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
-		return cmp.Or(kerr.ErrorForCode(response.ErrorCode), error(kerr.UnknownServerError))
-	}
-	inflater := &boundedInflater{Decompressor: kgo.DefaultDecompressor()}
-	fetched, next := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{Offset: page.Next, IsolationLevel: kgo.ReadCommitted()},
-		&response.Topics[0].Partitions[0], inflater, nil)
-	if inflater.stopped {
-		fetched.Err = nil // the next fetch goes on from there
-	}
-	page.Next, page.Stable, page.End = next, max(page.Stable, next), max(page.End, next)
-	for _, r := range fetched.Records {
-		if len(page.Records) == maxRecords {
-			page.Next = r.Offset
-			break
-		}
-		page.Records = append(page.Records, recordOf(r))
-	}
-	return fetched.Err
 }

@@ -156,6 +156,8 @@ func (s stage) healthy() {
 	s.click("Read", "once more")
 	s.open("topics?skip=500", "Nothing is on this page")
 	s.open("records?name=notes", "has offsets 0 to 64", "order-58")
+	s.click("Earlier", hostile)
+	s.click("Last", "order-58")
 	s.click("First", hostile, "00 01 fe ff", `gpj.\u202eexe`, "25 kB", "two  spaces")
 	s.look("healthy-records")
 

@@ -205,6 +205,45 @@ func TestTheLastRecordsAreThoseBeforeAnOpenTransaction(t *testing.T) {
 	}
 }
 
+func TestPagingBackOverGapsShowsEachRecordOnce(t *testing.T) {
+	t.Parallel()
+	c, v := start(t, balsatest.Config{Settings: oneOfEach, Topics: []balsatest.Topic{{Name: "orders", Partitions: 1}}}, 1)
+	client := clientOf(t, c, kgo.DefaultProduceTopic("orders"), kgo.TransactionalID("t"))
+	var committed []int64
+	for i, count := range []int{70, 5000, 3, 40, 55, 300, 2} { // every other transaction is aborted
+		records := make([]*kgo.Record, count)
+		for j := range records {
+			records[j] = kgo.StringRecord("x")
+		}
+		require.NoError(t, client.BeginTransaction())
+		require.NoError(t, client.ProduceSync(t.Context(), records...).FirstErr())
+		require.NoError(t, client.EndTransaction(t.Context(), i%2 == 0))
+		for _, r := range records[:count*(1-i%2)] {
+			committed = append(committed, r.Offset)
+		}
+	}
+
+	type page struct {
+		From, Next int64
+		Records    []struct{ Offset int64 }
+	}
+	var at page
+	require.Eventually(t, func() bool {
+		at = get[page](v, "records?name=orders")
+		return at.Next > committed[len(committed)-1]
+	}, time.Minute, 10*time.Millisecond)
+	for _, size := range []int{50, 50, 30} {
+		var offsets []int64
+		for _, r := range at.Records {
+			offsets = append(offsets, r.Offset)
+		}
+		require.Equal(t, committed[len(committed)-size:], offsets)
+		committed, at = committed[:len(committed)-size], get[page](v, fmt.Sprint("records?name=orders&before=", at.From))
+	}
+	assert.Empty(t, at.Records)
+	v.want(400, "is no offset", "records?name=orders&before=soon")
+}
+
 func TestRecordsThatInflateAreReadInStepsWithoutAGap(t *testing.T) {
 	t.Parallel()
 	c, v := start(t, balsatest.Config{Topics: []balsatest.Topic{{Name: "zeros", Partitions: 1}}}, 1)

@@ -10,7 +10,6 @@ import { badge, button, cards, empty, form, heading, panel, table } from "./part
  * @typedef {{start: number, end: number, stable: number, from: number, next: number, records: Row[]}} Records
  */
 
-const pageSize = 50;
 const previewLength = 140;
 
 /** @param {Excerpt | null} e */
@@ -31,7 +30,7 @@ const headers = (r) => [
 
 /** @param {import("./visit.js").Visit} visit */
 export function recordsPage(visit) {
-  const { name, partition = "0", from } = visit.params;
+  const { name, partition = "0", from, before } = visit.params;
   /** @type {(text: string, offset: number | null) => HTMLElement} */
   const goTo = (text, offset) => button(text, "records", { name, partition, from: offset });
   const region = visit.region(0, () => visit.get("records", visit.params), (/** @type {Records} */ page) => {
@@ -40,8 +39,8 @@ export function recordsPage(visit) {
     return panel(null,
       h("div", "bar",
         h("h2", "", `Partition ${partition} `, h("span", "dim", page.end > page.start ? `has offsets ${number(page.start)} to ${number(page.end - 1)}` : "is empty")),
-        page.from > page.start && [goTo("First", page.start), goTo("Earlier", Math.max(page.start, page.from - pageSize))],
-        page.next < page.stable && goTo("Later", page.next), from ? goTo("Last", null) : refresh),
+        page.from > page.start && [goTo("First", page.start), button("Earlier", "records", { name, partition, before: page.from })],
+        page.next < page.stable && goTo("Later", page.next), from || before ? goTo("Last", null) : refresh),
       page.records.length === 0 ? empty("No committed records are here.") : cards(table(page.records, [
         ["Offset", (r) => number(r.offset), "num tight"],
         ["Time, UTC", (r) => h("span", "dim", stamp(r.time)), "tight"],
