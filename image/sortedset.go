@@ -50,8 +50,8 @@ func (t bTree[V]) fork() sortedSet[V] {
 	return bTree[V]{t.tree.Copy()}
 }
 
-// boxedSet lets many kinds share one B-tree's code, which is large, at the price of an allocation for each key.
-// It is for those that no record's path looks up, and those that are pointers anyway.
+// boxedSet lets many kinds share one B-tree's code, which is large, at the price of an allocation for each lookup or walk.
+// It is for those that a produce or a fetch never touches.
 type boxedSet[V any] struct{ boxes sortedSet[any] }
 
 func newBoxedSet[V ordered[V]]() sortedSet[V] {
@@ -88,15 +88,15 @@ func (ProducerIDs) newSet() sortedSet[ProducerIDs]         { return newBoxedSet[
 func (Recovery) newSet() sortedSet[Recovery]               { return newBoxedSet[Recovery]() }
 func (SCRAMCredential) newSet() sortedSet[SCRAMCredential] { return newBoxedSet[SCRAMCredential]() }
 func (Worker) newSet() sortedSet[Worker]                   { return newBoxedSet[Worker]() }
-func (aclByPrincipal) newSet() sortedSet[aclByPrincipal]   { return newBoxedSet[aclByPrincipal]() }
-func (aclByResource) newSet() sortedSet[aclByResource]     { return newBoxedSet[aclByResource]() }
 func (dottedName) newSet() sortedSet[dottedName]           { return newBoxedSet[dottedName]() }
 
-func (Assignment) newSet() sortedSet[Assignment]   { return newBTree[Assignment]() }
-func (Broker) newSet() sortedSet[Broker]           { return newBTree[Broker]() }
-func (ClientQuota) newSet() sortedSet[ClientQuota] { return newBTree[ClientQuota]() }
-func (Config) newSet() sortedSet[Config]           { return newBTree[Config]() }
-func (Feature) newSet() sortedSet[Feature]         { return newBTree[Feature]() }
+func (Assignment) newSet() sortedSet[Assignment]         { return newBTree[Assignment]() }
+func (Broker) newSet() sortedSet[Broker]                 { return newBTree[Broker]() }
+func (ClientQuota) newSet() sortedSet[ClientQuota]       { return newBTree[ClientQuota]() }
+func (Config) newSet() sortedSet[Config]                 { return newBTree[Config]() }
+func (Feature) newSet() sortedSet[Feature]               { return newBTree[Feature]() }
+func (aclByPrincipal) newSet() sortedSet[aclByPrincipal] { return newBTree[aclByPrincipal]() }
+func (aclByResource) newSet() sortedSet[aclByResource]   { return newBTree[aclByResource]() }
 
 func (identifiedTopic) newSet() sortedSet[identifiedTopic] {
 	return newBTreeBy(func(a, b identifiedTopic) bool {

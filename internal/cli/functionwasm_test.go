@@ -28,7 +28,7 @@ func buildModule(t *testing.T, dir string) string {
 }
 
 // These share a worker, which compiles the module once.
-func TestModules(t *testing.T) {
+func TestLongModules(t *testing.T) {
 	testmain.NeedsLong(t, "it builds a Wasm module, and starts it dozens of times")
 	t.Parallel()
 	// The menagerie does as each record says.
@@ -130,7 +130,7 @@ func TestModules(t *testing.T) {
 	})
 }
 
-func TestTheStarterPassesItsTestAndBuilds(t *testing.T) {
+func TestLongTheStarterPassesItsTestAndBuilds(t *testing.T) {
 	testmain.NeedsLong(t, "it builds a Wasm module")
 	t.Parallel()
 	dir := filepath.Join(t.TempDir(), "my function")

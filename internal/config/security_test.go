@@ -347,5 +347,7 @@ func FuzzUsers(f *testing.F) {
 
 func TestAFailedLoginIsDelayedOnANodeWithoutSASLToo(t *testing.T) {
 	assert.Equal(t, 100*time.Millisecond, load(t, combined).Security.FailureDelay)
-	assert.Equal(t, time.Second, load(t, combined+"connection.failed.authentication.delay.ms=1000\nconnections.max.idle.ms=-1").Security.FailureDelay)
+	node := load(t, combined+"connection.failed.authentication.delay.ms=1000\nconnections.max.idle.ms=-1")
+	assert.Equal(t, time.Second, node.Security.FailureDelay)
+	assert.Empty(t, node.Warnings)
 }

@@ -5,15 +5,18 @@ import (
 	"flag"
 	"runtime"
 	"strconv"
+	"strings"
 	"testing"
 )
 
 var long = flag.Bool("long", false, "also run the tests that take 20 s or so")
 
-// NeedsLong skips a test unless the command line has -long. Add the test to that step of .ci/run.
+// NeedsLong skips a test unless the command line has -long. Its name must begin with TestLong, by which .ci/run finds it.
 func NeedsLong(t *testing.T, why string) {
 	t.Helper()
-	if !*long {
+	if !strings.HasPrefix(t.Name(), "TestLong") {
+		t.Fatal("a test that needs -long must have a name that begins with TestLong")
+	} else if !*long {
 		t.Skip(why + "; give -long")
 	}
 }

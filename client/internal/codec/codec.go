@@ -16,7 +16,7 @@ import (
 // MaxBatchBytes bounds a batch, also once it is decompressed.
 const MaxBatchBytes = 128 << 20
 
-// Codec is Kafka's number for a kind of compression.
+// Codec is Kafka's number for a kind of compression, as the client's Compression is.
 type Codec int8
 
 const (

@@ -283,6 +283,9 @@ func TestTheOverviewIsTheWholeClusters(t *testing.T) {
 	cells := get[struct{ Cells []byte }](v, "map").Cells
 	assert.ElementsMatch(t, []byte{byte(inspect.Healthy), 1<<3 | byte(inspect.Offline)}, cells)
 	v.want(503, "has no leader", fmt.Sprint("records?name=orders&partition=", min(cells[1], 1)))
+
+	require.NoError(t, c.Node(3).Start())
+	awaitThroughput(t, c, v)
 }
 
 func TestBrokersThatAreSilentSpoilOnlyTheirOwnPartitions(t *testing.T) {

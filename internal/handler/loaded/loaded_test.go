@@ -161,7 +161,7 @@ func TestAHandlerThatDiesIsStartedAgain(t *testing.T) {
 	assert.Equal(t, []float64{1, 2}, []float64{metric(t, c, "balsa_handler_up"), metric(t, c, "balsa_handler_restarts_total")})
 }
 
-func TestAHandlerThatFreezesIsStartedAgain(t *testing.T) {
+func TestLongAHandlerThatFreezesIsStartedAgain(t *testing.T) {
 	testmain.NeedsLong(t, "it waits for a ping to time out")
 	t.Parallel()
 	s := newSite(t)
