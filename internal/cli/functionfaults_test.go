@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -19,6 +20,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/balsa/balsa/balsatest"
+	"github.com/balsa/balsa/delta"
+	"github.com/balsa/balsa/image"
+	"github.com/balsa/balsa/loader"
 )
 
 func (f farm) client(options ...kgo.Opt) *kgo.Client {
@@ -182,4 +186,64 @@ func TestAMirrorDoesNotFeedItself(t *testing.T) {
 	f.do("source update loop --option prefix=copy.")
 	f.await("^one\n$", "consume copy.own")
 	assert.Equal(t, "one\n", f.do("consume own"))
+}
+
+// brake is a publisher that holds up its node's metadata from when it is pulled until it is released.
+type brake struct {
+	pulled, holding atomic.Bool
+	released        context.Context
+}
+
+func (*brake) Name() string { return "brake" }
+
+func (b *brake) OnMetadataUpdate(*delta.MetadataDelta, *image.MetadataImage, loader.Manifest) error {
+	if b.pulled.Load() {
+		b.holding.Store(true)
+		<-b.released.Done()
+	}
+	return nil
+}
+
+func TestANewPartitionIsReadThoughABrokerLearnsOfItLate(t *testing.T) {
+	t.Parallel()
+	released, release := context.WithCancel(t.Context())
+	defer release()
+	late := &brake{released: released}
+	f := farm{t: t, Cluster: balsatest.New(t, balsatest.Config{
+		Brokers: 2, Settings: map[string]string{"offsets.topic.num.partitions": "1"}, Topics: []balsatest.Topic{{Name: "in", Partitions: 1}},
+		NodeSettings: map[int32]map[string]string{3: {"balsa.worker.enable": "false"}},
+		Publishers: func(node int32) []loader.MetadataPublisher {
+			return map[int32][]loader.MetadataPublisher{3: {late}}[node]
+		},
+	})}
+	const functions = 12 // each of which asks a broker at random
+	for i := range functions {
+		f.do(fmt.Sprintf("function create copy%d --input in --output out", i))
+	}
+	awaitStarts := func(starts int) {
+		for i := range functions {
+			f.await(fmt.Sprintf("(?s)(the instance is running.*){%d}", starts), fmt.Sprint("function logs copy", i))
+		}
+	}
+	awaitStarts(1)
+	late.pulled.Store(true)
+	admin, err := kgo.NewClient(kgo.SeedBrokers(f.Bootstrap()...))
+	require.NoError(t, err)
+	defer admin.Close()
+	grow := func(count int32) {
+		request := &kmsg.CreatePartitionsRequest{TimeoutMillis: 60_000, Topics: []kmsg.CreatePartitionsRequestTopic{{Topic: "in", Count: count}}}
+		response, err := request.RequestWith(t.Context(), admin.Broker(2))
+		require.NoError(t, err)
+		require.Zero(t, response.Topics[0].ErrorCode)
+	}
+	grow(2) // which is the last that broker 3 sees
+	require.Eventually(t, late.holding.Load, time.Minute, time.Millisecond)
+	awaitStarts(2)
+	grow(3)
+	awaitStarts(3)
+	release()
+
+	require.NoError(t, f.Settle())
+	f.produce("in", "grown\n", "--partition=2")
+	f.await(fmt.Sprintf("^(grown\n){%d}$", functions), "consume out")
 }

@@ -58,7 +58,7 @@ func (l *localRun) run(life, asked context.Context, a *admin) (err error) {
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 	module, f := filepath.Join(dir, "module.wasm"), image.Function{FunctionSpec: l.FunctionSpec, ID: metadatapb.NewUUID()}
 	config := instance.Config{
-		Function: f, Cluster: a.cluster, Connectors: connector.Catalog{Policy: connector.Policy{Everything: true}, Dir: l.connectorDir},
+		Function: f, Image: image.Empty, Cluster: a.cluster, Connectors: connector.Catalog{Policy: connector.Policy{Everything: true}, Dir: l.connectorDir},
 		Secret:  func(file string) (string, error) { return worker.ReadSecret(l.secretDir, file) },
 		Module:  func(context.Context, store.Cluster) (string, error) { return module, nil },
 		Monitor: &instance.Monitor{Log: func(slog.Level, string) {}},

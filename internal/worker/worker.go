@@ -237,7 +237,7 @@ func (w *Worker) instanceConfig(f image.Function, a *image.Assignment, monitor *
 		return proxy
 	}
 	return instance.Config{
-		Function: f, Instance: cmp.Or(a, new(image.Assignment)).Instance, Monitor: monitor,
+		Function: f, Instance: cmp.Or(a, new(image.Assignment)).Instance, Monitor: monitor, Image: w.config.Image,
 		Cluster:    func() store.Cluster { return w.config.Dial.Cluster(w.config.Image(), spec.Prefix+f.Name, proxy) },
 		Connectors: connector.Catalog{Policy: connector.Policy{Dirs: settings.Files, Hosts: settings.Hosts}, Dir: settings.ConnectorDir},
 		Secret:     func(file string) (string, error) { return ownersSecret(settings.SecretDir, f.Owner, file) },

@@ -47,6 +47,8 @@ const (
 type Config struct {
 	Function image.Function
 	Instance int32
+	// Image is the worker's, by which that starts the instance again when an input changes.
+	Image func() *image.MetadataImage
 	// Cluster is asked for each start, and has the rights of the function's owner.
 	Cluster    func() store.Cluster
 	Connectors connector.Catalog

@@ -14,6 +14,7 @@ import (
 	"github.com/balsa/balsa/function"
 	"github.com/balsa/balsa/internal/spec"
 	"github.com/balsa/balsa/internal/worker/store"
+	"github.com/balsa/balsa/proto/metadatapb"
 )
 
 // input is a record that has been read.
@@ -89,8 +90,16 @@ func (l *loop) findInputs(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		// The broker that has answered may be behind the worker, which will not start the instance again for a change that it has seen.
+		count := int32(len(topic.Partitions))
+		if known := l.Image().Topics().ByName(name); known != nil {
+			if known.ID() != metadatapb.UUID(topic.ID) {
+				return fmt.Errorf("the topic %s has been created again, and not all nodes know yet", name)
+			}
+			count = max(count, known.PartitionCount())
+		}
 		l.inputs.ids[name] = topic.ID
-		for p := l.Instance; p < int32(len(topic.Partitions)); p += l.Function.Instances() {
+		for p := l.Instance; p < count; p += l.Function.Instances() {
 			l.inputs.partitions[name] = append(l.inputs.partitions[name], p)
 		}
 	}
