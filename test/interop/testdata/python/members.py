@@ -52,6 +52,10 @@ class Librdkafka:
 
 
 class KafkaPython:
+    # This client does not try again when its request for metadata goes to a dead broker, be it Kafka or balsa. The
+    # call that waits for the answer raises one of these, and it is for the caller to call again.
+    UNREACHABLE = (kafka.errors.KafkaConnectionError, kafka.errors.NodeNotReadyError)
+
     def __init__(self, bootstrap, topic, group, way):
         assert way == "eager"
         self.topic = topic
@@ -68,14 +72,18 @@ class KafkaPython:
         # If this client joins before it has the topic's metadata, it joins again when that comes. Should a poll
         # time out just then, it drops the result and stays without heartbeats for good.
         for _ in range(100):
-            with suppress(kafka.errors.KafkaConnectionError):  # it may ask a broker that has just been killed
+            with suppress(*self.UNREACHABLE):
                 if self.consumer.partitions_for_topic(topic):
                     return
         raise TimeoutError("no broker has described the topic")
 
     def poll(self):
         # It also starts over with any join that ends between two polls, so a poll has to outlast a rebalance.
-        batches = self.consumer.poll(timeout_ms=3000).values()
+        try:
+            batches = self.consumer.poll(timeout_ms=3000).values()
+        except self.UNREACHABLE as cause:
+            print(repr(cause), file=sys.stderr)
+            return []
         return [(record.partition, record.offset, record.value) for batch in batches for record in batch]
 
     def commit(self, offsets):
