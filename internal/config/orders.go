@@ -16,7 +16,7 @@ func orders() []order {
 		{low: "replica.fetch.wait.max.ms", high: "replica.socket.timeout.ms"},
 		{low: "replica.fetch.wait.max.ms", high: "replica.lag.time.max.ms"},
 		{low: "socket.request.max.bytes", high: "queued.max.request.bytes", optional: true},
-		{low: "connection.failed.authentication.delay.ms", high: "connections.max.idle.ms", strict: true, optional: true},
+		{low: keyFailureDelay, high: "connections.max.idle.ms", strict: true, optional: true},
 		{low: "group.min.session.timeout.ms", high: "group.max.session.timeout.ms"},
 		{low: "group.share.max.size", high: "group.share.max.share.sessions"},
 		{low: "group.streams.num.standby.replicas", high: "group.streams.max.standby.replicas"},
@@ -39,8 +39,9 @@ func orders() []order {
 // checkOrders compares the keys that Kafka compares. A key that balsa honours is not held to the
 // default of one that it does not.
 func (s *settings) checkOrders() {
+	acts := func(key string) bool { return honoured(key) || key == keyFailureDelay }
 	for _, o := range orders() {
-		answerable := func(key string) bool { return s.has(key) && (!honoured(key) || honoured(o.low) && honoured(o.high)) }
+		answerable := func(key string) bool { return s.has(key) && (!acts(key) || acts(o.low) && acts(o.high)) }
 		low, lowSound := s.whole(o.low)
 		high, highSound := s.whole(o.high)
 		if !lowSound || !highSound || low < high || (low == high && !o.strict) || (o.optional && high <= 0) {

@@ -23,6 +23,7 @@ const (
 	keyNodePrincipals = "balsa.node.principals"
 	keyInitialUsers   = "balsa.initial.users.file"
 	keyTokenSecret    = "delegation.token.secret.key"
+	keyFailureDelay   = "connection.failed.authentication.delay.ms"
 
 	standardAuthorizer = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
 
@@ -206,7 +207,7 @@ func (s *settings) readSecurity(n *Node) {
 		sec.InitialUsers = append(sec.InitialUsers, user.SCRAMCredential)
 	}
 
-	sec.FailureDelay = s.duration(time.Millisecond, "connection.failed.authentication.delay.ms") // passwords come without SASL too
+	sec.FailureDelay = s.duration(time.Millisecond, keyFailureDelay) // passwords come without SASL too
 	sec.Guards = map[string]*Guard{}
 	for _, name := range slices.Sorted(maps.Keys(s.protocols)) {
 		i := slices.IndexFunc(n.Listeners, func(l Listener) bool { return l.Name == name })

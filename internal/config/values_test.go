@@ -93,6 +93,7 @@ func TestValuesThatKafkaRefuses(t *testing.T) {
 		"group.consumer.max.session.timeout.ms=1":                `at least group.consumer.session.timeout.ms, which is 45000`,
 		"queued.max.request.bytes=1":                             `at least socket.request.max.bytes`,
 		"connection.failed.authentication.delay.ms=600000":       `less than connections.max.idle.ms`,
+		"connections.max.idle.ms=100":                            `more than connection.failed.authentication.delay.ms, which is 100`,
 		"replica.fetch.wait.max.ms=9\nreplica.lag.time.max.ms=8": `at most replica.lag.time.max.ms \(.*line 7\), which is 8`,
 	} {
 		key, _, _ := strings.Cut(lines, "=")
