@@ -59,11 +59,10 @@ func (r *controllerRole) start(ctx context.Context) error {
 	if err := n.loader.Install(r.controller); err != nil {
 		return err
 	}
-	server := transport.NewNodeRPCServer()
-	r.member.Register(server)
-	nodepb.RegisterControllerServiceServer(server, r)
-	n.transport.Handle(nodepb.Channel_CHANNEL_RPC, server.ServeNode)
-	n.spawn(infallible(server.Run))
+	n.serveRPC(nodepb.Channel_CHANNEL_RPC, func(s *transport.RPCServer) {
+		r.member.Register(s)
+		nodepb.RegisterControllerServiceServer(s, r)
+	})
 	n.spawn(r.member.Run)
 	n.spawn(infallible(r.controller.Run))
 

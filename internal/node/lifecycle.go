@@ -20,6 +20,14 @@ func (n *Node) spawn(run func(context.Context) error) {
 	n.group.Go(func() error { return run(n.life) })
 }
 
+// serveRPC answers other nodes' calls on a channel, for the rest of the node's life.
+func (n *Node) serveRPC(channel nodepb.Channel, register func(*transport.RPCServer)) {
+	server := transport.NewNodeRPCServer()
+	register(server)
+	n.transport.Handle(channel, server.ServeNode)
+	n.spawn(infallible(server.Run))
+}
+
 func infallible(run func(context.Context)) func(context.Context) error {
 	return func(ctx context.Context) error {
 		run(ctx)

@@ -55,10 +55,7 @@ func (m trafficMeter) ReadTraffic(context.Context, *nodepb.ReadTrafficRequest) (
 }
 
 func (n *Node) serveTraffic() {
-	server := transport.NewNodeRPCServer()
-	nodepb.RegisterTrafficServiceServer(server, n.traffic)
-	n.transport.Handle(nodepb.Channel_CHANNEL_TRAFFIC, server.ServeNode)
-	n.spawn(infallible(server.Run))
+	n.serveRPC(nodepb.Channel_CHANNEL_TRAFFIC, func(s *transport.RPCServer) { nodepb.RegisterTrafficServiceServer(s, n.traffic) })
 }
 
 // trafficAsker keeps its connections between questions, since a dial may cost a TLS handshake and a login. Close it.

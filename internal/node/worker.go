@@ -50,10 +50,7 @@ func (n *Node) functions(caller func(context.Context) protocol.Caller) manage.Co
 
 // answer lets brokers ask. It comes before they can know of the worker.
 func (r *workerRole) answer() {
-	server := transport.NewNodeRPCServer()
-	nodepb.RegisterWorkerServiceServer(server, r.Worker)
-	r.node.transport.Handle(nodepb.Channel_CHANNEL_WORKER, server.ServeNode)
-	r.node.spawn(infallible(server.Run))
+	r.node.serveRPC(nodepb.Channel_CHANNEL_WORKER, func(s *transport.RPCServer) { nodepb.RegisterWorkerServiceServer(s, r.Worker) })
 }
 
 // register is for a worker that is no broker. An earlier start that died unnoticed keeps the id until its session runs out.
