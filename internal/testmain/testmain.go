@@ -4,6 +4,8 @@ package testmain
 import (
 	"flag"
 	"runtime"
+	"runtime/debug"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -22,12 +24,17 @@ func NeedsLong(t *testing.T, why string) {
 }
 
 // Overlap is for TestMain, where the tests mostly wait. It lets at least so many run at once, however few the processors.
-// It does nothing if the command line has -parallel, or -short, which is for the race detector: under that no test leaves a processor idle.
+// It does nothing if the command line has -parallel, or under the race detector, where no test leaves a processor idle.
 func Overlap(tests int) {
 	flag.Parse()
 	given := false
 	flag.Visit(func(f *flag.Flag) { given = given || f.Name == "test.parallel" })
-	if !given && !testing.Short() {
+	if !given && !racing() {
 		_ = flag.Set("test.parallel", strconv.Itoa(max(tests, runtime.GOMAXPROCS(0)))) // a number cannot be refused
 	}
+}
+
+func racing() bool {
+	build, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }

@@ -36,7 +36,7 @@ var server struct {
 }
 
 func TestMain(m *testing.M) {
-	// The tests mostly wait, so more of them run at once than there are processors, unless the command line says otherwise.
+	// The tests wait even under the race detector, so more run at once than there are processors, unless the command line says otherwise.
 	err := flag.Set("test.parallel", "32")
 	flag.Parse()
 	if err = errors.Join(err, run(m)); err != nil {
