@@ -204,46 +204,81 @@ func (b *brake) OnMetadataUpdate(*delta.MetadataDelta, *image.MetadataImage, loa
 	return nil
 }
 
-func TestANewPartitionIsReadThoughABrokerLearnsOfItLate(t *testing.T) {
-	t.Parallel()
+// laggingFunctions is how many functions copy the topic "in" of a laggingFarm. Each asks a broker at random.
+const laggingFunctions = 12
+
+// laggingFarm has a worker on broker 2, and a broker 3 that has seen "in" grow to two partitions, and nothing since.
+type laggingFarm struct {
+	farm
+	ahead   *kgo.Broker
+	release func()
+}
+
+func newLaggingFarm(t *testing.T) laggingFarm {
 	released, release := context.WithCancel(t.Context())
-	defer release()
 	late := &brake{released: released}
-	f := farm{t: t, Cluster: balsatest.New(t, balsatest.Config{
+	f := laggingFarm{release: release, farm: farm{t: t, Cluster: balsatest.New(t, balsatest.Config{
 		Brokers: 2, Settings: map[string]string{"offsets.topic.num.partitions": "1"}, Topics: []balsatest.Topic{{Name: "in", Partitions: 1}},
 		NodeSettings: map[int32]map[string]string{3: {"balsa.worker.enable": "false"}},
 		Publishers: func(node int32) []loader.MetadataPublisher {
 			return map[int32][]loader.MetadataPublisher{3: {late}}[node]
 		},
-	})}
-	const functions = 12 // each of which asks a broker at random
-	for i := range functions {
+	})}}
+	for i := range laggingFunctions {
 		f.do(fmt.Sprintf("function create copy%d --input in --output out", i))
 	}
-	awaitStarts := func(starts int) {
-		for i := range functions {
-			f.await(fmt.Sprintf("(?s)(the instance is running.*){%d}", starts), fmt.Sprint("function logs copy", i))
-		}
-	}
-	awaitStarts(1)
+	f.awaitLogs("the instance is running")
 	late.pulled.Store(true)
 	admin, err := kgo.NewClient(kgo.SeedBrokers(f.Bootstrap()...))
 	require.NoError(t, err)
-	defer admin.Close()
-	grow := func(count int32) {
-		request := &kmsg.CreatePartitionsRequest{TimeoutMillis: 60_000, Topics: []kmsg.CreatePartitionsRequestTopic{{Topic: "in", Count: count}}}
-		response, err := request.RequestWith(t.Context(), admin.Broker(2))
-		require.NoError(t, err)
-		require.Zero(t, response.Topics[0].ErrorCode)
-	}
-	grow(2) // which is the last that broker 3 sees
+	t.Cleanup(admin.Close)
+	f.ahead = admin.Broker(2)
+	f.grow(2)
 	require.Eventually(t, late.holding.Load, time.Minute, time.Millisecond)
-	awaitStarts(2)
-	grow(3)
-	awaitStarts(3)
-	release()
+	f.awaitLogs("(the instance is running.*){2}")
+	return f
+}
 
-	require.NoError(t, f.Settle())
-	f.produce("in", "grown\n", "--partition=2")
-	f.await(fmt.Sprintf("^(grown\n){%d}$", functions), "consume out")
+func (f laggingFarm) awaitLogs(pattern string) {
+	for i := range laggingFunctions {
+		f.await("(?s)"+pattern, fmt.Sprint("function logs copy", i))
+	}
+}
+
+func (f laggingFarm) grow(count int32) {
+	request := &kmsg.CreatePartitionsRequest{TimeoutMillis: 60_000, Topics: []kmsg.CreatePartitionsRequestTopic{{Topic: "in", Count: count}}}
+	response, err := request.RequestWith(f.t.Context(), f.ahead)
+	require.NoError(f.t, err)
+	require.Zero(f.t, response.Topics[0].ErrorCode)
+}
+
+// requireRead lets broker 3 catch up, and insists that each function copies a record from the third partition.
+func (f laggingFarm) requireRead() {
+	f.release()
+	require.NoError(f.t, f.Settle())
+	f.produce("in", "new\n", "--partition=2")
+	f.await(fmt.Sprintf("^(new\n){%d}$", laggingFunctions), "consume out")
+}
+
+func TestANewPartitionIsReadThoughABrokerLearnsOfItLate(t *testing.T) {
+	t.Parallel()
+	f := newLaggingFarm(t)
+	f.grow(3)
+	f.awaitLogs("(the instance is running.*){3}")
+	f.requireRead()
+}
+
+func TestATopicCreatedAgainIsReadThoughABrokerLearnsOfItLate(t *testing.T) {
+	t.Parallel()
+	f := newLaggingFarm(t)
+	remove := &kmsg.DeleteTopicsRequest{TimeoutMillis: 60_000, Topics: []kmsg.DeleteTopicsRequestTopic{{Topic: new("in")}}}
+	deleted, err := remove.RequestWith(t.Context(), f.ahead)
+	require.NoError(t, err)
+	require.Zero(t, deleted.Topics[0].ErrorCode)
+	create := &kmsg.CreateTopicsRequest{TimeoutMillis: 60_000, Topics: []kmsg.CreateTopicsRequestTopic{{Topic: "in", NumPartitions: 3, ReplicationFactor: 1}}}
+	created, err := create.RequestWith(t.Context(), f.ahead)
+	require.NoError(t, err)
+	require.Zero(t, created.Topics[0].ErrorCode)
+	f.awaitLogs("(the instance is running.*){3}|created again")
+	f.requireRead()
 }
