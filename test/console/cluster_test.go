@@ -59,7 +59,9 @@ func TestAClustersLife(t *testing.T) {
 	address, files := freeAddress(t), t.TempDir()
 	cluster := balsatest.New(t, balsatest.Config{
 		Controllers: 3, Brokers: 3,
-		Settings:     map[string]string{"offsets.topic.num.partitions": "3", "group.initial.rebalance.delay.ms": "0", "broker.session.timeout.ms": "20000"},
+		Settings: map[string]string{
+			"offsets.topic.num.partitions": "3", "transaction.state.log.num.partitions": "1", "group.initial.rebalance.delay.ms": "0", "broker.session.timeout.ms": "20000",
+		},
 		NodeSettings: map[int32]map[string]string{4: {"balsa.console.listener": address, "balsa.worker.files": files}},
 	})
 	s := stage{newBrowser(t, "http://"+address), t, cluster, files}
@@ -138,6 +140,20 @@ func (s stage) fill() (stop func()) {
 	})
 }
 
+// abortedRecords comes when the topic quiet has two records.
+func (s stage) abortedRecords() {
+	client := s.client(kgo.TransactionalID("regretful"))
+	defer client.Close()
+	require.NoError(s.t, client.BeginTransaction())
+	require.NoError(s.t, client.ProduceSync(s.t.Context(), &kgo.Record{Topic: "quiet"}).FirstErr())
+	require.NoError(s.t, client.EndTransaction(s.t.Context(), kgo.TryAbort))
+	require.Eventually(s.t, func() bool {
+		ends, err := kadm.NewClient(client).ListCommittedOffsets(s.t.Context(), "quiet")
+		return err == nil && ends["quiet"][0].Offset == 4
+	}, time.Minute, 10*time.Millisecond)
+	s.open("records?name=quiet&from=2", "No committed records are at offsets 2 to 3.")
+}
+
 func (s stage) healthy() {
 	s.open("topics", "clicks", "scratch", "internal")
 	s.look("healthy-topics")
@@ -154,6 +170,7 @@ func (s stage) healthy() {
 	s.open("records?name=quiet&partition=0", "at last")
 	require.NoError(s.t, late.ProduceSync(s.t.Context(), &kgo.Record{Topic: "quiet", Value: []byte("once more")}).FirstErr())
 	s.click("Read", "once more")
+	s.abortedRecords()
 	s.open("topics?skip=500", "Nothing is on this page")
 	s.open("records?name=notes", "has offsets 0 to 64", "order-58")
 	s.click("Earlier", hostile)

@@ -36,12 +36,13 @@ export function recordsPage(visit) {
   const region = visit.region(0, () => visit.get("records", visit.params), (/** @type {Records} */ page) => {
     const refresh = h("button", { type: "button" }, "Refresh");
     refresh.addEventListener("click", () => region.reload());
+    const searched = page.next > page.from ? `at offsets ${number(page.from)} to ${number(page.next - 1)}` : "here";
     return panel(null,
       h("div", "bar",
         h("h2", "", `Partition ${partition} `, h("span", "dim", page.end > page.start ? `has offsets ${number(page.start)} to ${number(page.end - 1)}` : "is empty")),
         page.from > page.start && [goTo("First", page.start), button("Earlier", "records", { name, partition, before: page.from })],
         page.next < page.stable && goTo("Later", page.next), from || before ? goTo("Last", null) : refresh),
-      page.records.length === 0 ? empty("No committed records are here.") : cards(table(page.records, [
+      page.records.length === 0 ? empty(`No committed records are ${searched}.`) : cards(table(page.records, [
         ["Offset", (r) => number(r.offset), "num tight"],
         ["Time, UTC", (r) => h("span", "dim", stamp(r.time)), "tight"],
         ["Key", (r) => excerpt(r.key), "wrap"],
