@@ -214,18 +214,19 @@ type laggingFarm struct {
 	release func()
 }
 
-func newLaggingFarm(t *testing.T) laggingFarm {
+func newLaggingFarm(t *testing.T, guarantee string) laggingFarm {
 	released, release := context.WithCancel(t.Context())
 	late := &brake{released: released}
 	f := laggingFarm{release: release, farm: farm{t: t, Cluster: balsatest.New(t, balsatest.Config{
-		Brokers: 2, Settings: map[string]string{"offsets.topic.num.partitions": "1"}, Topics: []balsatest.Topic{{Name: "in", Partitions: 1}},
+		Brokers: 2, Topics: []balsatest.Topic{{Name: "in", Partitions: 1}},
+		Settings:     map[string]string{"offsets.topic.num.partitions": "1", "transaction.state.log.num.partitions": "1"},
 		NodeSettings: map[int32]map[string]string{3: {"balsa.worker.enable": "false"}},
 		Publishers: func(node int32) []loader.MetadataPublisher {
 			return map[int32][]loader.MetadataPublisher{3: {late}}[node]
 		},
 	})}}
 	for i := range laggingFunctions {
-		f.do(fmt.Sprintf("function create copy%d --input in --output out", i))
+		f.do(fmt.Sprintf("function create copy%d --input in --output out --guarantee %s", i, guarantee))
 	}
 	f.awaitLogs("the instance is running")
 	late.pulled.Store(true)
@@ -262,7 +263,7 @@ func (f laggingFarm) requireRead() {
 
 func TestANewPartitionIsReadThoughABrokerLearnsOfItLate(t *testing.T) {
 	t.Parallel()
-	f := newLaggingFarm(t)
+	f := newLaggingFarm(t, "at-least-once")
 	f.grow(3)
 	f.awaitLogs("(the instance is running.*){3}")
 	f.requireRead()
@@ -270,7 +271,7 @@ func TestANewPartitionIsReadThoughABrokerLearnsOfItLate(t *testing.T) {
 
 func TestATopicCreatedAgainIsReadThoughABrokerLearnsOfItLate(t *testing.T) {
 	t.Parallel()
-	f := newLaggingFarm(t)
+	f := newLaggingFarm(t, "effectively-once") // whose commits name the input by its id
 	remove := &kmsg.DeleteTopicsRequest{TimeoutMillis: 60_000, Topics: []kmsg.DeleteTopicsRequestTopic{{Topic: new("in")}}}
 	deleted, err := remove.RequestWith(t.Context(), f.ahead)
 	require.NoError(t, err)
@@ -281,4 +282,7 @@ func TestATopicCreatedAgainIsReadThoughABrokerLearnsOfItLate(t *testing.T) {
 	require.Zero(t, created.Topics[0].ErrorCode)
 	f.awaitLogs("(the instance is running.*){3}|created again")
 	f.requireRead()
+	for i := range laggingFunctions {
+		assert.NotContains(t, f.do(fmt.Sprint("function logs copy", i)), "committing:")
+	}
 }

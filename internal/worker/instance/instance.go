@@ -47,7 +47,7 @@ const (
 type Config struct {
 	Function image.Function
 	Instance int32
-	// Image is the worker's, by which that starts the instance again when an input changes.
+	// Image gives the metadata that the worker watches for changes to the inputs. Without a worker, give [image.Empty].
 	Image func() *image.MetadataImage
 	// Cluster is asked for each start, and has the rights of the function's owner.
 	Cluster    func() store.Cluster
