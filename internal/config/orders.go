@@ -39,7 +39,7 @@ func orders() []order {
 // checkOrders compares the keys that Kafka compares. A key that balsa honours is not held to the
 // default of one that it does not.
 func (s *settings) checkOrders() {
-	acts := func(key string) bool { return honoured(key) || key == keyFailureDelay }
+	acts := func(key string) bool { return honoured(key) || key == keyFailureDelay } // which is read with the security keys, outside the table
 	for _, o := range orders() {
 		answerable := func(key string) bool { return s.has(key) && (!acts(key) || acts(o.low) && acts(o.high)) }
 		low, lowSound := s.whole(o.low)
